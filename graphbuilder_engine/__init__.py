@@ -1,0 +1,1 @@
+"""Where tasks run: on Apache Spark, or embedded in this process."""

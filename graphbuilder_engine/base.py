@@ -1,0 +1,94 @@
+"""What an engine offers: `map` and `shuffle`."""
+
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextvars import ContextVar
+from typing import Any, NamedTuple, TypeVar
+
+import pyarrow as pa
+
+from graphbuilder_engine.errors import GraphBuilderError
+from graphbuilder_engine.storage import Location
+
+Item = TypeVar("Item")
+Emitted = TypeVar("Emitted")
+Result = TypeVar("Result")
+
+
+class Piece(NamedTuple):
+    """Rows on their way to a bucket. The tag tells the inputs of a join apart."""
+
+    bucket: int
+    table: pa.Table
+    tag: str = ""
+
+
+Emit = Callable[[Item], Generator[Piece, None, Emitted]]
+Reduce = Callable[[int, Iterator[Piece]], Result]
+
+stop_signal: ContextVar[threading.Event | None] = ContextVar("stop_signal", default=None)
+
+
+def stop_if_cancelled() -> None:
+    """A long task calls this between batches, so that a failed or interrupted job ends promptly."""
+    signal = stop_signal.get()
+    if signal is not None and signal.is_set():
+        raise CancelledError
+
+
+class Engine(ABC):
+    """Runs functions as tasks. A task may be retried, so it writes only under unique names.
+
+    The first error stops the other tasks, and is raised to the caller as the task raised it.
+    """
+
+    def __init__(self) -> None:
+        self.on_progress: Callable[[int, int], None] = lambda done, total: None
+
+    @abstractmethod
+    def map(self, items: Sequence[Item], function: Callable[[Item], Result]) -> list[Result]:
+        """Run `function` on each item. The results are small, and come in the items' order."""
+
+    @abstractmethod
+    def shuffle(
+        self, items: Sequence[Item], emit: Emit[Item, Emitted], reduce: Reduce[Result], buckets: int
+    ) -> tuple[list[Emitted], list[Result]]:
+        """Send the pieces that `emit` yields for each item to their buckets, and reduce each bucket that got any.
+
+        `reduce` gets a bucket's pieces one at a time, by item and then in the order yielded.
+        Returns what each `emit` returned, in the items' order, and what each `reduce` returned, by bucket.
+        """
+
+    def save_table(self, table: Any, folder: Location) -> None:
+        """Copy a Spark DataFrame, or the catalog table of that name, to Parquet files in `folder`."""
+        raise GraphBuilderError("A catalog table or a Spark DataFrame can be read only on Spark. Use --engine spark.")
+
+    def close(self) -> None:  # noqa: B027 - most engines hold nothing
+        """Release what the engine started."""
+
+
+class Drained(Iterator[Piece]):
+    """Iterates over an emitter's pieces, and keeps what it returned."""
+
+    def __init__(self, pieces: Generator[Piece, None, Any]) -> None:
+        self._pieces = pieces
+        self.returned: Any = None
+
+    def __next__(self) -> Piece:
+        stop_if_cancelled()
+        try:
+            return next(self._pieces)
+        except StopIteration as end:
+            self.returned = end.value
+            raise
+
+
+def write_ipc(sink: pa.NativeFile, table: pa.Table) -> None:
+    with pa.ipc.new_stream(sink, table.schema) as writer:
+        writer.write_table(table)
+
+
+def read_ipc(data: pa.Buffer) -> pa.Table:
+    return pa.ipc.open_stream(data).read_all()

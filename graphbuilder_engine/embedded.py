@@ -1,0 +1,98 @@
+"""The engine for one machine: threads, and a private temporary folder for shuffles that outgrow memory."""
+
+import itertools
+import os
+import tempfile
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import ExitStack
+from pathlib import Path
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from graphbuilder_engine.base import (
+    Drained,
+    Emit,
+    Emitted,
+    Engine,
+    Item,
+    Piece,
+    Reduce,
+    Result,
+    read_ipc,
+    stop_if_cancelled,
+    stop_signal,
+    write_ipc,
+)
+
+
+class _Spilled(NamedTuple):
+    bucket: int
+    tag: str
+    path: str
+    offset: int
+    length: int
+
+    def load(self) -> Piece:
+        with pa.OSFile(self.path) as file:
+            file.seek(self.offset)
+            return Piece(self.bucket, read_ipc(file.read_buffer(self.length)), self.tag)
+
+
+class EmbeddedEngine(Engine):
+    def __init__(self, threads: int | None = None, shuffle_memory: int = 512 << 20) -> None:
+        super().__init__()
+        usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+        self.threads = threads or usable or 1
+        self.shuffle_memory = shuffle_memory
+
+    def map(self, items: Sequence[Item], function: Callable[[Item], Result]) -> list[Result]:
+        stop = threading.Event()
+        pool = ThreadPoolExecutor(self.threads, initializer=stop_signal.set, initargs=(stop,))
+        try:
+            tasks = [pool.submit(function, item) for item in items]
+            for done, task in enumerate(as_completed(tasks), 1):
+                task.result()
+                self.on_progress(done, len(tasks))
+            return [task.result() for task in tasks]
+        finally:
+            stop.set()
+            pool.shutdown(cancel_futures=True)
+
+    def shuffle(
+        self, items: Sequence[Item], emit: Emit[Item, Emitted], reduce: Reduce[Result], buckets: int
+    ) -> tuple[list[Emitted], list[Result]]:
+        outboxes: list[list[Piece | _Spilled]] = [[] for _ in items]
+        inboxes: dict[int, list[Piece | _Spilled]] = defaultdict(list)
+        emitted_bytes, lock = 0, threading.Lock()
+
+        def send(index: int) -> Emitted:
+            nonlocal emitted_bytes
+            pieces, spill, path = Drained(emit(items[index])), None, str(Path(folder) / str(index))
+            with ExitStack() as files:
+                for piece in pieces:
+                    with lock:
+                        emitted_bytes += piece.table.nbytes
+                    if emitted_bytes <= self.shuffle_memory:
+                        outboxes[index].append(piece)
+                        continue
+                    spill = spill or files.enter_context(pa.OSFile(path, "wb"))
+                    offset = spill.tell()
+                    write_ipc(spill, piece.table)
+                    outboxes[index].append(_Spilled(piece.bucket, piece.tag, path, offset, spill.tell() - offset))
+            return pieces.returned
+
+        def receive(bucket: int) -> Iterator[Piece]:
+            for held in inboxes.pop(bucket):
+                stop_if_cancelled()
+                yield held.load() if isinstance(held, _Spilled) else held
+
+        with tempfile.TemporaryDirectory(prefix="graphbuilder-") as folder:
+            emitted = self.map(range(len(items)), send)
+            for held in itertools.chain.from_iterable(outboxes):
+                inboxes[held.bucket].append(held)
+            outboxes.clear()
+            return emitted, self.map(sorted(inboxes), lambda bucket: reduce(bucket, receive(bucket)))

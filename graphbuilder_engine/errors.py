@@ -1,0 +1,31 @@
+"""Errors that the user can mend. Interfaces show their message and no traceback."""
+
+import difflib
+import importlib
+from collections.abc import Iterable
+from types import ModuleType
+
+
+class GraphBuilderError(Exception):
+    """Says what is wrong, where, and what to do about it."""
+
+
+def suggest(name: str, choices: Iterable[str]) -> str:
+    """The remedy for an unknown name: its nearest match, or else the choices."""
+    by_folded = {choice.casefold(): choice for choice in choices}
+    if near := difflib.get_close_matches(name.casefold(), by_folded, n=1):
+        return f"Did you mean {by_folded[near[0]]!r}?"
+    if not by_folded:
+        return "There is none to choose from."
+    shown = [choice[:60] for choice in by_folded.values()]
+    return f"Use one of: {', '.join(shown[:30])}{', ...' if len(shown) > 30 else '.'}"
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        raise GraphBuilderError(
+            f"{error.name} is not installed. In GraphBuilder's folder, run: uv sync --extra {extra} "
+            f'(or: pip install ".[{extra}]")'
+        ) from None

@@ -1,0 +1,99 @@
+"""Numba kernels: typed by their annotations, free of the GIL, compiled on first use and cached for this user."""
+
+import functools
+import inspect
+import os
+import tempfile
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any, ParamSpec, TypeVar, get_args
+
+import numba as nb
+import numpy as np
+from llvmlite import ir
+from numba.extending import intrinsic
+from numpy.typing import NDArray
+
+Parameters = ParamSpec("Parameters")
+Returned = TypeVar("Returned")
+
+
+def _reads(item: Any) -> Any:
+    return nb.types.Array(item, 1, "C", readonly=True)
+
+
+# Contiguous arrays that a kernel only reads, as Arrow gives them.
+U8 = Annotated[NDArray[np.uint8], _reads(nb.uint8)]
+I32 = Annotated[NDArray[np.int32], _reads(nb.int32)]
+I64 = Annotated[NDArray[np.int64], _reads(nb.int64)]
+U64 = Annotated[NDArray[np.uint64], _reads(nb.uint64)]
+F64 = Annotated[NDArray[np.float64], _reads(nb.float64)]
+# Arrays that it writes.
+MutU8 = Annotated[NDArray[np.uint8], nb.uint8[::1]]
+MutI32 = Annotated[NDArray[np.int32], nb.int32[::1]]
+MutI64 = Annotated[NDArray[np.int64], nb.int64[::1]]
+MutU64 = Annotated[NDArray[np.uint64], nb.uint64[::1]]
+MutF64 = Annotated[NDArray[np.float64], nb.float64[::1]]
+Word = Annotated[Any, nb.uint64]
+
+_SCALARS = {int: nb.int64, float: nb.float64, bool: nb.boolean}
+_compiling = threading.Lock()
+
+# For what kernels call. Keep it in their own file: the cache sees changes to that file only.
+helper: Callable[[Callable[..., Any]], Callable[..., Any]] = nb.njit(nogil=True, inline="always", error_model="numpy")
+
+
+def kernel(function: Callable[Parameters, Returned]) -> Callable[Parameters, Returned]:
+    @functools.cache
+    def compiled() -> Any:
+        hints = [parameter.annotation for parameter in inspect.signature(function).parameters.values()]
+        signature = tuple(_SCALARS.get(hint) or get_args(hint)[1] for hint in hints)
+        users_folder = nb.config.CACHE_DIR
+        nb.config.CACHE_DIR = users_folder or _cache_folder()
+        try:
+            return nb.njit([signature], nogil=True, cache=True, error_model="numpy")(function)
+        finally:
+            nb.config.CACHE_DIR = users_folder
+
+    ready = None
+
+    @functools.wraps(function)
+    def call(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Returned:
+        nonlocal ready
+        if ready is None:
+            with _compiling:
+                ready = compiled()
+        return ready(*args, **kwargs)
+
+    return call
+
+
+@functools.cache
+def _cache_folder() -> str:
+    """The cache holds code that will be run, so it is never in a folder that others can write."""
+    try:
+        folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "graphbuilder"
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if os.access(folder, os.W_OK):
+            return str(folder)
+    except (OSError, RuntimeError):  # containers often have no writable home
+        pass
+    return tempfile.mkdtemp(prefix="graphbuilder-kernels-")
+
+
+@intrinsic
+def _prefetch(_context: Any, array: Any, index: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), ir.IntType(8).as_pointer())
+        word = ir.IntType(32)
+        shape = ir.FunctionType(ir.VoidType(), [address.type, word, word, word])
+        call = builder.module.declare_intrinsic("llvm.prefetch", [address.type], shape)
+        builder.call(call, [address, word(0), word(3), word(1)])
+
+    return nb.void(array, index), generate
+
+
+# prefetch(array, index): in a kernel, start to load an element that a later turn of the loop will need.
+prefetch: Any = _prefetch

@@ -1,0 +1,213 @@
+"""The engine on Apache Spark, classic or Connect. It uses DataFrames only: no RDD and no SparkContext."""
+
+import base64
+import itertools
+import os
+import pickle
+import re
+import secrets
+import shutil
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from operator import itemgetter
+from typing import Any
+
+import cloudpickle
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from graphbuilder_engine.base import Drained, Emit, Emitted, Engine, Item, Piece, Reduce, Result, read_ipc, write_ipc
+from graphbuilder_engine.errors import GraphBuilderError, import_extra
+from graphbuilder_engine.storage import Location, unique_name
+from graphbuilder_engine.version import code_version
+
+# Every job moves rows of this shape. `data` is a piece as Arrow IPC, or a pickled result: the JVM never parses it.
+_ROW = pa.schema(
+    {"bucket": pa.int64(), "item": pa.int64(), "turn": pa.int64(), "tag": pa.string(), "data": pa.binary()}
+)
+_ROW_DDL = "bucket long, item long, turn long, tag string, data binary"
+_RETURNED = -1  # the bucket of what emitters return
+_ROW_BYTES = 8 << 20
+_BATCH_ROWS = "spark.sql.execution.arrow.maxRecordsPerBatch"
+
+Batches = Iterator[pa.RecordBatch]
+
+
+class SparkEngine(Engine):
+    def __init__(self, session: Any, owned: bool = False) -> None:
+        super().__init__()
+        self.session, self._owned = session, owned
+
+    @classmethod
+    def start(cls, remote: str | None = None) -> "SparkEngine":
+        """Join the session that is running or that spark-submit prepared, or else start a local one."""
+        sessions = import_extra("pyspark.sql", "spark").SparkSession
+        if remote:
+            return cls(sessions.builder.remote(remote).create(), owned=True)
+        if active := sessions.getActiveSession():
+            return cls(active)
+        builder = sessions.builder.appName("graphbuilder")
+        if not {"PYSPARK_GATEWAY_PORT", "PYSPARK_SUBMIT_ARGS", "SPARK_CONF_DIR", "SPARK_REMOTE"} & os.environ.keys():
+            builder = builder.config(map=_local_settings())
+        return cls(builder.getOrCreate(), owned=True)
+
+    def close(self) -> None:
+        if self._owned:
+            self.session.stop()
+
+    def map(self, items: Sequence[Item], function: Callable[[Item], Result]) -> list[Result]:
+        def run(batches: Batches) -> Batches:
+            for index in _indexes(batches):
+                yield _row(0, index, 0, "", pickle.dumps(function(items[index])))
+
+        if not items:
+            return []
+        with self._job() as task:
+            rows = self._numbers(len(items)).mapInArrow(task(run), _ROW_DDL).collect()
+        return [pickle.loads(row.data) for row in sorted(rows, key=itemgetter("item"))]
+
+    def shuffle(
+        self, items: Sequence[Item], emit: Emit[Item, Emitted], reduce: Reduce[Result], buckets: int
+    ) -> tuple[list[Emitted], list[Result]]:
+        def send(batches: Batches) -> Batches:
+            for index in _indexes(batches):
+                pieces, turns = Drained(emit(items[index])), itertools.count()
+                for piece in pieces:
+                    for data in _serialized(piece.table):
+                        yield _row(piece.bucket, index, next(turns), piece.tag, data)
+                yield _row(_RETURNED, index, 0, "", pickle.dumps(pieces.returned))
+
+        def receive(batches: Batches) -> Batches:
+            for bucket, rows in itertools.groupby(_rows(batches), itemgetter(0)):
+                if bucket == _RETURNED:
+                    yield from (_row(bucket, item, 0, "", data) for _, item, _, data in rows)
+                else:
+                    pieces = (Piece(bucket, read_ipc(data), tag) for _, _, tag, data in rows)
+                    yield _row(bucket, 0, 0, "", pickle.dumps(reduce(bucket, pieces)))
+
+        if not items:
+            return [], []
+        with self._job() as task:
+            sent = self._numbers(len(items)).mapInArrow(task(send), _ROW_DDL)
+            routed = sent.repartition(self._task_count(buckets), "bucket")
+            ordered = routed.sortWithinPartitions("bucket", "item", "turn")
+            rows = ordered.mapInArrow(task(receive), _ROW_DDL).collect()
+        results = [pickle.loads(row.data) for row in sorted(rows, key=itemgetter("bucket", "item"))]
+        return results[: len(items)], results[len(items) :]
+
+    def save_table(self, table: Any, folder: Location) -> None:
+        def save(batches: Batches) -> Batches:
+            if (first := next(batches, None)) is not None:
+                name = f"{unique_name()}.parquet"
+                with (folder / name).create() as file, pq.ParquetWriter(file, first.schema) as writer:
+                    for batch in itertools.chain([first], batches):
+                        writer.write_batch(batch)
+                yield _row(0, 0, 0, name, b"")
+
+        from pyspark.sql.pandas.types import to_arrow_schema
+
+        with self._job(batch_rows=1 << 16) as task:
+            frame = self.session.table(table) if isinstance(table, str) else table
+            names = [row.tag for row in frame.mapInArrow(task(save), _ROW_DDL).collect()]
+        for file in folder.files():
+            if file.name not in names:  # a retried task's
+                file.delete()
+        if not names:
+            with (folder / "empty.parquet").create() as sink:
+                pq.write_table(to_arrow_schema(frame.schema).empty_table(), sink)
+
+    def _task_count(self, items: int) -> int:
+        """A task costs Spark a tenth of a second, so on a local Spark a few tasks share the items."""
+        local = self.session.conf.get("spark.master", "").startswith("local")
+        return max(1, min(items, os.cpu_count() or 1) if local else items)
+
+    def _numbers(self, count: int) -> Any:
+        return self.session.range(count, numPartitions=self._task_count(count))
+
+    @contextmanager
+    def _job(self, batch_rows: int = 8) -> Iterator[Callable[[Callable[[Batches], Batches]], Any]]:
+        """Yield a wrapper for the job's functions, and raise a task's error as the task raised it."""
+        from pyspark.errors import PySparkException
+
+        marker = secrets.token_hex(16)  # so that no text in the data can pose as an error
+        users_batch_rows = self.session.conf.get(_BATCH_ROWS)
+        self.session.conf.set(_BATCH_ROWS, str(batch_rows))
+        self.on_progress(0, 0)
+        try:
+            yield lambda function: _as_task(function, marker)
+        except Exception as failure:
+            if raised := re.search(rf"{marker}<([\w+/=]+)>", str(failure)):
+                raise pickle.loads(base64.b64decode(raised[1])) from None
+            if isinstance(failure, PySparkException) or type(failure).__name__ == "Py4JJavaError":
+                reason = re.split(r"\n\s+at |\nJVM stacktrace", str(failure))[0]
+                raise GraphBuilderError(f"The Spark job failed: {reason[:2000]}") from failure
+            raise
+        finally:
+            self.session.conf.set(_BATCH_ROWS, users_batch_rows)
+
+
+def _local_settings() -> dict[str, str]:
+    if not (os.environ.get("JAVA_HOME") or shutil.which("java")):
+        raise GraphBuilderError("Spark needs Java 17 or later. Install it, or use --engine embedded.")
+    os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
+    os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+    return {
+        "spark.master": "local[*]",
+        "spark.driver.host": "127.0.0.1",
+        "spark.driver.bindAddress": "127.0.0.1",
+        "spark.driver.memory": "2g",
+        "spark.authenticate": "true",
+        "spark.ui.enabled": "false",
+        "spark.ui.showConsoleProgress": "false",
+        "spark.log.level": "OFF",
+        "spark.sql.adaptive.enabled": "false",
+        "spark.shuffle.compress": "false",  # nothing crosses a network
+    }
+
+
+def _as_task(function: Callable[[Batches], Batches], marker: str) -> Callable[[Batches], Batches]:
+    """Wrap a function so that it checks the worker's version before anything of ours is unpickled."""
+    payload, version = cloudpickle.dumps(function), code_version()
+
+    def task(batches: Batches) -> Batches:
+        try:
+            from graphbuilder_engine.version import code_version
+
+            found = code_version()
+        except ImportError:
+            found = "none"
+        if found != version:
+            raise RuntimeError(f"The driver has GraphBuilder {version}, a worker has {found}. Install the same on all.")
+        try:
+            yield from pickle.loads(payload)(iter(batches))
+        except Exception as error:
+            raise RuntimeError(f"{marker}<{base64.b64encode(cloudpickle.dumps(error)).decode()}>") from error
+
+    return task
+
+
+def _indexes(batches: Batches) -> Iterator[int]:
+    return (index for batch in batches for index in batch.column(0).to_pylist())
+
+
+def _serialized(table: pa.Table) -> Iterator[pa.Buffer]:
+    step = max(1, len(table) * _ROW_BYTES // max(table.nbytes, 1))
+    for start in range(0, max(len(table), 1), step):
+        sink = pa.BufferOutputStream()
+        write_ipc(sink, table.slice(start, step))
+        yield sink.getvalue()
+
+
+def _row(bucket: int, item: int, turn: int, tag: str, data: bytes | pa.Buffer) -> pa.RecordBatch:
+    offsets = pa.array([0, len(data)], pa.int32()).buffers()[1]
+    binary = pa.Array.from_buffers(pa.binary(), 1, [None, offsets, pa.py_buffer(data)])
+    return pa.record_batch([[bucket], [item], [turn], [tag], binary], schema=_ROW)
+
+
+def _rows(batches: Batches) -> Iterator[tuple[int, int, str, pa.Buffer]]:
+    for batch in batches:
+        for bucket, item, _, tag, data in zip(*batch.columns, strict=True):
+            buffer = data.as_buffer()
+            aligned = buffer if buffer.address % 8 == 0 else pa.py_buffer(buffer.to_pybytes())
+            yield bucket.as_py(), item.as_py(), tag.as_py(), aligned

@@ -1,0 +1,185 @@
+"""Files in a local folder or on S3: the only thing that tasks share."""
+
+import contextlib
+import functools
+import os
+import shutil
+import time
+import uuid
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+from pyarrow import fs
+
+from graphbuilder_engine.errors import GraphBuilderError
+
+S3 = "s3://"
+_S3_VARIABLES = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_PROFILE")
+_CREATE_ATTEMPTS = 8
+
+
+def unique_name() -> str:
+    return uuid.uuid4().hex[:16]
+
+
+def resolve(uri: str | os.PathLike[str], start: str = ".") -> str:
+    """An absolute path or an s3:// URI; a relative path starts at `start`."""
+    text = os.fspath(uri).removeprefix("file://")
+    scheme, found, rest = text.partition("://")
+    if not found:
+        return os.path.abspath(Path(start) / Path(text).expanduser())  # noqa: PTH100 - links stay as written
+    if scheme not in ("s3", "s3a"):
+        raise GraphBuilderError(f"{scheme}:// is not a supported store. Use a local path or an s3:// URI.")
+    if "@" in rest.partition("/")[0] or ":" in rest.partition("/")[0]:
+        raise GraphBuilderError(
+            "An s3:// URI must not hold credentials or a port. Set AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and "
+            "AWS_ENDPOINT_URL in the environment instead."
+        )
+    return S3 + rest.rstrip("/")
+
+
+def _s3_endpoint() -> str | None:
+    return os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
+
+
+@functools.lru_cache(maxsize=16)
+def _s3_filesystem(bucket: str, endpoint: str | None, _credentials: int) -> fs.FileSystem:
+    if endpoint:
+        region = os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION") or "us-east-1"
+    else:
+        region = fs.resolve_s3_region(bucket)
+    return fs.S3FileSystem(
+        endpoint_override=endpoint, region=region, retry_strategy=fs.AwsStandardS3RetryStrategy(max_attempts=5)
+    )
+
+
+@dataclass(frozen=True, order=True)
+class Location:
+    """A file or folder. It holds only its URI, so it travels to workers without credentials."""
+
+    uri: str
+
+    def __truediv__(self, name: str) -> "Location":
+        return Location(f"{self.uri.rstrip('/')}/{name}")
+
+    def __str__(self) -> str:
+        return self.uri
+
+    @property
+    def is_local(self) -> bool:
+        return not self.uri.startswith(S3)
+
+    @property
+    def path(self) -> str:
+        return self.uri.removeprefix(S3)
+
+    @property
+    def name(self) -> str:
+        return self.uri.rpartition("/")[2]
+
+    @property
+    def parent(self) -> "Location":
+        return Location(self.uri.rpartition("/")[0] or "/")
+
+    @property
+    def filesystem(self) -> fs.FileSystem:
+        if self.is_local:
+            return fs.LocalFileSystem()
+        credentials = hash(tuple(map(os.environ.get, _S3_VARIABLES)))
+        return _s3_filesystem(self.path.partition("/")[0], _s3_endpoint(), credentials)
+
+    def info(self) -> fs.FileInfo:
+        return self.filesystem.get_file_info(self.path)
+
+    def exists(self) -> bool:
+        return self.info().type != fs.FileType.NotFound
+
+    def children(self, recursive: bool = False) -> list[tuple["Location", fs.FileInfo]]:
+        """What the folder holds, sorted by name; nothing if there is no such folder."""
+        found = self.filesystem.get_file_info(fs.FileSelector(self.path, allow_not_found=True, recursive=recursive))
+        prefix = "" if self.is_local else S3
+        return [(Location(prefix + info.path), info) for info in sorted(found, key=lambda info: info.path)]
+
+    def files(self) -> list["Location"]:
+        return [child for child, info in self.children(recursive=True) if info.is_file]
+
+    def open(self) -> pa.NativeFile:
+        return self.filesystem.open_input_file(self.path)
+
+    def read(self) -> bytes:
+        with self.open() as file:
+            return file.read()
+
+    def create(self, compression: str | None = None) -> pa.NativeFile:
+        if self.is_local:
+            Path(self.path).parent.mkdir(parents=True, exist_ok=True)
+        return self.filesystem.open_output_stream(self.path, compression=compression)
+
+    def write(self, data: bytes | pa.Buffer, durable: bool = False) -> None:
+        with self.create() as file:
+            file.write(data)
+        if durable and self.is_local:
+            _sync(self.path)
+
+    def write_table(self, table: pa.Table) -> None:
+        """Write scratch data as Arrow IPC, compressed only where it crosses a network."""
+        options = pa.ipc.IpcWriteOptions(compression=None if self.is_local else "lz4", use_threads=False)
+        with self.create() as file, pa.ipc.new_file(file, table.schema, options=options) as writer:
+            writer.write_table(table)
+
+    def read_table(self) -> pa.Table:
+        with pa.memory_map(self.path) if self.is_local else self.open() as file:
+            return pa.ipc.open_file(file, options=pa.ipc.IpcReadOptions(use_threads=False)).read_all()
+
+    def create_once(self, data: bytes) -> bool:
+        """Atomically create the file unless it exists; say whether it now holds `data`, which must be unique."""
+        if not self.is_local:
+            return self._create_once_on_s3(data)
+        draft = self.parent / f".{unique_name()}"
+        draft.write(data, durable=True)
+        try:
+            os.link(draft.path, self.path)
+        except FileExistsError:
+            return False
+        finally:
+            draft.delete()
+        _sync(self.parent.path)
+        return True
+
+    def _create_once_on_s3(self, data: bytes) -> bool:
+        import boto3
+        from botocore.exceptions import BotoCoreError, ClientError
+
+        client: Any = boto3.Session().client("s3", endpoint_url=_s3_endpoint(), region_name=self.filesystem.region)
+        bucket, _, key = self.path.partition("/")
+        for attempt in range(_CREATE_ATTEMPTS):
+            try:
+                client.put_object(Bucket=bucket, Key=key, Body=data, IfNoneMatch="*")
+                return True
+            except (BotoCoreError, ClientError) as error:
+                failure = error
+            # Even a 412 may answer the retry of our own PUT, so only the content tells who won.
+            with contextlib.suppress(FileNotFoundError):
+                return self.read() == data
+            time.sleep(0.05 * 2**attempt)
+        raise OSError(f"Could not write {self}: {failure}")
+
+    def delete(self) -> None:
+        """Remove the file, or the folder with all that it holds. What is gone already is no error."""
+        with contextlib.suppress(FileNotFoundError):
+            if self.info().is_file:
+                self.filesystem.delete_file(self.path)
+            elif self.is_local:
+                shutil.rmtree(self.path, ignore_errors=True)
+            elif self.exists():
+                self.filesystem.delete_dir(self.path)
+
+
+def _sync(path: str) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

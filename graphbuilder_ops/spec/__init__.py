@@ -1,0 +1,1 @@
+"""The spec: its models, and reading it from YAML."""

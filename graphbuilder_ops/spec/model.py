@@ -1,0 +1,195 @@
+"""The whole spec, and the sections for the stages after extraction."""
+
+import os
+from collections.abc import Sequence
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, field_validator, model_validator
+
+from graphbuilder_engine.errors import GraphBuilderError, suggest
+from graphbuilder_ops.spec.base import KeyPath, Mistake, Model, Names, Text, one_or_many, short_for
+from graphbuilder_ops.spec.mappings import EdgeMapping, EdgeMerge, Policies, VertexMapping
+from graphbuilder_ops.spec.sources import AnySource, Source, SourceDefaults
+
+COUNTING_FUNCTIONS = ("wc", "tf", "tfidf")
+FUNCTIONS = (*COUNTING_FUNCTIONS, "add", "mul", "div")
+Share = Annotated[float, Field(ge=0, le=1)]
+Count = Annotated[int, Field(ge=0)]
+
+
+def _check_function(name: str) -> str:
+    if name.lower() in FUNCTIONS:
+        return name.lower()
+    if ":" in name or "." in name:
+        return name
+    raise ValueError(f"{name!r} is not a function. {suggest(name, FUNCTIONS)} Name your own as module:function.")
+
+
+class Tabulation(Model):
+    function: Annotated[str, AfterValidator(_check_function)]
+    """wc, tf, tfidf, add, mul, div, or your own as package.module:function or file.py:function."""
+    edges: Names | None = None
+    """The edge types to work on. All by default."""
+    group_by: Literal["source", "target"] = "source"
+
+
+class Subgraph(Model):
+    vertex_types: Names | None = None
+    """Keep only these vertex types, and the edges among them."""
+    edge_types: Names | None = None
+    vertices: dict[str, Text] = Field(default_factory=dict)
+    """For a vertex type, a SQL condition on `key` and the properties."""
+    edges: dict[str, Text] = Field(default_factory=dict)
+    """For an edge type, a SQL condition on `weight` and the properties."""
+    min_degree: Count = 0
+    """Applied once, to the degrees that all other steps leave."""
+    max_degree: Count | None = None
+
+
+class Transform(Policies):
+    subgraph: Subgraph = Field(default_factory=Subgraph)
+
+
+class Partition(Model):
+    parts: Annotated[int, Field(ge=1, le=4096)] = 8
+    method: Literal["auto", "random", "grid", "oblivious", "greedy"] = "auto"
+    max_task_edges: Annotated[int, Field(ge=1)] = 20_000_000
+    """The most edges that one task cuts. It is fixed, so that the cut does not depend on the machine."""
+    loaders: Annotated[int, Field(ge=1, le=4096)] = 2
+    """The least number of independent loaders for `oblivious`."""
+
+
+def _percent(value: Any) -> Any:
+    return float(value[:-1]) / 100 if isinstance(value, str) and value.endswith("%") else value
+
+
+_PERCENT = BeforeValidator(_percent, json_schema_input_type=float | str)
+
+
+class Gates(Model):
+    max_rejected: Annotated[float, Field(ge=0), _PERCENT] = 0
+    """Rows that cannot be parsed or cast: a count, or a share below 1 such as 0.5%."""
+    max_loss: Annotated[Share, _PERCENT] = 0.5
+    """The share of the last snapshot's vertices or edges that a build with the same spec may lose."""
+    max_created: Annotated[Share, _PERCENT] = 0.5
+    """The share of a declared type's vertices that may come from edges alone, where `dangling` is not set."""
+
+
+class Tasks(Model):
+    size: Annotated[int, Field(ge=64)] = 64 << 20
+    """About how many bytes one task takes on."""
+
+
+class Export(Model):
+    model_config = ConfigDict(extra="allow")  # the format's own options
+
+    to: Text
+    out: Text | None = None
+    """Each snapshot gets a folder of its own in here. By default it is the graph's `exports` folder."""
+
+
+VertexMappings = Annotated[list[VertexMapping], Field(min_length=1), one_or_many(VertexMapping)]
+EdgeMappings = Annotated[list[EdgeMapping], Field(min_length=1), one_or_many(EdgeMapping)]
+
+
+class Origin(Model):
+    """Where a spec came from: for its relative paths, and to point at its lines."""
+
+    folder: str = "."
+    file: str = "spec"
+    places: dict[str, str] = Field(default_factory=dict)
+
+    def point_at(self, path: KeyPath) -> str:
+        """Like "graph.yaml, line 7: edges.RATED.weight"."""
+        known: list[str] = []
+        for part in map(str, path):
+            # The one item of a list may have been written without the list.
+            if part != "0" or ".".join([*known, part]) in self.places:
+                known.append(part)
+        prefixes = (".".join(known[:size]) for size in range(len(known), 0, -1))
+        place = next((self.places[prefix] for prefix in prefixes if prefix in self.places), self.file)
+        return f"{place}: {'.'.join(known)}" if known else place
+
+
+class Spec(Model):
+    """A GraphBuilder spec."""
+
+    name: Annotated[str, Field(pattern=r"^\w[\w.-]*$", max_length=200)] = "graph"
+    out: Text | None = None
+    """The graph's folder or s3:// prefix."""
+    schedule: Text | None = None
+    """For Airflow: a cron expression or a preset such as "@daily"."""
+    as_: str | None = Field(None, alias="as")
+    """A ready spec to start from."""
+    seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
+    defaults: SourceDefaults = Field(default_factory=SourceDefaults)
+    sources: Annotated[dict[Text, AnySource], Field(min_length=1)]
+    vertices: dict[Text, VertexMappings] = Field(default_factory=dict)
+    edges: dict[Text, EdgeMappings] = Field(default_factory=dict)
+    tabulate: Annotated[list[Tabulation], one_or_many(Tabulation)] = Field(default_factory=list)
+    transform: Transform = Field(default_factory=Transform)
+    partition: Partition = Field(default_factory=Partition)
+    gates: Gates = Field(default_factory=Gates)
+    tasks: Tasks = Field(default_factory=Tasks)
+    export: Annotated[list[Annotated[Export, short_for("to", Export)]], one_or_many(str | Export)] = Field(
+        default_factory=list
+    )
+    _origin: Origin
+
+    @field_validator("out", mode="before")
+    @classmethod
+    def _path_as_text(cls, value: Any) -> Any:
+        return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+    @model_validator(mode="after")
+    def _apply_defaults(self) -> Self:
+        self._origin = Origin()
+        for source in self.sources.values():
+            for name in self.defaults.model_fields_set - source.model_fields_set:
+                setattr(source, name, getattr(self.defaults, name))
+        return self
+
+    @property
+    def origin(self) -> Origin:
+        return self._origin
+
+    def coming_from(self, origin: Origin) -> Self:
+        self._origin = origin
+        return self
+
+    def error(self, path: KeyPath, message: str) -> GraphBuilderError:
+        return GraphBuilderError(f"{self.origin.point_at(path)}: {message}")
+
+    def as_json(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", by_alias=True, exclude_unset=True, exclude_none=True)
+
+    def used_sources(self) -> dict[str, Source]:
+        entries = [*self.vertices.values(), *self.edges.values()]
+        used = {name for mappings in entries for mapping in mappings for name in mapping.from_}
+        return {name: source for name, source in self.sources.items() if name in used}
+
+    def policies(self, entry: str) -> Policies:
+        """What holds for an entry of `edges`: its own settings, else those of `transform`."""
+        mappings = self.edges[entry]
+        own = {name: stated(mappings, name) for name in Policies.model_fields}
+        if self.edge_merge(entry) != EdgeMerge() and not stated(mappings, "key"):
+            own["duplicates"] = "merge"
+        return Policies(**{name: value or getattr(self.transform, name) for name, value in own.items()})
+
+    def edge_merge(self, entry: str) -> EdgeMerge:
+        return stated(self.edges[entry], "merge") or EdgeMerge()
+
+    def tabulations(self, entry: str) -> list[Tabulation]:
+        """The tabulations that may apply to an entry of `edges`."""
+        from_data = bool(stated(self.edges[entry], "type"))
+        return [step for step in self.tabulate if not step.edges or entry in step.edges or from_data]
+
+
+def stated(mappings: Sequence[Model], setting: str) -> Any:
+    """A setting of a whole type, which any of its mappings may state."""
+    return next((value for mapping in mappings if (value := getattr(mapping, setting)) is not None), None)
+
+
+def require(name: str, choices: Sequence[str], path: KeyPath, what: str) -> None:
+    if name not in choices:
+        raise Mistake(path, f"there is no {what} {name!r}. {suggest(name, choices)}")

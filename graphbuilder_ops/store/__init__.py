@@ -1,0 +1,1 @@
+"""Snapshots at rest: manifests, the commit log, and reading."""

@@ -1,0 +1,159 @@
+"""Reading a snapshot."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+
+from graphbuilder_engine.errors import GraphBuilderError, suggest
+from graphbuilder_engine.storage import Location, resolve
+from graphbuilder_ops.store import tables
+from graphbuilder_ops.store.log import Log, SnapshotRef
+from graphbuilder_ops.store.manifest import DataFile, Manifest
+
+if TYPE_CHECKING:
+    import networkx
+    import scipy.sparse
+
+Types = str | Iterable[str] | None
+
+
+def open_graph(uri: "str | os.PathLike[str] | Graph") -> "Graph":
+    """The latest snapshot of the graph in a folder or s3:// prefix, or with GRAPH@ID another. Starts no engine."""
+    if isinstance(uri, Graph):
+        return uri
+    log, wanted = Log(Location(resolve(uri))), None
+    if (head := log.head()) is None and (pinned := re.fullmatch(r"(.+)@(\d+)", log.root.uri)):
+        log, wanted = Log(Location(pinned[1])), int(pinned[2])
+        head = log.head()
+    if head is None:
+        raise GraphBuilderError(f"{log.root} holds no graph. Check the path, or make one with `graphbuilder build`.")
+    if wanted is None:
+        return Graph.at(log, head.latest)
+    if wanted not in log.numbers() or (snapshot := log.entry(wanted).newest).id != wanted:
+        raise GraphBuilderError(f"{log.root} has no snapshot {wanted}. Its latest is {head.latest.id}.")
+    return Graph.at(log, snapshot)
+
+
+@dataclass(frozen=True)
+class Graph:
+    """One immutable snapshot."""
+
+    root: Location
+    id: int
+    folder: Location = field(repr=False)
+    manifest: Manifest = field(repr=False)
+
+    @classmethod
+    def at(cls, log: Log, snapshot: SnapshotRef) -> "Graph":
+        return cls(log.root, snapshot.id, log.root / snapshot.path, log.manifest(snapshot))
+
+    @property
+    def uri(self) -> str:
+        return f"{self.root}@{self.id}"
+
+    def vertices(self, types: Types = None) -> pa.Table:
+        """id, uid, type, key and the properties, in the order of `id`."""
+        parts = {}
+        for name, kind in _chosen(self.manifest.vertex_types, types, "vertex").items():
+            table = self._read(kind.files, tables.vertex_schema(kind))
+            parts[name] = table.add_column(2, "type", pa.repeat(name, len(table)))
+        return _stacked(parts, tables.VERTEX.insert(2, pa.field("type", pa.string())))
+
+    def edges(self, types: Types = None) -> pa.Table:
+        """src, dst, type, weight, partition, `key` where the type has one, and the properties."""
+        parts = {}
+        for name, kind in _chosen(self.manifest.edge_types, types, "edge").items():
+            table = self._read(kind.files, tables.edge_schema(kind))
+            numbers = np.array([file.partition for file in kind.files], np.int32)
+            partition = pa.array(numbers.repeat([file.rows for file in kind.files]))
+            parts[name] = table.add_column(2, "type", pa.repeat(name, len(table))).add_column(4, "partition", partition)
+        ours = tables.EDGE.insert(2, pa.field("type", pa.string())).append(pa.field("partition", pa.int32()))
+        return _stacked(parts, ours)
+
+    def placement(self) -> pa.Table:
+        """id, owner, mirrors (the other partitions that hold the vertex), in_degree and out_degree."""
+        return self._read(self.manifest.placement_files(), tables.PLACEMENT)
+
+    def rejected(self) -> pa.Table:
+        """file, place (a line, or a row of a table), reason and detail."""
+        return self._read(self.manifest.rejected, tables.REJECTED)
+
+    def to_scipy(self, types: Types = None) -> "scipy.sparse.csr_array":
+        """The weighted adjacency matrix over `id`. Parallel edges add up, and an undirected edge goes both ways."""
+        import scipy.sparse
+
+        entries = [tables.EDGE.empty_table()]
+        for kind in _chosen(self.manifest.edge_types, types, "edge").values():
+            entries.append(edges := self._read(kind.files, tables.EDGE))
+            if not kind.directed:
+                crossing = edges.filter(edges["src"].to_numpy() != edges["dst"].to_numpy())
+                entries.append(crossing.select(["dst", "src", "weight"]).rename_columns(tables.EDGE.names))
+        src, dst, weight = (column.to_numpy() for column in pa.concat_tables(entries).columns)
+        return scipy.sparse.csr_array((weight, (src, dst)), shape=(self.manifest.statistics.vertices,) * 2)
+
+    def to_networkx(self) -> "networkx.MultiGraph":
+        """Nodes are ids, with the other columns as attributes.
+
+        A MultiGraph if every edge type is undirected; else a MultiDiGraph, in which undirected edges go both ways.
+        """
+        import networkx
+
+        kinds = self.manifest.edge_types
+        directed = any(kind.directed for kind in kinds.values()) or not kinds
+        graph = networkx.MultiDiGraph() if directed else networkx.MultiGraph()
+        for name in self.manifest.vertex_types:
+            graph.add_nodes_from((row.pop("id"), row) for row in _rows(self.vertices(name)))
+        for name, kind in kinds.items():
+            edges = [(row.pop("src"), row.pop("dst"), row) for row in _rows(self.edges(name))]
+            graph.add_edges_from(edges)
+            if directed and not kind.directed:
+                graph.add_edges_from((dst, src, row) for src, dst, row in edges if src != dst)
+        return graph
+
+    def to_spark(self, spark: Any) -> tuple[Any, Any]:
+        """DataFrames (vertices, edges) with the columns of `vertices()` and `edges()`. S3 needs Spark's s3a."""
+        from graphbuilder_ops.store.spark_frames import spark_frames
+
+        return spark_frames(spark, self.folder, self.manifest)
+
+    def _read(self, files: list[DataFile], schema: pa.Schema) -> pa.Table:
+        with ThreadPoolExecutor() as pool:
+            parts = pool.map(lambda file: tables.read_parquet(self.folder / file.path, schema.names), files)
+            return pa.concat_tables([part.cast(schema) for part in parts] or [schema.empty_table()])
+
+
+def _chosen(kinds: Mapping[str, Any], types: Types, what: str) -> dict[str, Any]:
+    names = list(kinds) if types is None else [types] if isinstance(types, str) else list(types)
+    for name in names:
+        if name not in kinds:
+            raise GraphBuilderError(f"The graph has no {what} type {name!r}. {suggest(name, kinds)}")
+    return {name: kind for name, kind in kinds.items() if name in names}
+
+
+def _stacked(parts: dict[str, pa.Table], ours: pa.Schema) -> pa.Table:
+    names = shared_names({name: table.schema for name, table in parts.items()})
+    renamed = [table.rename_columns(names[name]) for name, table in parts.items()]
+    return pa.concat_tables(renamed or [ours.empty_table()], promote_options="default")
+
+
+def shared_names(schemas: dict[str, pa.Schema]) -> dict[str, list[str]]:
+    """Column names for one table of several types. A property whose type differs among them becomes Type.name."""
+    types = defaultdict(set)
+    for schema in schemas.values():
+        for column in schema:
+            types[column.name].add(column.type)
+    return {
+        kind: [name if len(types[name]) == 1 else f"{kind}.{name}" for name in schema.names]
+        for kind, schema in schemas.items()
+    }
+
+
+def _rows(table: pa.Table) -> list[dict[str, Any]]:
+    return [{name: value for name, value in row.items() if value is not None} for row in table.to_pylist()]

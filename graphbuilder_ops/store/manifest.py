@@ -1,0 +1,139 @@
+"""A snapshot's manifest. docs/snapshots.md describes the format."""
+
+import base64
+from collections import Counter
+from datetime import datetime
+from typing import Annotated, Any
+
+import pyarrow as pa
+from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, PlainValidator
+
+FORMAT_VERSION = 1
+
+
+def _decode_schema(value: Any) -> pa.Schema:
+    return value if isinstance(value, pa.Schema) else pa.ipc.read_schema(pa.py_buffer(base64.b64decode(value["arrow"])))
+
+
+def _encode_schema(schema: pa.Schema) -> dict[str, Any]:
+    types = {field.name: str(field.type) for field in schema}
+    return {"types": types, "arrow": base64.b64encode(schema.serialize()).decode()}
+
+
+ArrowSchema = Annotated[Any, PlainValidator(_decode_schema), PlainSerializer(_encode_schema)]
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(defer_build=True)
+
+
+class InputFile(Record):
+    uri: str
+    bytes: int
+    version: str
+    """Changes whenever the content may have."""
+    path_columns: dict[str, str | None] = Field(default_factory=dict)
+
+
+class DataFile(Record):
+    path: str
+    """From the snapshot's folder."""
+    rows: int
+    bytes: int
+    sha256: str
+    partition: int | None = None
+
+
+class VertexType(Record):
+    properties: ArrowSchema
+    count: int = 0
+    first_id: int = 0
+    files: list[DataFile] = Field(default_factory=list)
+    placement: list[DataFile] = Field(default_factory=list)
+    """Row for row beside `files`."""
+
+
+class EdgeType(Record):
+    properties: ArrowSchema
+    directed: bool = True
+    weighted: bool = False
+    keyed: bool = False
+    endpoints: list[tuple[str, str]] = Field(default_factory=list)
+    """The (source, target) vertex types that it joins."""
+    count: int = 0
+    files: list[DataFile] = Field(default_factory=list)
+
+
+class StageReport(Record):
+    rows_in: int = 0
+    rows_out: int = 0
+    rejected: Counter[str] = Field(default_factory=Counter)
+    """By reason. These rows are listed in the snapshot's table of rejected rows."""
+    dropped: Counter[str] = Field(default_factory=Counter)
+    """By reason: rows that the spec filtered out or merged."""
+    notes: dict[str, Any] = Field(default_factory=dict)
+    seconds: float = 0
+    reused: bool = False
+
+
+class Cut(Record):
+    method: str
+    parts: int
+    replication_factor: float
+    balance: float
+    edges: list[int]
+    owned_vertices: list[int]
+
+
+class Hub(Record):
+    id: int
+    type: str
+    key: str
+    in_degree: int
+    out_degree: int
+
+
+class Statistics(Record):
+    vertices: int
+    edges: int
+    isolated_vertices: int
+    max_degree: int
+    degree_distribution: list[tuple[int, int]]
+    """(degree, vertices that have it)"""
+    hubs: list[Hub]
+    power_law_exponent: float | None
+    power_law_min_degree: int | None
+
+
+class Manifest(Record):
+    format_version: int = FORMAT_VERSION
+    name: str
+    code_version: str
+    as_of: datetime
+    spec: dict[str, Any]
+    spec_digest: str
+    build_digest: str
+    """Of the spec, the inputs and the code."""
+    inputs: dict[str, list[InputFile]]
+    salt: int
+    next_uid: int
+    vertex_types: dict[str, VertexType]
+    edge_types: dict[str, EdgeType]
+    rejected: list[DataFile]
+    retired: list[DataFile]
+    """The uids of keys that were once in the graph. With the vertices, they are the whole ledger."""
+    stages: dict[str, StageReport]
+    partition: Cut
+    statistics: Statistics
+
+    def vertex_files(self) -> list[DataFile]:
+        return [file for kind in self.vertex_types.values() for file in kind.files]
+
+    def placement_files(self) -> list[DataFile]:
+        return [file for kind in self.vertex_types.values() for file in kind.placement]
+
+    def edge_files(self) -> list[DataFile]:
+        return [file for kind in self.edge_types.values() for file in kind.files]
+
+    def files(self) -> list[DataFile]:
+        return [*self.vertex_files(), *self.placement_files(), *self.edge_files(), *self.rejected, *self.retired]

@@ -1,0 +1,85 @@
+"""The columns of a snapshot's tables, and their Parquet files."""
+
+import hashlib
+from collections.abc import Iterable
+from urllib.parse import quote
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from graphbuilder_engine.storage import Location, unique_name
+from graphbuilder_ops.store.manifest import DataFile, EdgeType, VertexType
+
+VERTEX = pa.schema({"id": pa.int64(), "uid": pa.int64(), "key": pa.string()})
+EDGE = pa.schema({"src": pa.int64(), "dst": pa.int64(), "weight": pa.float64()})
+PLACEMENT = pa.schema(
+    {
+        "id": pa.int64(),
+        "owner": pa.int32(),
+        "mirrors": pa.list_(pa.int32()),
+        "in_degree": pa.int64(),
+        "out_degree": pa.int64(),
+    }
+)
+REJECTED = pa.schema({"file": pa.string(), "place": pa.int64(), "reason": pa.string(), "detail": pa.string()})
+RETIRED = pa.schema({"type": pa.string(), "key": pa.string(), "uid": pa.int64()})
+
+_DISTINCT_SHARE = 0.5  # past it, a dictionary costs time and saves nothing
+_SAMPLE_ROWS = 2048
+
+
+def vertex_schema(kind: VertexType) -> pa.Schema:
+    return pa.schema([*VERTEX, *kind.properties])
+
+
+def edge_schema(kind: EdgeType) -> pa.Schema:
+    return pa.schema([*EDGE, *([pa.field("key", pa.string())] if kind.keyed else []), *kind.properties])
+
+
+def free_name(name: str, taken: Iterable[str]) -> str:
+    """`name`, with underscores added until it differs from each taken name, whatever the case."""
+    folded = {other.casefold() for other in taken}
+    while name.casefold() in folded:
+        name += "_"
+    return name
+
+
+def type_folder(name: str) -> str:
+    return f"type={quote(name, safe='')}"
+
+
+def encode_parquet(table: pa.Table) -> pa.Buffer:
+    repetitive = [name for name in table.column_names if name not in ("src", "dst") and _repeats(table[name])]
+    integers = [
+        field.name
+        for field in table.schema
+        if field.name not in repetitive and (pa.types.is_integer(field.type) or pa.types.is_timestamp(field.type))
+    ]
+    sink = pa.BufferOutputStream()
+    pq.write_table(
+        table,
+        sink,
+        compression="zstd",
+        use_dictionary=repetitive,
+        column_encoding=dict.fromkeys(integers, "DELTA_BINARY_PACKED"),
+        write_statistics=[name for name in ("id", "src") if name in table.column_names],
+        write_batch_size=1 << 14,
+    )
+    return sink.getvalue()
+
+
+def _repeats(column: pa.ChunkedArray) -> bool:
+    sample = column.slice(0, _SAMPLE_ROWS)
+    return not pa.types.is_nested(column.type) and len(sample.unique()) <= _DISTINCT_SHARE * len(sample)
+
+
+def write_data_file(snapshot: Location, folder: str, table: pa.Table, partition: int | None = None) -> DataFile:
+    data, path = encode_parquet(table), f"{folder}/{unique_name()}.parquet"
+    (snapshot / path).write(data, durable=True)
+    digest = hashlib.sha256(data).hexdigest()
+    return DataFile(path=path, rows=len(table), bytes=data.size, sha256=digest, partition=partition)
+
+
+def read_parquet(file: Location, columns: list[str] | None = None) -> pa.Table:
+    with file.open() as source:
+        return pq.ParquetFile(source).read(columns, use_threads=False)
