@@ -47,6 +47,11 @@ class Engine(ABC):
     def __init__(self) -> None:
         self.on_progress: Callable[[int, int], None] = lambda done, total: None
 
+    @property
+    @abstractmethod
+    def slots(self) -> int:
+        """About how many tasks run at once. It may size tasks, but must never change a result."""
+
     @abstractmethod
     def map(self, items: Sequence[Item], function: Callable[[Item], Result]) -> list[Result]:
         """Run `function` on each item. The results are small, and come in the items' order."""

@@ -27,5 +27,7 @@ def _start(choice: Any) -> Engine:
     if not isinstance(choice, str):
         return SparkEngine(choice)
     if choice == "spark" or choice.startswith("sc://"):
-        return SparkEngine.start(None if choice == "spark" else choice)
-    raise GraphBuilderError(f"There is no engine {choice!r}. {suggest(choice, ['embedded', 'spark', 'sc://HOST:PORT'])}")
+        return SparkEngine(remote=None if choice == "spark" else choice)
+    raise GraphBuilderError(
+        f"There is no engine {choice!r}. {suggest(choice, ['embedded', 'spark', 'sc://HOST:PORT'])}"
+    )

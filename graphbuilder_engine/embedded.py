@@ -49,6 +49,10 @@ class EmbeddedEngine(Engine):
         self.threads = threads or usable or 1
         self.shuffle_memory = shuffle_memory
 
+    @property
+    def slots(self) -> int:
+        return self.threads
+
     def map(self, items: Sequence[Item], function: Callable[[Item], Result]) -> list[Result]:
         stop = threading.Event()
         pool = ThreadPoolExecutor(self.threads, initializer=stop_signal.set, initargs=(stop,))

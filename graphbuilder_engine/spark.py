@@ -30,31 +30,41 @@ _ROW_DDL = "bucket long, item long, turn long, tag string, data binary"
 _RETURNED = -1  # the bucket of what emitters return
 _ROW_BYTES = 8 << 20
 _BATCH_ROWS = "spark.sql.execution.arrow.maxRecordsPerBatch"
+_SET_UP_BY = {"PYSPARK_GATEWAY_PORT", "PYSPARK_SUBMIT_ARGS", "SPARK_CONF_DIR", "SPARK_REMOTE"}
+_CLUSTER_SLOTS = 32  # a guess, as a Connect client cannot count a cluster's cores
 
 Batches = Iterator[pa.RecordBatch]
 
 
 class SparkEngine(Engine):
-    def __init__(self, session: Any, owned: bool = False) -> None:
-        super().__init__()
-        self.session, self._owned = session, owned
+    """Runs on the given session, on the Spark Connect server at `remote`, or as the environment sets Spark up."""
 
-    @classmethod
-    def start(cls, remote: str | None = None) -> "SparkEngine":
-        """Join the session that is running or that spark-submit prepared, or else start a local one."""
-        sessions = import_extra("pyspark.sql", "spark").SparkSession
-        if remote:
-            return cls(sessions.builder.remote(remote).create(), owned=True)
-        if active := sessions.getActiveSession():
-            return cls(active)
-        builder = sessions.builder.appName("graphbuilder")
-        if not {"PYSPARK_GATEWAY_PORT", "PYSPARK_SUBMIT_ARGS", "SPARK_CONF_DIR", "SPARK_REMOTE"} & os.environ.keys():
-            builder = builder.config(map=_local_settings())
-        return cls(builder.getOrCreate(), owned=True)
+    def __init__(self, session: Any = None, remote: str | None = None) -> None:
+        super().__init__()
+        self._sessions = import_extra("pyspark.sql", "spark").SparkSession
+        self._given = session or (None if remote else self._sessions.getActiveSession())
+        self._remote, self._started = remote, None
+
+    @property
+    def session(self) -> Any:
+        """Spark starts with the first job, so a mistake in the spec or a reused stage never waits for it."""
+        if self._given is None and self._started is None:
+            builder = self._sessions.builder
+            if self._remote:
+                self._started = builder.remote(self._remote).create()
+            elif _SET_UP_BY & os.environ.keys():
+                self._started = builder.appName("graphbuilder").getOrCreate()
+            else:
+                self._started = builder.appName("graphbuilder").config(map=_local_settings()).getOrCreate()
+        return self._given or self._started
+
+    @property
+    def slots(self) -> int:
+        return self._local_cores() or int(self.session.conf.get("spark.default.parallelism", str(_CLUSTER_SLOTS)))
 
     def close(self) -> None:
-        if self._owned:
-            self.session.stop()
+        if self._started:
+            self._started.stop()
 
     def map(self, items: Sequence[Item], function: Callable[[Item], Result]) -> list[Result]:
         def run(batches: Batches) -> Batches:
@@ -117,10 +127,13 @@ class SparkEngine(Engine):
             with (folder / "empty.parquet").create() as sink:
                 pq.write_table(to_arrow_schema(frame.schema).empty_table(), sink)
 
+    def _local_cores(self) -> int | None:
+        local = re.match(r"local(\[(\d+)?|$)", self.session.conf.get("spark.master", ""))
+        return local and (int(local[2]) if local[2] else os.cpu_count() if local[1] else 1)
+
     def _task_count(self, items: int) -> int:
-        """A task costs Spark a tenth of a second, so on a local Spark a few tasks share the items."""
-        local = self.session.conf.get("spark.master", "").startswith("local")
-        return max(1, min(items, os.cpu_count() or 1) if local else items)
+        """A task costs Spark a tenth of a second, so on a local Spark one task for each core shares the items."""
+        return min(items, self._local_cores() or items)
 
     def _numbers(self, count: int) -> Any:
         return self.session.range(count, numPartitions=self._task_count(count))

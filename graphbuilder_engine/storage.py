@@ -129,9 +129,11 @@ class Location:
         with self.create() as file, pa.ipc.new_file(file, table.schema, options=options) as writer:
             writer.write_table(table)
 
-    def read_table(self) -> pa.Table:
+    def read_table(self, columns: list[str] | None = None) -> pa.Table:
         with pa.memory_map(self.path) if self.is_local else self.open() as file:
-            return pa.ipc.open_file(file, options=pa.ipc.IpcReadOptions(use_threads=False)).read_all()
+            fields = columns and list(map(pa.ipc.open_file(file).schema.get_field_index, columns))
+            options = pa.ipc.IpcReadOptions(use_threads=False, included_fields=fields)
+            return pa.ipc.open_file(file, options=options).read_all()
 
     def create_once(self, data: bytes) -> bool:
         """Atomically create the file unless it exists; say whether it now holds `data`, which must be unique."""

@@ -21,7 +21,9 @@ class Mistake(ValueError):
 
 
 class Model(BaseModel):
-    model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True, coerce_numbers_to_str=True, defer_build=True)
+    model_config = ConfigDict(
+        extra="forbid", use_attribute_docstrings=True, coerce_numbers_to_str=True, defer_build=True
+    )
 
     @model_validator(mode="before")
     @classmethod
@@ -52,7 +54,9 @@ def short_for(key: str, model: Any, short: Any = str) -> BeforeValidator:
 
 
 SCALAR_TYPES = ("string", "int", "integer", "long", "float", "double", "bool", "boolean", "date", "timestamp")
-TYPE_PATTERN = re.compile(r"list<(?P<item>.+)>|decimal\((?P<digits>\d+), ?(?P<scale>\d+)\)|vector\((?P<size>[1-9]\d*)\)")
+TYPE_PATTERN = re.compile(
+    r"list<(?P<item>.+)>|decimal\((?P<digits>\d+), ?(?P<scale>\d+)\)|vector\((?P<size>[1-9]\d*)\)"
+)
 
 
 def _check_type(name: str) -> str:
@@ -66,7 +70,9 @@ def _check_type(name: str) -> str:
         return name
     if name.startswith("decimal"):
         raise ValueError(f'{name!r} is not a type. Write it like "decimal(12,2)", in quotes, with at most 38 digits.')
-    raise ValueError(f"{name!r} is not a type. {suggest(name, [*SCALAR_TYPES, 'decimal(12,2)', 'list<string>', 'vector(3)'])}")
+    raise ValueError(
+        f"{name!r} is not a type. {suggest(name, [*SCALAR_TYPES, 'decimal(12,2)', 'list<string>', 'vector(3)'])}"
+    )
 
 
 def _check_zone(name: str) -> str:

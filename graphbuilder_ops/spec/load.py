@@ -48,9 +48,13 @@ def load_spec(spec: SpecLike, overrides: Overrides = ()) -> Spec:
     except Mistake as mistake:
         raise GraphBuilderError(f"{origin.point_at(mistake.path)}: {mistake}") from None
     except ValidationError as error:
-        problems = dict.fromkeys(_explain(problem, origin) for problem in _likeliest(error.errors()))
-        raise GraphBuilderError("\n".join(list(problems)[:10])) from None
+        raise GraphBuilderError(explain(error, origin)) from None
     return checked
+
+
+def explain(error: ValidationError, origin: Origin) -> str:
+    problems = dict.fromkeys(_explain(problem, origin) for problem in _likeliest(error.errors()))
+    return "\n".join(list(problems)[:10])
 
 
 def ready_spec(kind: str, paths: Sequence[str]) -> dict[str, Any]:
@@ -136,7 +140,9 @@ def _likeliest(problems: list[ErrorDetails]) -> list[ErrorDetails]:
 def _explain(problem: ErrorDetails, origin: Origin) -> str:
     path: KeyPath = tuple(part for part in problem["loc"] if not re.match(r"function-|TypeColumn$|\[key]", str(part)))
     value, context = problem["input"], problem.get("ctx", {})
-    shown = repr(value) if isinstance(value, str | int | float) else f"a {'list' if isinstance(value, list) else 'mapping'}"
+    shown = (
+        repr(value) if isinstance(value, str | int | float) else f"a {'list' if isinstance(value, list) else 'mapping'}"
+    )
     if isinstance(cause := context.get("error"), ValueError):
         path, message = (*path, *getattr(cause, "path", ())), str(cause)
     elif problem["type"] == "missing":

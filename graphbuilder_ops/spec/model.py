@@ -11,6 +11,7 @@ from graphbuilder_ops.spec.base import KeyPath, Mistake, Model, Names, Text, one
 from graphbuilder_ops.spec.mappings import EdgeMapping, EdgeMerge, Policies, VertexMapping
 from graphbuilder_ops.spec.sources import AnySource, Source, SourceDefaults
 
+STAGES = ("extract", "tabulate", "transform", "compress", "partition", "serialize")
 COUNTING_FUNCTIONS = ("wc", "tf", "tfidf")
 FUNCTIONS = (*COUNTING_FUNCTIONS, "add", "mul", "div")
 Share = Annotated[float, Field(ge=0, le=1)]

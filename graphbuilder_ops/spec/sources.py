@@ -58,7 +58,7 @@ class SourceDefaults(Model):
     """The quote character, or `none`."""
     encoding: str = "utf-8"
     nulls: Annotated[list[str], one_or_many(str)] = Field(default_factory=list)
-    """More unquoted texts that mean null, beside an empty field and \\N."""
+    """More texts that mean null, beside an empty field and a bare \\N."""
     decimal: Literal[".", ","] = "."
     """The decimal mark."""
 

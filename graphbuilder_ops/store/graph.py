@@ -85,6 +85,15 @@ class Graph:
         """file, place (a line, or a row of a table), reason and detail."""
         return self._read(self.manifest.rejected, tables.REJECTED)
 
+    def first_rejected(self) -> dict[str, Any]:
+        return self._read(self.manifest.rejected[:1], tables.REJECTED).slice(0, 1).to_pylist()[0]
+
+    def describe(self) -> dict[str, Any]:
+        """The manifest as plain data, with the snapshot's id, folder and counts."""
+        statistics = self.manifest.statistics
+        ours = {"id": self.id, "folder": self.folder.uri, "vertices": statistics.vertices, "edges": statistics.edges}
+        return ours | self.manifest.model_dump(mode="json")
+
     def to_scipy(self, types: Types = None) -> "scipy.sparse.csr_array":
         """The weighted adjacency matrix over `id`. Parallel edges add up, and an undirected edge goes both ways."""
         import scipy.sparse

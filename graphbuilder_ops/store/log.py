@@ -87,7 +87,9 @@ def _parse(model: type[Stored], data: bytes, file: Location) -> Stored:
     try:
         fields = json.loads(data)
         if (version := fields["format_version"]) > FORMAT_VERSION:
-            raise GraphBuilderError(f"{file} has format version {version}, which is newer than this GraphBuilder. Upgrade.")
+            raise GraphBuilderError(
+                f"{file} has format version {version}, which is newer than this GraphBuilder. Upgrade."
+            )
         return model.model_validate(fields)
     except (ValueError, KeyError, TypeError):
         raise GraphBuilderError(f"{file} is damaged. Restore it from a copy.") from None

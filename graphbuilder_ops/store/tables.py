@@ -44,6 +44,18 @@ def free_name(name: str, taken: Iterable[str]) -> str:
     return name
 
 
+def type_name(type: pa.DataType) -> str:
+    """As a spec would write it."""
+    if pa.types.is_fixed_size_list(type):
+        return f"vector({type.list_size})"
+    if pa.types.is_list(type):
+        return f"list<{type_name(type.value_type)}>"
+    if pa.types.is_decimal(type):
+        return f"decimal({type.precision},{type.scale})"
+    names = {pa.int64(): "long", pa.bool_(): "boolean", pa.date32(): "date", pa.float32(): "float32"}
+    return "timestamp" if pa.types.is_timestamp(type) else names.get(type, str(type))
+
+
 def type_folder(name: str) -> str:
     return f"type={quote(name, safe='')}"
 

@@ -1,0 +1,4 @@
+from graphbuilder_ops.cli import main
+
+if __name__ == "__main__":
+    main()

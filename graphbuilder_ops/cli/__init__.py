@@ -1,0 +1,21 @@
+"""The `graphbuilder` command: arguments in, text out."""
+
+import os
+import signal
+import sys
+
+from graphbuilder_engine.errors import GraphBuilderError
+
+
+def main() -> None:
+    from graphbuilder_ops.cli.commands import app
+    from graphbuilder_ops.cli.text import printable
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        app(prog_name="graphbuilder")
+    except (GraphBuilderError, OSError, MemoryError) as error:
+        if os.environ.get("GRAPHBUILDER_DEBUG"):
+            raise
+        message = "out of memory. Try a smaller tasks.size." if isinstance(error, MemoryError) else str(error)
+        sys.exit(f"Error: {printable(message)}")

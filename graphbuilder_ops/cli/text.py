@@ -1,0 +1,177 @@
+"""What the commands print."""
+
+import re
+import sys
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from graphbuilder_ops.jobs.check import Checked
+    from graphbuilder_ops.jobs.export import Exported
+    from graphbuilder_ops.jobs.pipeline import Published
+    from graphbuilder_ops.store.graph import Graph
+    from graphbuilder_ops.store.manifest import Manifest
+
+
+def printable(text: str) -> str:
+    """Control characters in the data must not steer the terminal."""
+    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], text)
+
+
+def say(text: str) -> None:
+    encoding = sys.stdout.encoding or "utf-8"
+    print(printable(text).encode(encoding, "backslashreplace").decode(encoding), flush=True)
+
+
+def build_report(published: "Published", seconds: float) -> str:
+    graph, manifest = published.graph, published.graph.manifest
+    if not published.is_new:
+        return f"Nothing has changed since {graph.uri}: {_counts(manifest)}."
+    lines = [f"Built {graph.uri} in {seconds:.1f} s: {_counts(manifest)}.", *_accounts(graph)]
+    if reused := [name for name, stage in manifest.stages.items() if stage.reused]:
+        lines.append(f"  reused     {', '.join(reused)}")
+    if not published.is_latest:
+        lines.append("  Another snapshot is as of a later time, and stays the latest.")
+    return "\n".join(lines)
+
+
+def description(graph: "Graph") -> str:
+    manifest, statistics = graph.manifest, graph.manifest.statistics
+    stages = [
+        (
+            name,
+            f"{it.rows_in:,}",
+            f"{it.rows_out:,}",
+            f"{it.rejected.total():,}",
+            f"{it.dropped.total():,}",
+            f"{it.seconds:.2f}",
+        )
+        for name, it in manifest.stages.items()
+    ]
+    degrees = f"Degrees: at most {statistics.max_degree:,}; {statistics.isolated_vertices:,} vertices have no edge"
+    if statistics.power_law_exponent:
+        degrees += (
+            f"; power-law exponent {statistics.power_law_exponent:.2f} from degree {statistics.power_law_min_degree}"
+        )
+    hubs = [(hub.type, _short(hub.key), f"{hub.in_degree:,}", f"{hub.out_degree:,}") for hub in statistics.hubs[:5]]
+    parts = [
+        f"{manifest.name}: {graph.uri}, as of {manifest.as_of:%Y-%m-%d %H:%M:%S} UTC\n{_counts(manifest)}",
+        "\n".join(_accounts(graph)),
+        *_schema(manifest),
+        _table(("Stage", "rows in", "rows out", "rejected", "dropped", "seconds"), stages),
+        f"{degrees}.",
+        _table(("Hub", "key", "in", "out"), hubs),
+    ]
+    return "\n\n".join(filter(None, parts))
+
+
+def check_report(checked: "Checked") -> str:
+    manifest, notes = checked.manifest, checked.manifest.stages["extract"].notes
+    sampled = notes.get("sampled sources", [])
+    read = [
+        f"{name} ({'the first' if name in sampled else 'all'} {rows:,} rows)"
+        for name, rows in notes["source rows"].items()
+    ]
+    parts = [f"Read {', '.join(read) or 'no rows'}.", *_schema(manifest), "Mapped rows"]
+    for type, vertices in checked.vertices.items():
+        parts[-1] += "".join(f"\n  ({type} {_short(row.pop('key'))}) {_fields(row)}".rstrip() for row in vertices)
+    for type, edges in checked.edges.items():
+        parts[-1] += "".join(f"\n  ({row.pop('src')})-[{type}]->({row.pop('dst')}) {_fields(row)}" for row in edges)
+    unmapped = notes.get("unmapped columns", {})
+    parts.append(
+        "Unmapped columns" + ("".join(f"\n  {name}: {', '.join(it)}" for name, it in unmapped.items()) or ": none")
+    )
+    parts.append(f"Edges with an endpoint that matches nothing: {checked.unmatched:,}")
+    if checked.unmatched:
+        parts[-1] += " (left out above; in a build, `dangling` decides)"
+        parts[-1] += "\n  Their vertices may lie beyond the sample." * bool(sampled)
+    rejected = _total(manifest, "rejected")
+    for reason, rows in checked.rejected.items():
+        parts[-1] += f"\n{reason}: {rejected[reason]:,}" + "".join(f"\n  {_rejected_row(row)}" for row in rows)
+    return "\n\n".join(filter(None, parts))
+
+
+def export_report(exported: "Exported") -> str:
+    return "\n".join([f"Exported to {exported.folder}. To load it:", f"  {exported.usage}", *exported.notes])
+
+
+def _counts(manifest: "Manifest") -> str:
+    return f"{manifest.statistics.vertices:,} vertices, {manifest.statistics.edges:,} edges"
+
+
+def _total(manifest: "Manifest", account: str) -> Counter[str]:
+    return sum((getattr(stage, account) for stage in manifest.stages.values()), Counter())
+
+
+def _accounts(graph: "Graph") -> list[str]:
+    manifest, cut, sizes = graph.manifest, graph.manifest.partition, graph.manifest.stages["compress"].notes
+    lines = [
+        f"  partition  {cut.parts} parts by {cut.method}, replication factor {cut.replication_factor:.2f}, balance {cut.balance:.2f}",
+        f"  size       endpoints {_size(sizes['bytes before'])} as keys, {_size(sizes['bytes after'])} as ids with the "
+        f"dictionary; snapshot {_size(sum(file.bytes for file in manifest.files()))}",
+    ]
+    created = manifest.stages["extract"].notes.get("created vertices", {})
+    for label, counts in (
+        ("created", created),
+        ("dropped", _total(manifest, "dropped")),
+        ("rejected", _total(manifest, "rejected")),
+    ):
+        if counts:
+            listed = ", ".join(f"{count:,} {name}" for name, count in counts.items())
+            lines.append(f"  {label:<10} {listed}" + " that only edges name" * (label == "created"))
+    if manifest.rejected:
+        lines.append(f"             such as {_rejected_row(graph.first_rejected())}")
+        lines.append(f"             all are listed in {graph.folder / 'rejected'}")
+    return lines
+
+
+def _schema(manifest: "Manifest") -> list[str]:
+    vertices = [(name, f"{kind.count:,}", _properties(kind.properties)) for name, kind in manifest.vertex_types.items()]
+    edges = [
+        (
+            name,
+            f"{kind.count:,}",
+            ", ".join(f"{src} {'->' if kind.directed else '--'} {dst}" for src, dst in kind.endpoints),
+            ", ".join(filter(None, ["key" * kind.keyed, "weight" * kind.weighted, _properties(kind.properties)])),
+        )
+        for name, kind in manifest.edge_types.items()
+    ]
+    return [
+        _table(("Vertex type", "count", "properties"), vertices),
+        _table(("Edge type", "count", "joins", "properties"), edges),
+    ]
+
+
+def _properties(schema: Iterable[Any]) -> str:
+    from graphbuilder_ops.store.tables import type_name
+
+    return ", ".join(f"{field.name}: {type_name(field.type)}" for field in schema)
+
+
+def _rejected_row(row: dict[str, Any]) -> str:
+    return f"{row['file']}:{row['place']}: {row['detail']}"
+
+
+def _fields(row: dict[str, Any]) -> str:
+    return ", ".join(f"{name}={_short(value)}" for name, value in row.items() if value is not None)
+
+
+def _short(value: Any) -> str:
+    shown = repr(value) if isinstance(value, str) else str(value)
+    return shown if len(shown) <= 60 else f"{shown[:57]}..."
+
+
+def _size(size: float) -> str:
+    for unit in ("B", "kB", "MB", "GB"):
+        if size < 999.5:
+            return f"{size:.3g} {unit}"
+        size /= 1000
+    return f"{size:.1f} TB"
+
+
+def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    columns = list(zip(header, *rows, strict=True))
+    aligns = [">" if all(re.fullmatch(r"[\d,.]+", cell) for cell in column[1:]) else "<" for column in columns]
+    formats = [f"{align}{max(map(len, column))}" for align, column in zip(aligns, columns, strict=True)]
+    return "\n".join("  ".join(map(format, row, formats)).rstrip() for row in (header, *rows)) if rows else ""

@@ -1,0 +1,1 @@
+"""One module for each format that a snapshot can be handed over in."""

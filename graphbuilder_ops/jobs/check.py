@@ -1,0 +1,84 @@
+"""The check job: a trial build of a sample, in a temporary folder."""
+
+import tempfile
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from typing import Any
+
+import pyarrow.compute as pc
+
+from graphbuilder_engine.embedded import EmbeddedEngine
+from graphbuilder_ops.jobs.pipeline import Pipeline
+from graphbuilder_ops.jobs.run import Run
+from graphbuilder_ops.spec.model import Partition, Spec
+from graphbuilder_ops.stages.reroute import DANGLING
+from graphbuilder_ops.store.graph import Graph
+from graphbuilder_ops.store.manifest import Manifest
+
+EDGE_ROWS = 10_000
+VERTEX_ROWS = 500_000  # more, since an endpoint can match only what was read
+_EXAMPLES = 3
+
+
+@dataclass
+class Checked:
+    manifest: Manifest
+    vertices: dict[str, list[dict[str, Any]]]
+    """A few of each type."""
+    edges: dict[str, list[dict[str, Any]]]
+    rejected: dict[str, list[dict[str, Any]]]
+    """A few for each reason."""
+    unreadable: int
+    would_fail: bool
+
+    @property
+    def unmatched(self) -> int:
+        return sum(report.rejected[DANGLING] for report in self.manifest.stages.values())
+
+
+def check(spec: Spec) -> Checked:
+    """Endpoints that match nothing are set aside instead of created, so that they can be shown."""
+    trial = spec.model_copy(deep=True).coming_from(spec.origin)
+    trial.gates.max_rejected, trial.partition = 1e18, Partition(parts=1, method="random")
+    trial.transform.dangling = "drop"
+    trial.transform.subgraph.min_degree, trial.transform.subgraph.max_degree = 0, None
+    for mapping in (mapping for mappings in trial.edges.values() for mapping in mappings):
+        mapping.dangling = None
+    listing = {name for mappings in spec.vertices.values() for mapping in mappings for name in mapping.from_}
+    sample = {name: VERTEX_ROWS if name in listing else EDGE_ROWS for name in spec.used_sources()}
+    for name, source in trial.used_sources().items():
+        if source.query:
+            source.query = f"SELECT * FROM ({source.query.strip().rstrip(';')}\n) AS sample LIMIT {sample[name]}"
+            source.range_column = None
+    with tempfile.TemporaryDirectory(prefix="graphbuilder-") as folder:
+        inputs = Run.freeze(spec, None if spec.out else folder).inputs
+        run = replace(Run.freeze(trial, folder), inputs=inputs, sample=sample)
+        return _examined(Pipeline(run, EmbeddedEngine()).publish().graph, spec)
+
+
+def _examined(graph: Graph, spec: Spec) -> Checked:
+    manifest, vertices = graph.manifest, graph.vertices()
+    edges = {}
+    for type in manifest.edge_types:
+        edges[type] = graph.edges(type).drop_columns(["type", "partition"]).slice(0, _EXAMPLES).to_pylist()
+        for edge in edges[type]:
+            edge |= {
+                end: f"{vertices['type'][edge[end]]} {vertices['key'][edge[end]].as_py()!r}" for end in ("src", "dst")
+            }
+    rejects, rejected = graph.rejected(), defaultdict(list)
+    for reason in rejects["reason"].unique().to_pylist():
+        rejected[reason] = rejects.filter(pc.field("reason") == reason).slice(0, _EXAMPLES).to_pylist()
+    extract = manifest.stages["extract"]
+    unreadable = extract.notes.get("unreadable rows", 0)
+    limit = spec.gates.max_rejected
+    return Checked(
+        manifest=manifest,
+        vertices={
+            type: graph.vertices(type).drop_columns(["id", "uid", "type"]).slice(0, _EXAMPLES).to_pylist()
+            for type in manifest.vertex_types
+        },
+        edges=edges,
+        rejected=rejected,
+        unreadable=unreadable,
+        would_fail=unreadable > (limit if limit >= 1 else limit * extract.rows_in),
+    )

@@ -1,0 +1,111 @@
+"""A run: a spec, its files and its time, frozen before any stage starts."""
+
+import hashlib
+import json
+import os
+from dataclasses import dataclass, field
+from datetime import UTC, date, datetime
+from typing import Any
+
+from graphbuilder_engine.errors import GraphBuilderError
+from graphbuilder_engine.storage import Location, resolve, unique_name
+from graphbuilder_engine.version import code_version
+from graphbuilder_ops.exports.formats import spec_exports
+from graphbuilder_ops.spec.load import load_spec
+from graphbuilder_ops.spec.model import FUNCTIONS, STAGES, Origin, Spec
+from graphbuilder_ops.stages.extract.listing import list_inputs
+from graphbuilder_ops.store.manifest import InputFile, Record
+
+WORK = "_work"
+Moment = datetime | date | str | None
+
+
+class _Frozen(Record):
+    id: str
+    root: str
+    spec: dict[str, Any]
+    origin: Origin
+    as_of: datetime
+    dated: bool
+    inputs: dict[str, list[InputFile]]
+
+
+@dataclass(frozen=True)
+class Run:
+    root: Location
+    spec: Spec
+    as_of: datetime
+    dated: bool
+    """Whether `as_of` was given."""
+    inputs: dict[str, list[InputFile]]
+    id: str = field(default_factory=unique_name)
+    sample: dict[str, int] | None = None
+
+    @classmethod
+    def freeze(cls, spec: Spec, out: str | os.PathLike[str] | None = None, as_of: Moment = None) -> "Run":
+        if not out and not spec.out:
+            raise spec.error((), "the graph has nowhere to go. Give --out GRAPH, or add `out` to the spec.")
+        root = Location(resolve(out) if out else resolve(spec.out or "", spec.origin.folder))
+        if root.is_local and root.info().is_file:
+            raise GraphBuilderError(f"{root} is a file, but a graph needs a folder. Choose another `out`.")
+        spec_exports(spec)
+        return cls(root, spec, _moment(as_of), as_of is not None, list_inputs(spec, root))
+
+    @property
+    def file(self) -> Location:
+        return self.root / WORK / f"run-{self.id}" / "run.json"
+
+    def save(self) -> str:
+        """Store the run, so that each stage can be another process's task, and give its URI."""
+        own = {"id": self.id, "as_of": self.as_of, "dated": self.dated, "inputs": self.inputs}
+        frozen = _Frozen(root=self.root.uri, spec=self.spec.as_json(), origin=self.spec.origin, **own)  # type: ignore[arg-type]
+        self.file.write(frozen.model_dump_json().encode())
+        return self.file.uri
+
+    @classmethod
+    def load(cls, uri: str) -> "Run":
+        if not Location(uri).exists():
+            raise GraphBuilderError(f"The run {uri} is gone. Run its first task again.")
+        frozen = _Frozen.model_validate_json(Location(uri).read())
+        spec = load_spec(frozen.spec).coming_from(frozen.origin)
+        return cls(Location(frozen.root), spec, frozen.as_of, frozen.dated, frozen.inputs, frozen.id)
+
+    def key(self, stage: str) -> str:
+        """What a stage's output depends on: the code, the inputs, and the settings up to it.
+
+        A source without a version, or users' code with whatever it imports, ties the output to this one run.
+        """
+        spec, data = self.spec, self.spec.as_json()
+        unversioned = any(not source.path for source in spec.used_sources().values())
+        settings = {
+            "extract": [
+                [data.get(section) for section in ("as", "sources", "vertices", "edges", "tasks")],
+                [spec.transform.dangling, [step.edges for step in spec.tabulate]],
+                [spec.gates.max_rejected, spec.gates.max_created],
+                {name: [file.model_dump() for file in files] for name, files in self.inputs.items()},
+                [code_version(), self.root.uri, unversioned and self.id],
+            ],
+            "tabulate": [data.get("tabulate"), any(it.function not in FUNCTIONS for it in spec.tabulate) and self.id],
+            "transform": data.get("transform"),
+            "compress": None,
+            "partition": [data.get("partition"), spec.seed],
+            "serialize": spec.name,
+        }
+        return _digest([settings[name] for name in STAGES[: STAGES.index(stage) + 1]])
+
+    def spec_digest(self) -> str:
+        """Of the parts of the spec that shape the graph."""
+        data = self.spec.as_json()
+        return _digest([data.get(name) for name in ("as", "sources", "vertices", "edges", "tabulate", "transform")])
+
+
+def _digest(data: Any) -> str:
+    return hashlib.sha256(json.dumps(data).encode()).hexdigest()[:24]
+
+
+def _moment(given: Moment) -> datetime:
+    try:
+        moment = datetime.now(UTC) if given is None else datetime.fromisoformat(str(given))
+    except ValueError:
+        raise GraphBuilderError(f"{given!r} is not a date. Write it like 2025-03-31 or 2025-03-31T06:00Z.") from None
+    return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)

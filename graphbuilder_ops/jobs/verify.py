@@ -1,0 +1,62 @@
+"""The verify job: is every file of a snapshot there and unchanged, and do the files agree with each other?"""
+
+import hashlib
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from graphbuilder_engine.choose import open_engine
+from graphbuilder_engine.storage import Location
+from graphbuilder_ops.store.graph import Graph
+from graphbuilder_ops.store.manifest import DataFile
+
+
+def verify(graph: Graph, engine: Any = "embedded") -> list[str]:
+    """What is wrong with the snapshot; nothing if it is whole."""
+    manifest, first_ids, problems = graph.manifest, {}, []
+    for kind in manifest.vertex_types.values():
+        for files in (kind.files, kind.placement):
+            starts = kind.first_id + np.cumsum([0, *(file.rows for file in files)])
+            first_ids |= {file.path: int(start) for file, start in zip(files, starts, strict=False)}
+    checks = [(file, first_ids.get(file.path)) for file in manifest.files()]
+    with open_engine(engine) as running:
+        results = running.map(checks, partial(_check, graph.folder, manifest.statistics.vertices))
+    problems += [
+        f"{graph.folder / file.path} {problem}"
+        for (file, _), (problem, _) in zip(checks, results, strict=True)
+        if problem
+    ]
+    if not problems and sum(degrees for _, degrees in results) != 2 * sum(file.rows for file in manifest.edge_files()):
+        problems.append("The vertices' degrees do not add up to the edges.")
+    listed = {graph.folder / path for path in ("manifest.json", *(file.path for file in manifest.files()))}
+    strangers = [file for file in graph.folder.files() if file not in listed and not file.name.startswith(".")]
+    return problems + [f"{file} is not part of the snapshot, and would mislead other readers." for file in strangers]
+
+
+def _check(folder: Location, vertices: int, check: tuple[DataFile, int | None]) -> tuple[str | None, int]:
+    """The file's problem, and the sum of the degrees in it."""
+    file, first_id = check
+    try:
+        data = (folder / file.path).read()
+    except FileNotFoundError:
+        return "is missing.", 0
+    if len(data) != file.bytes:
+        return f"has {len(data):,} bytes instead of {file.bytes:,}.", 0
+    if hashlib.sha256(data).hexdigest() != file.sha256:
+        return "was altered: its checksum differs.", 0
+    section = file.path.partition("/")[0]
+    wanted = {"edges": ["src", "dst"], "vertices": ["id"], "placement": ["id", "in_degree", "out_degree"]}.get(
+        section, []
+    )
+    table = pq.ParquetFile(pa.BufferReader(data)).read(wanted, use_threads=False)
+    columns = [column.to_numpy() for column in table.columns]
+    if table.num_rows != file.rows:
+        return f"has {table.num_rows:,} rows instead of {file.rows:,}.", 0
+    if first_id is not None and not np.array_equal(columns[0], np.arange(first_id, first_id + file.rows)):
+        return "does not hold its range of ids.", 0
+    if section == "edges" and not all(ids.min() >= 0 and ids.max() < vertices for ids in columns):
+        return "names a vertex that does not exist.", 0
+    return None, sum(int(degrees.sum()) for degrees in columns[1:]) if section == "placement" else 0

@@ -1,0 +1,119 @@
+"""Small steps between Arrow and NumPy that all stages use."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+import pyarrow as pa
+
+from graphbuilder_engine.base import Piece
+from graphbuilder_engine.kernel import I32, I64, MutI64, kernel
+
+
+def whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    if isinstance(column, pa.Array):
+        return column
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
+def values(column: pa.Array | pa.ChunkedArray) -> np.ndarray:
+    """A column without nulls, as NumPy; no copy where none is needed."""
+    return whole(column).to_numpy(zero_copy_only=False)
+
+
+def holds(condition: pa.Array | pa.ChunkedArray) -> np.ndarray:
+    """Where a condition is true, and not false or null."""
+    return values(condition.fill_null(False) if condition.null_count else condition)
+
+
+def with_column(table: pa.Table, name: str, column: pa.Array | pa.ChunkedArray | np.ndarray) -> pa.Table:
+    array = pa.array(column) if isinstance(column, np.ndarray) else column
+    index = table.schema.get_field_index(name)
+    return table.set_column(index, name, array) if index >= 0 else table.append_column(name, array)
+
+
+def conform(table: pa.Table, schema: pa.Schema) -> pa.Table:
+    """Exactly the schema's columns; null where the table has none."""
+    present = set(table.column_names)
+    columns = [table[field.name] if field.name in present else pa.nulls(len(table), field.type) for field in schema]
+    return pa.table(columns, schema=schema)
+
+
+def weights(edges: pa.Table) -> np.ndarray:
+    return values(edges["weight"]) if "weight" in edges.column_names else np.ones(len(edges))
+
+
+def run_starts(sorted_values: np.ndarray) -> np.ndarray:
+    """Where each run of equal values begins."""
+    changes = np.ones(len(sorted_values), bool)
+    np.not_equal(sorted_values[1:], sorted_values[:-1], out=changes[1:])
+    return np.flatnonzero(changes)
+
+
+def sort_order(keys: np.ndarray, ties: np.ndarray | None = None) -> np.ndarray:
+    """The stable order of uint64 `keys`, and then of `ties`.
+
+    Sorting values is several times faster than argsort, so the keys' top bits are sorted with the row number below them.
+    """
+    if len(keys) < 2:
+        return np.arange(len(keys))
+    row_bits = np.uint64((len(keys) - 1).bit_length())
+    packed = keys >> np.uint64(max(0, int(keys.max()).bit_length() + int(row_bits) - 64))
+    packed <<= row_bits
+    packed |= np.arange(len(keys), dtype=np.uint64)
+    packed.sort()
+    order = (packed & np.uint64((1 << int(row_bits)) - 1)).view(np.int64)
+    packed >>= row_bits
+    tied = np.zeros(len(keys), bool)
+    tied[1:] = packed[1:] == packed[:-1]
+    tied[:-1] |= tied[1:]
+    rows = order[tied]
+    order[tied] = rows[np.lexsort((keys[rows],) if ties is None else (ties[rows], keys[rows]))]
+    return order
+
+
+def scatter(table: pa.Table, buckets: np.ndarray, tag: str = "") -> Iterator[Piece]:
+    """A piece for each bucket that has rows, in which they keep their order."""
+    if not len(table):
+        return
+    buckets = buckets.astype(np.int32, copy=False)
+    ends, order = np.zeros(int(buckets.max()) + 1, np.int64), np.empty(len(table), np.int64)
+    _counting_sort(buckets, ends, order)
+    sizes = np.diff(ends, prepend=0)
+    if sizes[-1] < len(table):
+        table = table.take(order)
+    for bucket in np.flatnonzero(sizes).tolist():
+        yield Piece(bucket, table.slice(ends[bucket] - sizes[bucket], sizes[bucket]), tag)
+
+
+def gather(pieces: Iterable[Piece]) -> dict[str, pa.Table]:
+    """A bucket's rows for each tag, in the order of the tags."""
+    tables = defaultdict(list)
+    for piece in pieces:
+        tables[piece.tag].append(piece.table)
+    return {tag: pa.concat_tables(tables.pop(tag)).combine_chunks() for tag in sorted(tables)}
+
+
+def range_of(hashes: np.ndarray, ranges: int) -> np.ndarray:
+    """Which of `ranges` equal ranges each 64-bit hash is in. Only its top half counts."""
+    buckets = np.empty(len(hashes), np.int64)
+    _scale(hashes.view(np.int64), ranges, buckets)
+    return buckets
+
+
+@kernel
+def _scale(hashes: I64, ranges: int, buckets: MutI64) -> None:
+    for row in range(len(hashes)):
+        buckets[row] = (((hashes[row] >> 32) & 0xFFFFFFFF) * ranges) >> 32
+
+
+@kernel
+def _counting_sort(buckets: I32, ends: MutI64, order: MutI64) -> None:
+    for bucket in buckets:
+        ends[bucket] += 1
+    start = 0
+    for bucket in range(len(ends)):
+        ends[bucket], start = start, start + ends[bucket]
+    for row in range(len(buckets)):
+        order[ends[buckets[row]]] = row
+        ends[buckets[row]] += 1

@@ -1,0 +1,137 @@
+"""Which files a source's paths stand for, and their versions."""
+
+import fnmatch
+import functools
+import os
+import re
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import unquote
+
+from pyarrow import fs
+
+from graphbuilder_engine.errors import GraphBuilderError, suggest
+from graphbuilder_engine.storage import Location, resolve
+from graphbuilder_ops.spec.model import Spec
+from graphbuilder_ops.spec.sources import Source
+from graphbuilder_ops.store.manifest import InputFile
+
+_WILDCARD = re.compile(r"[*?[]")
+_HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
+_DELTA_LOG = "_delta_log"
+
+
+def locate(spec: Spec, source: Source, path: str) -> Location:
+    return Location(resolve(path, resolve(source.folder or ".", spec.origin.folder)))
+
+
+def list_inputs(spec: Spec, graph: Location | None = None) -> dict[str, list[InputFile]]:
+    """The files of each source that has paths. The graph's own files are never input."""
+    own = tuple(f"{graph}/{name}/" for name in ("log", "snapshots", "exports")) if graph else ()
+    inputs = {}
+    for name, source in spec.used_sources().items():
+        found: dict[Location, Location] = {}
+        for path in source.path or []:
+            try:
+                matches = {
+                    file: base for file, base in _matches(locate(spec, source, path)) if not file.uri.startswith(own)
+                }
+                if not matches:
+                    raise GraphBuilderError(_nothing_at(locate(spec, source, path)))
+            except GraphBuilderError as error:
+                raise spec.error(("sources", name, "path"), str(error)) from None
+            found |= matches
+        if found:
+            with ThreadPoolExecutor(1 if next(iter(found)).is_local else 16) as pool:
+                inputs[name] = list(pool.map(_describe, found, found.values()))
+    return inputs
+
+
+def file_version(file: Location) -> tuple[int, str]:
+    if file.is_local:
+        status = os.stat(file.path)  # noqa: PTH116
+        return status.st_size, f"{status.st_mtime_ns}-{status.st_ctime_ns}"
+    with file.open() as opened:
+        return opened.size(), opened.metadata()["ETag"].decode().strip('"')
+
+
+def require_unchanged(file: InputFile) -> None:
+    if file_version(Location(file.uri)) != (file.bytes, file.version):
+        raise GraphBuilderError(f"{file.uri} changed during the build. Start a new build once it is complete.")
+
+
+def _describe(file: Location, base: Location) -> InputFile:
+    if file.name == _DELTA_LOG:
+        from graphbuilder_ops.stages.extract.readers.delta import describe_table
+
+        return describe_table(file.parent)
+    folders = (part.partition("=") for part in file.parent.uri.removeprefix(base.uri).split("/") if file != base)
+    columns = {unquote(name): None if text == _HIVE_NULL else unquote(text) for name, equals, text in folders if equals}
+    size, version = file_version(file)
+    return InputFile(uri=file.uri, bytes=size, version=version, path_columns=columns)
+
+
+def _matches(pattern: Location) -> Iterator[tuple[Location, Location]]:
+    """(file, the folder below which its path holds columns). A Delta table is given as its log."""
+    info = pattern.info()
+    if info.is_file:
+        yield pattern, pattern
+        return
+    if (pattern / _DELTA_LOG).exists():
+        yield pattern / _DELTA_LOG, pattern
+        return
+    if info.type == fs.FileType.Unknown:
+        raise GraphBuilderError(f"{pattern} is not a plain file. Save its content to one first.")
+    base, parts = pattern, []
+    while _WILDCARD.search(base.uri) and not base.exists():
+        base, parts = base.parent, [base.name, *parts]
+    table_kind = functools.cache(_table_kind)
+    for file in _walk(base, parts):
+        if kind := table_kind(file.parent) or next(filter(None, map(table_kind, _ancestors(file.parent))), None):
+            raise GraphBuilderError(f"{file} belongs to {kind}")
+        yield file, base
+
+
+def _ancestors(folder: Location) -> Iterator[Location]:
+    while "/" in folder.path.rstrip("/"):
+        folder = folder.parent
+        yield folder
+
+
+def _table_kind(folder: Location) -> str | None:
+    """The data files of these tables include deleted and replaced rows."""
+    try:
+        if (folder / _DELTA_LOG).exists():
+            return f"a Delta table. Give the table's own folder as the path: {folder}"
+        iceberg = any(file.name.endswith(".metadata.json") for file, _ in (folder / "metadata").children())
+        if iceberg or (folder / ".hoodie").exists():
+            kind = "an Iceberg" if iceberg else "a Hudi"
+            return f"{kind} table, which cannot be read as plain files. Name it as a source's `table`, on Spark."
+    except OSError:  # a folder above the data may be closed to this user, or `metadata` may be a file
+        pass
+    return None
+
+
+def _walk(folder: Location, parts: list[str]) -> Iterator[Location]:
+    """Names that start with . or _ are bookkeeping, such as _SUCCESS, unless the pattern asks for them."""
+    part, *rest = parts or ["*"]
+    if part == "**":
+        yield from _walk(folder, rest)
+    for child, info in folder.children():
+        hidden = (
+            child.name[0] in "._"
+            and part[0] not in "._"
+            and not (info.type == fs.FileType.Directory and "=" in child.name)
+        )
+        if hidden or not fnmatch.fnmatchcase(child.name, part):
+            continue
+        if info.type == fs.FileType.Directory:
+            yield from _walk(child, parts if part == "**" and rest else [] if part == "**" else rest)
+        elif not rest:
+            yield child
+
+
+def _nothing_at(pattern: Location) -> str:
+    names = [] if _WILDCARD.search(pattern.parent.uri) else [child.name for child, _ in pattern.parent.children()]
+    remedy = suggest(pattern.name, names) if names and not pattern.exists() else "Check the path."
+    return f"no file matches {pattern}. {remedy}"

@@ -1,0 +1,246 @@
+"""Turning a batch of rows into vertices and edges."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from graphbuilder_engine.base import Piece
+from graphbuilder_engine.errors import GraphBuilderError
+from graphbuilder_ops.stages import hashing
+from graphbuilder_ops.stages.arrays import holds, range_of, scatter, values
+from graphbuilder_ops.stages.draft import DECLARED, ORDER, PLACE_BITS, ROW, Output
+from graphbuilder_ops.stages.extract.plan import EntryPlan, KeyPlan, MappingPlan, OrderPlan, TypePlan
+from graphbuilder_ops.stages.extract.rows import Rows
+from graphbuilder_ops.stages.extract.values import TIMESTAMP, Target
+
+MAX_TYPES = 1000
+_TEXT = Target(pa.string())
+_SEEN_TASKS = 4  # the memory of keys already sent may be this many tasks' bytes
+
+
+class Tag(NamedTuple):
+    """What a piece of vertices is. Only rows that a `vertices` entry gave have an `entry`."""
+
+    type: str
+    entry: str
+    flags: int
+
+    def __str__(self) -> str:
+        return json.dumps(self)
+
+
+class _Keys(NamedTuple):
+    text: pa.Array
+    counts: np.ndarray | None
+    """How many of the keys each row has, where it may have several."""
+    present: np.ndarray
+    """Which rows have any."""
+
+
+@dataclass
+class Mapper:
+    """One task's mappings. Edges go to its output; vertices become pieces for the shard of their fingerprint."""
+
+    output: Output
+    salt: int
+    shards: int
+    edge_entries: set[tuple[str, str]] = field(default_factory=set)
+    """(edge type, its entry)"""
+    declared_rows: int = 0
+    _seen: dict[tuple[str, int], hashing.Seen] = field(default_factory=dict)
+    _held: dict[Tag, list[tuple[pa.Table, np.ndarray]]] = field(default_factory=lambda: defaultdict(list))
+    _held_bytes: int = 0
+
+    def map(self, plan: MappingPlan, rows: Rows, input_number: int) -> None:
+        alive = np.ones(len(rows), bool)
+        holders = plan.ends or [(plan.key or KeyPlan([]), plan.type)]
+        keys = [_keys(key, rows, alive, "empty endpoint" if plan.ends else "empty key") for key, _ in holders]
+        types = [_types(type, rows, alive) for _, type in holders]
+        columns = {"key": _keys(plan.key, rows, alive, "empty key").text} if plan.ends and plan.key else {}
+        edge_types = _types(plan.type, rows, alive) if plan.ends else None
+        columns |= _values(plan, rows, alive)
+        if plan.entry.placed:
+            columns[ROW] = pa.array(rows.places + (input_number << PLACE_BITS))
+        parents, picks = _expand(alive, [key.counts for key in keys])
+        texts = [_taken(key.text, pick) for key, pick in zip(keys, picks, strict=True)]
+        types = [it if isinstance(it, str) else _taken(it, parents) for it in types]
+        columns = {name: _taken(column, parents) for name, column in columns.items()}
+        if not len(texts[0]):
+            return
+        if edge_types is None:
+            self.declared_rows += len(texts[0])
+            self._send(texts[0], types[0], plan.entry.name, DECLARED, columns)
+            return
+        ends = [
+            self._send(text, type, "", plan.entry.mention_flags, {}) for text, type in zip(texts, types, strict=True)
+        ]
+        edges = pa.table({"src": ends[0], "dst": ends[1], **columns})
+        for type, chosen in _by_type(edge_types if isinstance(edge_types, str) else _taken(edge_types, parents)):
+            self.edge_entries.add((type, plan.entry.name))
+            self.output.add(type, _taken(edges, chosen))
+
+    def _send(self, keys: pa.Array, types: str | pa.Array, entry: str, flags: int, columns: dict) -> np.ndarray:
+        """Hold the vertices for their shards, and return their fingerprints. A bare key is sent once."""
+        prints, checks = hashing.hash_keys(keys, self.salt)
+        table = pa.table({"key": keys, **columns})
+        seen = self._seen.setdefault((entry, flags), hashing.Seen(_SEEN_TASKS * self.output.scratch.task_bytes))
+        for type, chosen in _by_type(types):
+            rows = slice(None) if chosen is None else chosen
+            print_tag, check_tag = hashing.type_tags(type, self.salt)
+            prints[rows] ^= print_tag
+            checks[rows] ^= check_tag
+            if not columns:
+                new = seen.admit(prints[rows], checks[rows])
+                chosen = rows = new if chosen is None else chosen[new]
+            held = _taken(table, chosen)
+            self._held[Tag(type, entry, flags)].append((held, prints[rows]))
+            self._held_bytes += held.nbytes
+        return prints
+
+    def pieces(self, final: bool = False) -> Iterator[Piece]:
+        """The held vertices, once they are many."""
+        if final or self._held_bytes >= self.output.scratch.task_bytes // 4:
+            for tag, held in self._held.items():
+                table, prints = pa.concat_tables(it for it, _ in held), np.concatenate([it for _, it in held])
+                yield from scatter(table.combine_chunks(), range_of(prints, self.shards), str(tag))
+            self._held.clear()
+            self._held_bytes = 0
+
+
+def _taken(data: pa.Array | pa.Table, rows: np.ndarray | None) -> pa.Array | pa.Table:
+    return data if rows is None else data.take(rows)
+
+
+def _by_type(types: str | pa.Array) -> Iterator[tuple[str, np.ndarray | None]]:
+    """Each type with its rows; None for all."""
+    if isinstance(types, str):
+        yield types, None
+        return
+    encoded = types.dictionary_encode()
+    for code, rows, _ in scatter(pa.table({"row": np.arange(len(types))}), values(encoded.indices)):
+        yield encoded.dictionary[code].as_py(), values(rows["row"])
+
+
+def _is_filled(text: pa.Array) -> np.ndarray:
+    return holds(pc.greater(pc.binary_length(text), 0))
+
+
+def _refuse_empty(rows: Rows, present: np.ndarray, alive: np.ndarray, reason: str, columns: list[str]) -> None:
+    if (empty := alive & ~present).any():
+        rows.refusals.empty(reason, rows.file, rows.places[empty], f"{' or '.join(columns)} is empty")
+        alive &= present
+
+
+def _types(plan: TypePlan, rows: Rows, alive: np.ndarray) -> str | pa.Array:
+    if not plan.column:
+        return plan.name
+    names = rows.checked(plan.column, _TEXT, alive)
+    _refuse_empty(rows, _is_filled(names), alive, "empty type", [plan.column])
+    too_long = holds(pc.greater(pc.binary_length(names), 80))
+    rows.refuse(too_long, alive, plan.column, "is too long for a type", "A type's name has at most 80 bytes.")
+    if pc.count_distinct(names).as_py() > MAX_TYPES:
+        raise GraphBuilderError(f"{rows.file}: {plan.column} gives over {MAX_TYPES} types. Make it a property instead.")
+    return names
+
+
+def _keys(plan: KeyPlan, rows: Rows, alive: np.ndarray, reason: str) -> _Keys:
+    if plan.split or plan.is_list:
+        lists = rows.checked(plan.columns[0], Target(pa.list_(pa.string()), split=plan.split), alive)
+        text, counts = _normalised(lists.flatten(), plan), values(pc.list_value_length(lists).fill_null(0))
+        if not (filled := _is_filled(text)).all():
+            parents = np.arange(len(rows)).repeat(counts)
+            text, counts = text.filter(filled), np.bincount(parents[filled], minlength=len(rows))
+            gaps = parents[~filled & (alive & (counts > 0))[parents]]
+            rows.refusals.output.outcome.dropped["empty item in a list of keys"] += len(gaps)
+        keys = _Keys(text, counts, counts > 0)
+    else:
+        parts = [_normalised(rows.checked(column, _TEXT, alive), plan) for column in plan.columns]
+        keys = _Keys(_joined(parts), None, np.logical_and.reduce([_is_filled(part) for part in parts]))
+    _refuse_empty(rows, keys.present, alive, reason, plan.columns)
+    return keys
+
+
+def _normalised(text: pa.Array, plan: KeyPlan) -> pa.Array:
+    text = pc.utf8_trim_whitespace(text) if plan.trim else text
+    if plan.case == "fold":  # by way of upper case, so that the two small sigmas meet
+        return pc.replace_substring(pc.utf8_lower(pc.utf8_upper(text)), "ß", "ss")
+    return {"lower": pc.utf8_lower, "upper": pc.utf8_upper}[plan.case](text) if plan.case else text
+
+
+def _joined(parts: list[pa.Array]) -> pa.Array:
+    """A composite key is its parts with | between them, and a backslash before each | or backslash in a part."""
+    if len(parts) == 1:
+        return parts[0]
+    escaped = [pc.replace_substring(pc.replace_substring(part, "\\", "\\\\"), "|", "\\|") for part in parts]
+    return pc.binary_join_element_wise(*escaped, "|")
+
+
+def _expand(alive: np.ndarray, counts: list[np.ndarray | None]) -> tuple[np.ndarray | None, list[np.ndarray | None]]:
+    """Each living row once for every combination of its keys: the rows, and the key to take from each list."""
+    if all(count is None for count in counts):
+        rows = None if alive.all() else np.flatnonzero(alive)
+        return rows, [rows] * len(counts)
+    sizes = alive.astype(np.int64)
+    for count in counts:
+        sizes *= 1 if count is None else count
+    parents = np.arange(len(alive)).repeat(sizes)
+    turn = np.arange(len(parents)) - (np.cumsum(sizes) - sizes)[parents]
+    picks: list[np.ndarray | None] = []
+    for index, count in enumerate(counts):
+        if count is None:
+            picks.append(parents)
+            continue
+        within = turn
+        if any(later is not None for later in counts[index + 1 :]):
+            turn, within = np.divmod(turn, count[parents])
+        picks.append((np.cumsum(count) - count)[parents] + within)
+    return parents, picks
+
+
+def _values(plan: MappingPlan, rows: Rows, alive: np.ndarray) -> dict[str, pa.Array]:
+    """The weight, the properties and the order, as the mapping's entry has them."""
+    entry: EntryPlan = plan.entry
+    columns = {"weight": _weights(plan, rows, alive)} if entry.weighted else {}
+    found = {}
+    for property in plan.properties:
+        column = rows.checked(property.column, property.target, alive)
+        if entry.properties.field(property.name).type != column.type:  # collected, so a list from the start
+            column = pa.ListArray.from_arrays(np.arange(len(column) + 1, dtype=np.int32), column, mask=column.is_null())
+        found[property.name] = column
+    columns |= {it.name: found.get(it.name, pa.nulls(len(rows), it.type)) for it in entry.properties}
+    if plan.order and (entry.properties.names or entry.weighted or entry.keyed):
+        columns[ORDER] = _order(plan.order, rows, alive)
+    return columns
+
+
+def _weights(plan: MappingPlan, rows: Rows, alive: np.ndarray) -> pa.Array:
+    if not plan.weight:
+        return pa.repeat(1.0, len(rows))
+    weights = rows.checked(plan.weight, Target(pa.float64(), decimal=plan.decimal), alive)
+    if plan.default_weight is not None:
+        weights = weights.fill_null(plan.default_weight)
+    remedy = f"Give rows without a weight a default: `weight: {{column: {plan.weight}, default: 1}}`."
+    rows.refuse(
+        ~holds(pc.is_finite(weights)), alive, plan.weight, "is no weight, which must be a finite number", remedy
+    )
+    return weights
+
+
+def _order(plan: OrderPlan, rows: Rows, alive: np.ndarray) -> pa.Array:
+    """Untyped text is put in order as the number or the time that it spells: as text, 9 would come after 10."""
+    if plan.target.type != pa.string():
+        return rows.checked(plan.column, plan.target, alive)
+    numbers, not_numbers = rows.typed(plan.column, Target(pa.float64(), decimal=plan.target.decimal))
+    if not_numbers is None:
+        return numbers
+    times, not_times = rows.typed(plan.column, Target(TIMESTAMP))
+    remedy = "State its type and format in the source's `types`."
+    neither = None if not_times is None else not_numbers & not_times
+    rows.refuse(neither, alive, plan.column, "is neither a number nor an ISO 8601 time, so it gives no order", remedy)
+    return pc.coalesce(numbers, pc.divide(times.cast(pa.int64()).cast(pa.float64(), safe=False), 1e6))

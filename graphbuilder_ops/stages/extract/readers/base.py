@@ -1,0 +1,73 @@
+"""What every reader gives."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from graphbuilder_ops.store.manifest import InputFile
+
+BATCH_ROWS = 1 << 17
+
+
+class Malformed(NamedTuple):
+    """Rows that could not be parsed."""
+
+    reason: str
+    places: np.ndarray
+    details: pa.Array
+    remedy: str
+
+
+@dataclass
+class Batch:
+    table: pa.Table
+    places: np.ndarray
+    """Each row's line in a text file, or else its row number; from 1."""
+    malformed: list[Malformed] = field(default_factory=list)
+    skipped: Counter[str] = field(default_factory=Counter)
+
+
+class Part(NamedTuple):
+    """A share of an input that a task can read by itself."""
+
+    bytes: int
+    """About how much it is once decompressed."""
+    where: Any = None
+
+
+class Input(ABC):
+    """A file, a table or a range of a query. It is opened on the driver, and read in tasks."""
+
+    name: str
+    schema: pa.Schema
+    """The columns, as `read` gives them. An empty file has none."""
+    bytes: int
+    file: InputFile | None = None
+    sparse = False
+    """Whether rows may have columns that `schema` lacks."""
+
+    @property
+    def natural_schema(self) -> pa.Schema:
+        """The types that columns take where the spec states none."""
+        return self.schema
+
+    def probes(self, part_bytes: int) -> list[Callable[[], Any]]:
+        """Work that must be done, in tasks, before the input can be cut into parts."""
+        return []
+
+    @abstractmethod
+    def parts(self, part_bytes: int, probed: list[Any]) -> list[Part]: ...
+
+    @abstractmethod
+    def read(self, part: Part, columns: list[str]) -> Iterator[Batch]: ...
+
+
+def numbered(batches: Iterator[pa.RecordBatch], first: int = 1) -> Iterator[Batch]:
+    for batch in batches:
+        yield Batch(pa.table(batch), np.arange(first, first + len(batch)))
+        first += len(batch)

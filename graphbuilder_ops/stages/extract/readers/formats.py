@@ -1,0 +1,43 @@
+"""Which reader a file gets."""
+
+from graphbuilder_engine.errors import GraphBuilderError
+from graphbuilder_ops.spec.sources import Source
+from graphbuilder_ops.stages.extract.readers.base import Input
+from graphbuilder_ops.stages.extract.readers.csv import CsvInput
+from graphbuilder_ops.stages.extract.readers.delta import VERSION_PREFIX, DeltaInput
+from graphbuilder_ops.stages.extract.readers.jsonl import JsonLinesInput
+from graphbuilder_ops.stages.extract.readers.parquet import ParquetInput
+from graphbuilder_ops.stages.extract.readers.text import COMPRESSIONS
+from graphbuilder_ops.store.manifest import InputFile
+
+_FORMATS = {
+    **dict.fromkeys(("csv", "dat"), "csv"),
+    **dict.fromkeys(("tsv", "tab", "txt", "edges"), "tsv"),
+    **dict.fromkeys(("jsonl", "ndjson", "json"), "jsonl"),
+    **dict.fromkeys(("parquet", "pq"), "parquet"),
+}
+
+
+def format_of(uri: str) -> tuple[str | None, str | None]:
+    """The format and the compression that a file's extensions name."""
+    *_, inner, outer = ["", "", *uri.rpartition("/")[2].lower().split(".")[1:]]
+    return (_FORMATS.get(inner), COMPRESSIONS[outer]) if outer in COMPRESSIONS else (_FORMATS.get(outer), None)
+
+
+def open_file(file: InputFile, source: Source, wanted: set[str]) -> Input:
+    if file.version.startswith(VERSION_PREFIX):
+        return DeltaInput(file)
+    named, compression = format_of(file.uri)
+    match source.format or named:
+        case "csv" | "tsv" as format:
+            return CsvInput(file, compression, source, format == "tsv", wanted)
+        case "jsonl":
+            return JsonLinesInput(file, compression, source)
+        case "parquet":
+            return ParquetInput(file)
+        case "delta":
+            raise GraphBuilderError(f"{file.uri} is not in a Delta table. Give the folder that holds _delta_log.")
+    raise GraphBuilderError(
+        f"{file.uri}: its extension names no format. Set the source's `format` to csv, tsv, jsonl or parquet, "
+        "or narrow the path with a glob such as *.csv. Save a spreadsheet as CSV first."
+    )

@@ -1,0 +1,52 @@
+"""Parquet, read by row groups."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from graphbuilder_engine.errors import GraphBuilderError
+from graphbuilder_engine.storage import Location
+from graphbuilder_ops.stages.extract.readers.base import BATCH_ROWS, Batch, Input, Part, numbered
+from graphbuilder_ops.store.manifest import InputFile
+
+_LEAST_ROW_BYTES = 24  # encoded values can be far smaller than they are in memory
+_BATCH_BYTES = 32 << 20
+
+
+class ParquetInput(Input):
+    def __init__(self, file: InputFile, name: str | None = None) -> None:
+        self.file, self.name, self._location = file, name or file.uri, Location(file.uri)
+        with self._open() as parquet:
+            self.schema = parquet.schema_arrow.remove_metadata()
+            groups = map(parquet.metadata.row_group, range(parquet.num_row_groups))
+            self._groups = [(it.num_rows, max(it.total_byte_size, it.num_rows * _LEAST_ROW_BYTES)) for it in groups]
+        self.bytes = sum(size for _, size in self._groups)
+        if repeated := [name for name, count in Counter(self.schema.names).items() if count > 1]:
+            raise GraphBuilderError(f"{self.name}: the column name {repeated[0]!r} is repeated. Rename one.")
+
+    @contextmanager
+    def _open(self) -> Iterator[pq.ParquetFile]:
+        try:
+            with self._location.open() as file:
+                yield pq.ParquetFile(file, page_checksum_verification=True, pre_buffer=not self._location.is_local)
+        except (OSError, pa.ArrowException) as error:
+            raise GraphBuilderError(
+                f"{self.name} cannot be read as Parquet: {error} Fetch or write it again."
+            ) from None
+
+    def parts(self, part_bytes: int, probed: list[Any]) -> list[Part]:
+        parts, first_row = [], 1
+        for index, (rows, size) in enumerate(self._groups):
+            parts.append(Part(size, (index, first_row)))
+            first_row += rows
+        return parts
+
+    def read(self, part: Part, columns: list[str]) -> Iterator[Batch]:
+        group, first_row = part.where
+        rows = max(1, min(BATCH_ROWS, self._groups[group][0] * _BATCH_BYTES // max(part.bytes, 1)))
+        with self._open() as parquet:
+            yield from numbered(parquet.iter_batches(rows, [group], columns, use_threads=False), first_row)

@@ -1,0 +1,43 @@
+"""The first rows of a source, for `check` and `init`."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import pyarrow as pa
+
+from graphbuilder_ops.stages.extract.readers.base import Batch, Input, Part
+
+_MOST_INPUTS = 50
+
+
+class Head(Input):
+    def __init__(self, input: Input, rows: int) -> None:
+        self._input, self._rows, self.cut_short = input, rows, False
+        self.name, self.schema, self.file, self.sparse = input.name, input.schema, input.file, input.sparse
+        self.bytes = min(input.bytes, rows * 100)
+
+    @property
+    def natural_schema(self) -> pa.Schema:
+        return self._input.natural_schema
+
+    def parts(self, part_bytes: int, probed: list[Any]) -> list[Part]:
+        return [Part(self.bytes)]
+
+    def read(self, part: Part, columns: list[str]) -> Iterator[Batch]:
+        left = self._rows
+        for own in self._input.parts(self._input.bytes, []):
+            for batch in self._input.read(own, columns):
+                batch.table, batch.places = batch.table.slice(0, left), batch.places[:left]
+                yield batch
+                if (left := left - len(batch.places) - sum(len(bad.places) for bad in batch.malformed)) <= 0:
+                    self.cut_short = True
+                    return
+
+
+def sampled(inputs: list[Input], rows: int) -> list[Head]:
+    """The first rows of the first inputs, `rows` at most in all."""
+    chosen = inputs[:_MOST_INPUTS]
+    heads = [Head(input, -(-rows // len(chosen))) for input in chosen]
+    if len(chosen) < len(inputs):
+        heads[-1].cut_short = True
+    return heads

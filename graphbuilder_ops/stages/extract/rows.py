@@ -1,0 +1,95 @@
+"""A batch of a source's rows on its way through shaping and mapping, and the account of those that are refused."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from graphbuilder_engine.errors import GraphBuilderError
+from graphbuilder_ops.stages.arrays import whole
+from graphbuilder_ops.stages.draft import Output
+from graphbuilder_ops.stages.extract.readers.base import Malformed
+from graphbuilder_ops.stages.extract.values import Target, as_text, convert
+
+BAD_VALUE = "bad value"
+
+
+@dataclass
+class Refusals:
+    """One task's rejected rows. It stops the task as soon as that alone breaks `gates.max_rejected`."""
+
+    output: Output
+    limit: float
+    unreadable: int = 0
+    first: str | None = None
+
+    def empty(self, reason: str, file: str, places: np.ndarray, detail: str) -> None:
+        self.output.reject(reason, pa.repeat(file, len(places)), places, pa.repeat(detail, len(places)))
+
+    def malformed(self, file: str, rows: Malformed) -> None:
+        self.unreadable += len(rows.places)
+        self.first = self.first or f"{file}:{rows.places[0]}: {rows.reason}: {rows.details[0]}. {rows.remedy}"
+        if not 0 < self.limit < 1 and self.unreadable > self.limit:
+            raise too_many_rejected(self.first, self.limit)
+        self.output.reject(rows.reason, pa.repeat(file, len(rows.places)), rows.places, rows.details)
+
+
+def too_many_rejected(first: str, limit: float) -> GraphBuilderError:
+    if not limit:
+        return GraphBuilderError(f"{first} To set such rows aside instead, allow some with `gates.max_rejected`.")
+    return GraphBuilderError(f"More rows are unreadable than gates.max_rejected ({limit:g}) allows. For one, {first}")
+
+
+@dataclass
+class Rows:
+    table: pa.Table
+    places: np.ndarray
+    file: str
+    refusals: Refusals
+    _typed: dict[tuple[str, Target], tuple[pa.Array, np.ndarray | None]] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.places)
+
+    def column(self, name: str) -> pa.Array:
+        return whole(self.table[name])
+
+    def typed(self, name: str, target: Target) -> tuple[pa.Array, np.ndarray | None]:
+        """As `convert`, once for each column and type however often they are used."""
+        if (name, target) not in self._typed:
+            self._typed[name, target] = convert(self.column(name), target)
+        return self._typed[name, target]
+
+    def checked(self, name: str, target: Target, alive: np.ndarray) -> pa.Array:
+        """A typed column. The living rows that do not fit it are rejected."""
+        column, bad = self.typed(name, target)
+        self.refuse(bad, alive, name, f"is not a {target.name}", target.remedy)
+        return column
+
+    def refuse(self, bad: np.ndarray | None, alive: np.ndarray, name: str, fault: str, remedy: str) -> None:
+        """Reject the rows that are bad and still alive, so that none is rejected twice, and clear them in `alive`."""
+        if bad is not None and (bad := bad & alive).any():
+            alive &= ~bad
+            shown = pc.utf8_slice_codeunits(as_text(self.column(name).filter(bad)), 0, 100).fill_null("")
+            details = pc.binary_join_element_wise(f"{name} '", shown, f"' {fault}", "")
+            self.refusals.malformed(self.file, Malformed(BAD_VALUE, self.places[bad], details, remedy))
+
+    def kept(self, mask: np.ndarray, columns: list[str]) -> "Rows":
+        table = self.table.select(columns)
+        if mask.all():
+            return Rows(table, self.places, self.file, self.refusals, self._typed)
+        chosen = pa.array(mask)
+        typed = {
+            key: (column.filter(chosen), None if bad is None else bad[mask])
+            for key, (column, bad) in self._typed.items()
+            if key[0] in columns
+        }
+        return Rows(table.filter(chosen), self.places[mask], self.file, self.refusals, typed)
+
+    def replace(self, name: str, column: pa.Array) -> None:
+        index = self.table.schema.get_field_index(name)
+        self.table = (
+            self.table.set_column(index, name, column) if index >= 0 else self.table.append_column(name, column)
+        )
+        self._typed = {key: typed for key, typed in self._typed.items() if key[0] != name}

@@ -1,0 +1,174 @@
+"""Opening a source: its inputs, their columns, and its shaping."""
+
+import re
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+
+import pyarrow as pa
+
+from graphbuilder_engine.errors import GraphBuilderError, suggest
+from graphbuilder_engine.storage import resolve, unique_name
+from graphbuilder_ops.spec.base import KeyPath
+from graphbuilder_ops.spec.mappings import ALL_COLUMNS, EdgeMapping, TypeColumn, VertexMapping
+from graphbuilder_ops.spec.model import Spec
+from graphbuilder_ops.spec.sources import Reading, Source
+from graphbuilder_ops.stages.draft import Context
+from graphbuilder_ops.stages.extract.readers.base import Input
+from graphbuilder_ops.stages.extract.readers.database import open_query
+from graphbuilder_ops.stages.extract.readers.formats import open_file
+from graphbuilder_ops.stages.extract.readers.frames import open_frame
+from graphbuilder_ops.stages.extract.shaping import Shaping, Step
+from graphbuilder_ops.stages.extract.values import is_list, plain_type
+from graphbuilder_ops.store.manifest import InputFile
+
+_POSITION = re.compile(r"\$([1-9]\d*)")
+Mapping = VertexMapping | EdgeMapping
+
+
+@dataclass
+class OpenSource:
+    name: str
+    settings: Source
+    inputs: list[Input]
+    stored: dict[str, pa.DataType]
+    """The inputs' columns, in the types that they take unless the spec states others."""
+    steps: list[Step]
+    columns: dict[str, pa.DataType]
+    """The same after shaping."""
+    mapped: dict[str, bool] = field(default_factory=dict)
+    """The columns that mappings read, and whether every input must have them."""
+    keys: set[str] = field(default_factory=set)
+    """Those among them that hold keys."""
+
+    def resolve(self, spec: Spec, column: str, path: KeyPath, required: bool = True) -> str:
+        """The column that a mapping names, or numbers as $1, $2, ... It is noted as one to read."""
+        first = next((input for input in self.inputs if input.schema.names), None)
+        if first and column not in self.columns and (position := _POSITION.fullmatch(column)):
+            column = _column_at(first, int(position[1]))
+        if column not in self.columns:
+            if first and not first.sparse:
+                raise spec.error(path, f"{first.name} has no column {column!r}. {suggest(column, self.columns)}")
+            self.columns[column] = self.stored[column] = pa.string()
+        self.mapped[column] = self.mapped.get(column, False) or required
+        return column
+
+    def needed(self) -> dict[str, bool]:
+        """The columns to read from each input, and whether it must have them."""
+        needed = dict(self.mapped)
+        for step in reversed(self.steps):
+            needed.pop(step.name or "", None)
+            needed |= dict.fromkeys(step.inputs, True)
+        return needed
+
+    def unmapped(self) -> list[str]:
+        used = {*self.mapped, *(column for step in self.steps for column in step.inputs)}
+        return [column for column in self.columns if column not in used]
+
+    def require_columns(self) -> None:
+        for input in (input for input in self.inputs if input.schema.names and not input.sparse):
+            present = [*input.schema.names, *path_columns(input)]
+            for column, required in self.needed().items():
+                if required and column not in present:
+                    raise GraphBuilderError(
+                        f"{input.name} has no column {column!r}, which other files of source {self.name} have. "
+                        f"It has: {', '.join(present)}. Rename the column, or give this file a source of its own."
+                    )
+
+
+def path_columns(input: Input) -> dict[str, str | None]:
+    return input.file.path_columns if input.file else {}
+
+
+def _column_at(input: Input, position: int) -> str:
+    if position > len(input.schema):
+        raise GraphBuilderError(
+            f"{input.name} has {len(input.schema)} column(s), {input.schema.names}, but column {position} is needed. "
+            "Check the source's `delimiter`, and its `skip` if a title stands above the header."
+        )
+    header = getattr(getattr(input, "layout", None), "header", None)
+    if header and not header[position - 1].strip() and input.schema.names[position - 1] == f"column{position}":
+        raise GraphBuilderError(
+            f"{input.name}: column {position} has no name, like a saved row index or the gap beside a title. Remove it, "
+            "set the source's `skip`, or name the key columns (with --as edges: --set edges.EDGE.source.key=NAME)."
+        )
+    return input.schema.names[position - 1]
+
+
+def mappings_of(spec: Spec, source: str) -> Iterator[Mapping]:
+    entries: list = [*spec.vertices.values(), *spec.edges.values()]
+    return (mapping for mappings in entries for mapping in mappings if source in mapping.from_)
+
+
+def structural_columns(mapping: Mapping) -> list[str]:
+    """The columns that give a mapping's keys, types and weight."""
+    holders = [mapping, *(mapping.endpoints.values() if isinstance(mapping, EdgeMapping) else [])]
+    columns = [column for holder in holders for column in holder.key or []]
+    columns += [holder.type.column for holder in holders if isinstance(holder.type, TypeColumn)]
+    return columns + ([mapping.weight.column] if isinstance(mapping, EdgeMapping) and mapping.weight else [])
+
+
+def open_source(context: Context, name: str, files: list[InputFile], stack: ExitStack) -> OpenSource:
+    spec, source = context.spec, context.spec.sources[name]
+    shaping = Shaping(spec, name, _mapped_types(spec, name))
+    if source.query:
+        folder = resolve(source.folder or ".", spec.origin.folder)
+        inputs = open_query(name, source, folder, context.scratch.task_bytes, stack)
+    elif source.path:
+        kept = shaping.prune(files)
+        if len(kept) < len(files):
+            context.report.notes["pruned files"] = context.report.notes.get("pruned files", 0) + len(files) - len(kept)
+        inputs = _open_files(spec, name, kept)
+    else:
+        copy = context.scratch.folder / unique_name()
+        stack.callback(copy.delete)
+        inputs = open_frame(name, source, context.engine, copy)
+    stored = _shared_types(inputs)
+    if not any(input.schema.names and not input.sparse for input in inputs):  # any column may turn up later
+        known = {column.casefold() for column in (*stored, *source.select)}
+        stored |= {column: pa.string() for column in shaping.names() if column.casefold() not in known}
+    for column in source.types:
+        if column not in stored and any(input.schema.names and not input.sparse for input in inputs):
+            raise spec.error(
+                ("sources", name, "types", column), f"there is no column {column!r}. {suggest(column, stored)}"
+            )
+    return OpenSource(name, source, inputs, stored, *shaping.bind(stored))
+
+
+def _open_files(spec: Spec, name: str, files: list[InputFile]) -> list[Input]:
+    source = spec.sources[name]
+    named = {column for mapping in mappings_of(spec, name) for column in structural_columns(mapping)}
+    wanted = {column for column in named if not _POSITION.fullmatch(column)} - {*source.select, *files[0].path_columns}
+    if not wanted and not any(map(_POSITION.fullmatch, named)) and source.header is None and not source.columns:
+        source = source.model_copy(update={"header": True})
+    with ThreadPoolExecutor(16 if files[0].uri.startswith("s3:") else 1) as pool:
+        return list(pool.map(lambda file: open_file(file, source, wanted), files))
+
+
+def _mapped_types(spec: Spec, source: str) -> dict[str, Reading]:
+    types: dict[str, Reading] = {}
+    for mapping in mappings_of(spec, source):
+        if isinstance(mapping, EdgeMapping) and mapping.weight:
+            types[mapping.weight.column] = Reading(type="double")
+        types |= {it.column or name: it for name, it in mapping.properties.items() if it.type and name != ALL_COLUMNS}
+    return types
+
+
+def _shared_types(inputs: list[Input]) -> dict[str, pa.DataType]:
+    types: dict[str, pa.DataType] = {}
+    for input in inputs:
+        for column in input.natural_schema:
+            types[column.name] = _wider(types.get(column.name, pa.null()), plain_type(column.type))
+        types |= {name: pa.string() for name in path_columns(input) if name not in types}
+    return types
+
+
+def _wider(one: pa.DataType, other: pa.DataType) -> pa.DataType:
+    """A type that holds both; text where nothing narrower does."""
+    if one == other:
+        return one
+    try:
+        return pa.unify_schemas([pa.schema({"": one}), pa.schema({"": other})], promote_options="permissive")[0].type
+    except pa.ArrowException:
+        return pa.list_(pa.string()) if is_list(one) and is_list(other) else pa.string()

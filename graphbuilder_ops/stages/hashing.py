@@ -1,0 +1,232 @@
+"""Fingerprints of keys, and the hash tables that work on them."""
+
+import hashlib
+from typing import Any
+
+import numba as nb
+import numpy as np
+import pyarrow as pa
+from llvmlite import ir
+from numba.extending import intrinsic
+
+from graphbuilder_engine.kernel import I32, U8, U64, MutI32, MutI64, MutU64, Word, helper, kernel, prefetch
+
+_ODD = np.uint64(0x9E3779B97F4A7C15)
+_AHEAD = 16  # rows between a prefetch and its use
+
+
+def secret(*parts: object) -> np.ndarray:
+    """Four 64-bit words that follow from `parts`."""
+    return np.frombuffer(hashlib.blake2b(repr(parts).encode(), digest_size=32).digest(), "<u8")
+
+
+def hash_keys(keys: pa.Array, salt: int) -> tuple[np.ndarray, np.ndarray]:
+    """Two independent 64-bit hashes of each string: its fingerprint, and a check that exposes collisions."""
+    first, second = np.empty(len(keys), np.uint64), np.empty(len(keys), np.uint64)
+    if len(keys):
+        _, offsets, data = keys.buffers()
+        starts = np.frombuffer(offsets, np.int32, len(keys) + 1, keys.offset * 4)
+        _hash_strings(starts, np.frombuffer(data or b"", np.uint8), secret("key", salt), first, second)
+    return first, second
+
+
+def type_tags(type: str, salt: int) -> tuple[np.uint64, np.uint64]:
+    """What a vertex type XORs into a key's two hashes.
+
+    The fingerprint keeps its top half, so a key lies in the same shard whatever its type.
+    """
+    words = secret("type", type, salt)
+    return words[0] >> np.uint64(32), words[1]
+
+
+def fingerprints(keys: pa.Array, type: str, salt: int) -> tuple[np.ndarray, np.ndarray]:
+    (first, second), (first_tag, second_tag) = hash_keys(keys, salt), type_tags(type, salt)
+    first ^= first_tag
+    second ^= second_tag
+    return first, second
+
+
+def hash_pairs(left: np.ndarray, right: np.ndarray, seed: object = 0) -> np.ndarray:
+    hashes = np.empty(len(left), np.uint64)
+    _hash_pairs(left.astype(np.uint64, copy=False), right.astype(np.uint64, copy=False), secret(seed), hashes)
+    return hashes
+
+
+def group_pairs(left: np.ndarray, right: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Number the distinct pairs as they first appear. Returns each row's group, and each group's first row."""
+    groups, firsts = np.empty(len(left), np.int32), np.empty(len(left), np.int32)
+    count = _group_pairs(left, right, _empty_slots(len(left)), groups, firsts)
+    return groups, firsts[:count]
+
+
+class Index:
+    """Finds distinct 64-bit keys."""
+
+    def __init__(self, keys: np.ndarray) -> None:
+        self._keys, self._slots = keys, _empty_slots(len(keys))
+        _fill_index(keys, self._slots)
+
+    def find(self, wanted: np.ndarray) -> np.ndarray:
+        """The position of each wanted key, or -1."""
+        positions = np.empty(len(wanted), np.int32)
+        _find(self._keys, self._slots, wanted, positions)
+        return positions
+
+
+class Seen:
+    """A bounded memory of (fingerprint, check) pairs. When it is full it starts afresh."""
+
+    def __init__(self, most_bytes: int) -> None:
+        self._most_words = most_bytes // 8
+        self._words, self._count = np.zeros(1 << 8, np.uint64), 0
+
+    def admit(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        """The rows whose pair is new."""
+        if not self._has_room(len(self._words), self._count + len(first)):
+            self._make_room(len(first))
+        new = np.empty(len(first), np.int64)
+        count = _admit(self._words, first, second, new)
+        self._count += count
+        return new[:count]
+
+    @staticmethod
+    def _has_room(words: int, pairs: int) -> bool:
+        return pairs * 8 <= words * 3
+
+    def _make_room(self, more: int) -> None:
+        keep = self._has_room(self._most_words, self._count + more)
+        old, size = self._words, len(self._words)
+        self._count *= keep
+        while not self._has_room(size, self._count + more):
+            size *= 2
+        self._words = np.zeros(size, np.uint64)
+        if keep:
+            _move(old, self._words)
+
+
+def _empty_slots(keys: int) -> np.ndarray:
+    return np.zeros(1 << (2 * keys + 1).bit_length(), np.int32)
+
+
+@intrinsic
+def _load_word(_context: Any, data: Any, index: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        start = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+        return builder.load(builder.bitcast(builder.gep(start, [arguments[1]]), ir.IntType(64).as_pointer()), align=1)
+
+    return nb.uint64(data, nb.int64), generate
+
+
+@intrinsic
+def _fold(_context: Any, left: Any, right: Any) -> Any:
+    """The two halves of the 128-bit product, XORed."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        wide, word = ir.IntType(128), ir.IntType(64)
+        product = builder.mul(builder.zext(arguments[0], wide), builder.zext(arguments[1], wide))
+        return builder.xor(builder.trunc(product, word), builder.trunc(builder.lshr(product, wide(64)), word))
+
+    return nb.uint64(nb.uint64, nb.uint64), generate
+
+
+@helper
+def _slot(key: Word, mask: int) -> int:
+    return np.int64(_fold(key, _ODD)) & mask  # type: ignore[return-value]
+
+
+@kernel
+def _hash_strings(offsets: I32, data: U8, words: U64, first: MutU64, second: MutU64) -> None:
+    for row in range(len(first)):
+        at, end = np.int64(offsets[row]), np.int64(offsets[row + 1])
+        size = end - at
+        one, two = _fold(words[0] ^ np.uint64(size), _ODD), _fold(words[1] ^ np.uint64(size), _ODD)
+        while end - at > 16:
+            left, right = _load_word(data, at), _load_word(data, at + 8)
+            one, two = _fold(left ^ words[2], right ^ one), _fold(right ^ words[3], left ^ two)
+            at += 16
+        if size >= 8:
+            left, right = _load_word(data, min(at, end - 8)), _load_word(data, end - 8)
+        else:
+            left = right = np.uint64(0)
+            for byte in range(at, end):
+                left = left << np.uint64(8) | np.uint64(data[byte])
+        first[row] = _fold(_fold(left ^ words[2], right ^ one) ^ words[1], _ODD)
+        second[row] = _fold(_fold(right ^ words[3], left ^ two) ^ words[0], _ODD)
+
+
+@kernel
+def _hash_pairs(left: U64, right: U64, words: U64, hashes: MutU64) -> None:
+    for row in range(len(left)):
+        hashes[row] = _fold(_fold(left[row] ^ words[0], right[row] ^ words[1]) ^ words[2], _ODD)
+
+
+@kernel
+def _group_pairs(left: U64, right: U64, slots: MutI32, groups: MutI32, firsts: MutI32) -> int:
+    mask, count = len(slots) - 1, 0
+    for row in range(len(left)):
+        ahead = min(row + _AHEAD, len(left) - 1)
+        prefetch(slots, _slot(left[ahead] + right[ahead] * _ODD, mask))
+        slot = _slot(left[row] + right[row] * _ODD, mask)
+        other = slots[slot] - 1
+        while other >= 0 and (left[other] != left[row] or right[other] != right[row]):
+            slot = (slot + 1) & mask
+            other = slots[slot] - 1
+        if other >= 0:
+            groups[row] = groups[other]
+        else:
+            slots[slot], groups[row], firsts[count] = row + 1, count, row
+            count += 1
+    return count
+
+
+@kernel
+def _fill_index(keys: U64, slots: MutI32) -> None:
+    mask = len(slots) - 1
+    for row in range(len(keys)):
+        prefetch(slots, _slot(keys[min(row + _AHEAD, len(keys) - 1)], mask))
+        slot = _slot(keys[row], mask)
+        while slots[slot]:
+            slot = (slot + 1) & mask
+        slots[slot] = row + 1
+
+
+@kernel
+def _find(keys: U64, slots: I32, wanted: U64, positions: MutI32) -> None:
+    mask, last = len(slots) - 1, len(wanted) - 1
+    for row in range(len(wanted)):
+        prefetch(slots, _slot(wanted[min(row + 2 * _AHEAD, last)], mask))
+        prefetch(keys, slots[_slot(wanted[min(row + _AHEAD, last)], mask)] - 1)
+        slot = _slot(wanted[row], mask)
+        while slots[slot] and keys[slots[slot] - 1] != wanted[row]:
+            slot = (slot + 1) & mask
+        positions[row] = slots[slot] - 1
+
+
+@helper
+def _claim(words: MutU64, first: Word, second: Word) -> bool:
+    """Store the pair unless it is there. A stored check is odd, so zero marks a free slot."""
+    mask, check = len(words) - 2, second | np.uint64(1)
+    slot = np.int64(first) & mask
+    while words[slot + 1]:
+        if words[slot] == first and words[slot + 1] == check:
+            return False
+        slot = (slot + 2) & mask
+    words[slot], words[slot + 1] = first, check
+    return True
+
+
+@kernel
+def _admit(words: MutU64, first: U64, second: U64, new: MutI64) -> int:
+    count = 0
+    for row in range(len(first)):
+        prefetch(words, np.int64(first[min(row + _AHEAD, len(first) - 1)]) & (len(words) - 2))
+        new[count] = row
+        count += _claim(words, first[row], second[row])
+    return count
+
+
+@kernel
+def _move(old: U64, words: MutU64) -> None:
+    for slot in range(0, len(old), 2):
+        if old[slot + 1]:
+            _claim(words, old[slot], old[slot + 1])

@@ -1,0 +1,81 @@
+"""Permanent uids. The ledger is the newest snapshot's vertices and its table of retired keys."""
+
+from collections.abc import Generator, Iterator
+from functools import partial
+from itertools import accumulate
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from graphbuilder_engine.base import Piece
+from graphbuilder_engine.storage import Location
+from graphbuilder_ops.stages.arrays import gather, range_of, scatter, values, whole
+from graphbuilder_ops.stages.draft import FINGERPRINT, Block, Context, Draft, Outcome, Output, Scratch, Uids
+from graphbuilder_ops.stages.hashing import Index, fingerprints, hash_keys
+from graphbuilder_ops.store.graph import Graph
+from graphbuilder_ops.store.tables import read_parquet
+
+_Known = dict[str, tuple[Block, int]]  # by the URI of a block of vertices: their uids, and how many are new
+
+
+def assign_uids(context: Context, draft: Draft, ledger: Graph | None) -> Uids:
+    """Keep the uid of every key in the ledger, and count on from its last for the new ones, in the order of `id`."""
+    known: _Known = {}
+    retired: list[Block] = []
+    if ledger:
+        manifest = ledger.manifest
+        files = [
+            (ledger.folder / file.path, type) for type, kind in manifest.vertex_types.items() for file in kind.files
+        ]
+        files += [(ledger.folder / file.path, "") for file in manifest.retired]
+        emit = partial(_emit, draft.salt, draft.shards)
+        reduce = partial(_reduce, context.scratch, draft.vertices, draft.salt)
+        for found, outcome in context.engine.shuffle(files, emit, reduce, draft.shards)[1]:
+            known |= found
+            retired += outcome.blocks
+    new = [known[block.uri][1] if block.uri in known else block.rows for block in draft.vertices]
+    *first_new, next_uid = accumulate(new, initial=ledger.manifest.next_uid if ledger else 0)
+    return Uids(
+        ledger=ledger.id if ledger else 0,
+        known=[known[block.uri][0] if block.uri in known else None for block in draft.vertices],
+        first_new=first_new,
+        next_uid=next_uid,
+        retired=retired,
+    )
+
+
+def read_uids(uids: Uids, index: int, rows: int) -> np.ndarray:
+    """The uids of the `index`th block of vertices."""
+    block = uids.known[index]
+    numbers = values(block.read()["uid"]).copy() if block else np.full(rows, -1)
+    new = numbers < 0
+    numbers[new] = uids.first_new[index] + np.arange(np.count_nonzero(new))
+    return numbers
+
+
+def _emit(salt: int, shards: int, file: tuple[Location, str]) -> Generator[Piece, None, None]:
+    location, type = file
+    table = read_parquet(location, ["key", "uid"] if type else None)
+    if not type:  # a file of retired keys holds one type
+        type, table = table["type"][0].as_py(), table.drop_columns("type")
+    yield from scatter(table, range_of(hash_keys(whole(table["key"]), salt)[0], shards), type)
+
+
+def _reduce(
+    scratch: Scratch, vertices: list[Block], salt: int, shard: int, pieces: Iterator[Piece]
+) -> tuple[_Known, Outcome]:
+    known, output = {}, Output(scratch)
+    blocks = {block.type: block for block in vertices if block.shard == shard}
+    for type, ledger in gather(pieces).items():
+        if block := blocks.get(type):
+            present, keys = block.read([FINGERPRINT, "key"]), whole(ledger["key"])
+            rows = Index(values(present[FINGERPRINT])).find(fingerprints(keys, type, salt)[0])
+            # No collision check has seen the ledger's keys, so compare the keys themselves.
+            same = (rows >= 0) & values(pc.equal(present["key"].take(np.maximum(rows, 0)), keys))
+            uids = np.full(block.rows, -1)
+            uids[rows[same]] = values(ledger["uid"])[same]
+            known[block.uri] = scratch.put(pa.table({"uid": uids}), type), block.rows - int(np.count_nonzero(same))
+            ledger = ledger.filter(~same)
+        output.add(type, ledger)
+    return known, output.finish()
