@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, field_v
 from graphbuilder_engine.errors import GraphBuilderError, suggest
 from graphbuilder_ops.spec.base import KeyPath, Mistake, Model, Names, Text, one_or_many, short_for
 from graphbuilder_ops.spec.mappings import EdgeMapping, EdgeMerge, Policies, VertexMapping
+from graphbuilder_ops.spec.refresh import Refresh
 from graphbuilder_ops.spec.sources import AnySource, Source, SourceDefaults
 
 STAGES = ("extract", "tabulate", "transform", "compress", "partition", "serialize")
@@ -135,6 +136,7 @@ class Spec(Model):
     export: Annotated[list[Annotated[Export, short_for("to", Export)]], one_or_many(str | Export)] = Field(
         default_factory=list
     )
+    refresh: Refresh = Field(default_factory=Refresh)
     _origin: Origin
 
     @field_validator("out", mode="before")

@@ -1,0 +1,1 @@
+"""Distributed matrices, their products and their factorizations."""

@@ -1,0 +1,82 @@
+"""Engines, servers and public data. What is missing skips its tests with the reason, or under CI fails them."""
+
+import os
+import shutil
+import subprocess
+import uuid
+from pathlib import Path
+
+import pytest
+
+from graphbuilder_engine.choose import open_engine
+from tests.support import ROOT, free_port, missing, wait_for_port
+
+os.environ.update(
+    SPARK_LOCAL_IP="127.0.0.1",
+    AWS_EC2_METADATA_DISABLED="true",
+    AWS_ACCESS_KEY_ID="test",
+    AWS_SECRET_ACCESS_KEY="dummy-secret-key",
+    AWS_DEFAULT_REGION="us-east-1",
+    AWS_ENDPOINT_URL=f"http://127.0.0.1:{free_port()}",
+    PYTHONPATH=str(ROOT),  # so that Spark's workers can import functions that tests define
+)
+for name in ("AWS_PROFILE", "AWS_SESSION_TOKEN", "AWS_ENDPOINT_URL_S3"):
+    os.environ.pop(name, None)
+
+
+@pytest.fixture(scope="session")
+def spark_engine():
+    if not shutil.which("java"):
+        missing("Spark needs Java 17 or later")
+    with open_engine("spark") as engine:
+        yield engine
+
+
+@pytest.fixture(params=["embedded", "spark"])
+def engine(request):
+    """Runs a test on both engines."""
+    if request.param == "spark":
+        yield request.getfixturevalue("spark_engine")
+    else:
+        with open_engine("embedded") as embedded:
+            yield embedded
+
+
+@pytest.fixture(scope="session")
+def minio(tmp_path_factory):
+    program = shutil.which("minio", path=f"{ROOT / '.tools/minio/bin'}{os.pathsep}{os.environ['PATH']}")
+    if not program:
+        missing("S3 tests need `minio` on the PATH (conda-forge's minio-server)")
+    port = int(os.environ["AWS_ENDPOINT_URL"].rpartition(":")[2])
+    settings = {
+        "MINIO_UPDATE": "off",
+        "MINIO_BROWSER": "off",
+        "MINIO_CALLHOME_ENABLE": "off",
+        "MINIO_ROOT_USER": os.environ["AWS_ACCESS_KEY_ID"],
+        "MINIO_ROOT_PASSWORD": os.environ["AWS_SECRET_ACCESS_KEY"],
+    }
+    command = [program, "server", "--quiet", tmp_path_factory.mktemp("minio"), "--address", f"127.0.0.1:{port}"]
+    with subprocess.Popen(command, env=os.environ | settings, stdout=subprocess.DEVNULL) as server:
+        try:
+            wait_for_port(port, server)
+            yield os.environ["AWS_ENDPOINT_URL"]
+        finally:
+            server.kill()
+
+
+@pytest.fixture
+def bucket(minio):
+    """The s3:// URI of a new bucket."""
+    import boto3
+
+    name = f"test-{uuid.uuid4().hex[:12]}"
+    boto3.client("s3", endpoint_url=minio).create_bucket(Bucket=name)
+    return f"s3://{name}"
+
+
+@pytest.fixture(scope="session")
+def public_data():
+    folder = os.environ.get("GRAPHBUILDER_DATA")
+    if not folder or not Path(folder).is_dir():
+        missing("set GRAPHBUILDER_DATA to the folder of public data")
+    return Path(folder).resolve()
