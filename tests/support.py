@@ -90,3 +90,14 @@ def cli(*arguments, cwd=None, status=0):
     assert done.returncode == status, done.stdout
     assert "Traceback" not in done.stdout
     return done.stdout
+
+
+def load_into_ladybug(folder):
+    """Run an export's Cypher in a new database beside it, and give a function that queries that."""
+    import ladybug
+
+    database = ladybug.Database(f"{folder}.lbug", buffer_pool_size=1 << 29)
+    connection = ladybug.Connection(database)
+    if script := (folder / "load.cypher").read_text(encoding="utf-8").strip():
+        connection.execute(script)
+    return lambda cypher: connection.execute(cypher).get_all()
