@@ -21,9 +21,13 @@ def assert_exports_carry(graph, folder):
     found_vertices, found_edges = {name: {} for name in expected_vertices}, []
     for part in parts:
         held = {row["id"]: row for row in lines(part, "vertices")}
-        found_edges += [(held[row["src"]]["key"], held[row["dst"]]["key"], row["weight"]) for row in lines(part, "edges")]
+        found_edges += [
+            (held[row["src"]]["key"], held[row["dst"]]["key"], row["weight"]) for row in lines(part, "edges")
+        ]
         for row in held.values():
-            found_vertices[row["type"]][row["key"]] = {name: it for name, it in row["properties"].items() if it is not None}
+            found_vertices[row["type"]][row["key"]] = {
+                name: it for name, it in row["properties"].items() if it is not None
+            }
     assert found_vertices == expected_vertices
     assert sorted(found_edges, key=repr) == edges(graph, "weight")
 
@@ -32,9 +36,13 @@ def assert_exports_carry(graph, folder):
     for name, expected in expected_vertices.items():
         rows = [row for [row] in ask(f"MATCH (v:`{name}`) RETURN v")]
         ours = ("_ID", "_LABEL", "uid", "key")
-        assert {row["key"]: {k: it for k, it in row.items() if k not in ours and it is not None} for row in rows} == expected
+        assert {
+            row["key"]: {k: it for k, it in row.items() if k not in ours and it is not None} for row in rows
+        } == expected
     if graph.manifest.edge_types:
-        assert sorted(map(tuple, ask("MATCH (a)-[e]->(b) RETURN a.key, b.key, e.weight")), key=repr) == edges(graph, "weight")
+        assert sorted(map(tuple, ask("MATCH (a)-[e]->(b) RETURN a.key, b.key, e.weight")), key=repr) == edges(
+            graph, "weight"
+        )
 
 
 @pytest.fixture(params=[{}, TINY_TASKS], ids=["one task", "many tasks"])
@@ -102,7 +110,13 @@ def test_same_key_two_types(case):
             "User": {"from": "users", "key": "id", "properties": "all"},
             "Item": {"from": "items", "key": "id", "properties": "all"},
         },
-        edges={"B": {"from": "bought", "source": {"type": "User", "key": "user_id"}, "target": {"type": "Item", "key": "item_id"}}},
+        edges={
+            "B": {
+                "from": "bought",
+                "source": {"type": "User", "key": "user_id"},
+                "target": {"type": "Item", "key": "item_id"},
+            }
+        },
     )
     assert counts(graph) == (5, 4)
     assert not has_self_loop(graph)
@@ -110,14 +124,21 @@ def test_same_key_two_types(case):
 
 
 def test_composite_keys(case):
-    ends = {side: {"type": "V", "key": [f"{end}_shelf", f"{end}_slot"]} for side, end in (("source", "src"), ("target", "dst"))}
+    ends = {
+        side: {"type": "V", "key": [f"{end}_shelf", f"{end}_slot"]}
+        for side, end in (("source", "src"), ("target", "dst"))
+    }
     graph, again = (
         case("composite-keys", vertex_file="vertices.csv", vertex={"key": ["shelf", "slot"]}, edges={"E": LINKS | ends})
         for _ in range(2)
     )
     names = {key: properties["name"] for key, properties in vertices(graph).items()}
     assert graph.vertices()["id"].to_pylist() == list(range(6))
-    assert sorted((names[a], names[b]) for a, b in edges(graph)) == [("Amber", "Beryl"), ("Coral", "Dune"), ("Ember", "Flint")]
+    assert sorted((names[a], names[b]) for a, b in edges(graph)) == [
+        ("Amber", "Beryl"),
+        ("Coral", "Dune"),
+        ("Ember", "Flint"),
+    ]
     assert graph.vertices() == again.vertices()
 
 
@@ -224,7 +245,13 @@ def test_uneven_columns(case):
             "Boat": {"from": ["a", "b"], "key": "id", "properties": {"name": "string", "length": "int"}},
             "Dock": {"from": "docks", "key": "code", "properties": {"depth": "double", "open": "boolean"}},
         },
-        edges={"M": {"from": "moored", "source": {"type": "Boat", "key": "boat"}, "target": {"type": "Dock", "key": "dock"}}},
+        edges={
+            "M": {
+                "from": "moored",
+                "source": {"type": "Boat", "key": "boat"},
+                "target": {"type": "Dock", "key": "dock"},
+            }
+        },
     )
     assert vertices(graph) == {
         "b1": {"name": "Petrel"},

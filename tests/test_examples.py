@@ -46,7 +46,9 @@ def test_movielens(public_data, tmp_path, engine):
     ask = assert_counts(graph, expected, tmp_path, views)
     assert graph.manifest.vertex_types["Genre"].count == 20
     toy_story = duckdb.sql(f"SELECT count(*), sum(rating) FROM {views['ratings']} WHERE movieId = 1").fetchall()[0]
-    cypher = "MATCH (:User)-[r:RATED]->(m:Movie {title: 'Toy Story (1995)', imdb: '0114709'}) RETURN count(*), sum(r.weight)"
+    cypher = (
+        "MATCH (:User)-[r:RATED]->(m:Movie {title: 'Toy Story (1995)', imdb: '0114709'}) RETURN count(*), sum(r.weight)"
+    )
     assert ask(cypher) == [list(toy_story)]
 
 
@@ -77,7 +79,9 @@ def test_air_routes(public_data, tmp_path):
     views = {name: f"read_csv('{folder}/air-routes-latest-{name}.csv.gz')" for name in ("nodes", "edges")}
     labels = {"nodes": ["airport", "country", "continent", "version"], "edges": ["route", "contains"]}
     expected = {
-        label: f"""SELECT count(*) FROM {view} WHERE "~label" = '{label}'""" for view in labels for label in labels[view]
+        label: f"""SELECT count(*) FROM {view} WHERE "~label" = '{label}'"""
+        for view in labels
+        for label in labels[view]
     }
     ask = assert_counts(graph, expected, tmp_path, views)
     assert graph.manifest.edge_types["contains"].endpoints == [("continent", "airport"), ("country", "airport")]
@@ -91,7 +95,11 @@ def test_init_on_movielens_builds_a_sensible_graph_unedited(public_data, tmp_pat
     assert {name: kind.count for name, kind in kinds.items()} == {"Movie": 9742, "User": 610, "Genre": 20}
     assert set(kinds["Movie"].properties.names) == {"title", "imdbId", "tmdbId"}
     found = {(*kind.endpoints[0], kind.count, kind.weighted) for kind in graph.manifest.edge_types.values()}
-    assert found == {("User", "Movie", 100_836, True), ("User", "Movie", 3683, False), ("Movie", "Genre", 22_084, False)}
+    assert found == {
+        ("User", "Movie", 100_836, True),
+        ("User", "Movie", 3683, False),
+        ("Movie", "Genre", 22_084, False),
+    }
 
 
 SPECTRUM = "comma_in_quotes empty empty_crlf escaped_quotes json newlines newlines_crlf quotes_and_newlines simple simple_crlf utf8"

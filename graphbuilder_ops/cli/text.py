@@ -85,7 +85,7 @@ def check_report(checked: "Checked") -> str:
     parts.append(f"Edges with an endpoint that matches nothing: {checked.unmatched:,}")
     if checked.unmatched:
         parts[-1] += " (left out above; in a build, `dangling` decides)"
-        parts[-1] += "\n  Their vertices may lie beyond the sample." * bool(sampled)
+        parts[-1] += "\n  Their vertices may lie beyond the sample." * checked.vertices_sampled
     rejected = _total(manifest, "rejected")
     for reason, rows in checked.rejected.items():
         parts[-1] += f"\n{reason}: {rejected[reason]:,}" + "".join(f"\n  {_rejected_row(row)}" for row in rows)

@@ -11,6 +11,7 @@ from graphbuilder_engine.embedded import EmbeddedEngine
 from graphbuilder_ops.jobs.pipeline import Pipeline
 from graphbuilder_ops.jobs.run import Run
 from graphbuilder_ops.spec.model import Partition, Spec
+from graphbuilder_ops.stages.extract.rows import is_too_many
 from graphbuilder_ops.stages.reroute import DANGLING
 from graphbuilder_ops.store.graph import Graph
 from graphbuilder_ops.store.manifest import Manifest
@@ -28,8 +29,8 @@ class Checked:
     edges: dict[str, list[dict[str, Any]]]
     rejected: dict[str, list[dict[str, Any]]]
     """A few for each reason."""
-    unreadable: int
     would_fail: bool
+    vertices_sampled: bool
 
     @property
     def unmatched(self) -> int:
@@ -44,8 +45,7 @@ def check(spec: Spec) -> Checked:
     trial.transform.subgraph.min_degree, trial.transform.subgraph.max_degree = 0, None
     for mapping in (mapping for mappings in trial.edges.values() for mapping in mappings):
         mapping.dangling = None
-    listing = {name for mappings in spec.vertices.values() for mapping in mappings for name in mapping.from_}
-    sample = {name: VERTEX_ROWS if name in listing else EDGE_ROWS for name in spec.used_sources()}
+    sample = {name: VERTEX_ROWS if name in _vertex_sources(spec) else EDGE_ROWS for name in spec.used_sources()}
     for name, source in trial.used_sources().items():
         if source.query:
             source.query = f"SELECT * FROM ({source.query.strip().rstrip(';')}\n) AS sample LIMIT {sample[name]}"
@@ -54,6 +54,10 @@ def check(spec: Spec) -> Checked:
         inputs = Run.freeze(spec, None if spec.out else folder).inputs
         run = replace(Run.freeze(trial, folder), inputs=inputs, sample=sample)
         return _examined(Pipeline(run, EmbeddedEngine()).publish().graph, spec)
+
+
+def _vertex_sources(spec: Spec) -> set[str]:
+    return {name for mappings in spec.vertices.values() for mapping in mappings for name in mapping.from_}
 
 
 def _examined(graph: Graph, spec: Spec) -> Checked:
@@ -69,8 +73,6 @@ def _examined(graph: Graph, spec: Spec) -> Checked:
     for reason in rejects["reason"].unique().to_pylist():
         rejected[reason] = rejects.filter(pc.field("reason") == reason).slice(0, _EXAMPLES).to_pylist()
     extract = manifest.stages["extract"]
-    unreadable = extract.notes.get("unreadable rows", 0)
-    limit = spec.gates.max_rejected
     return Checked(
         manifest=manifest,
         vertices={
@@ -79,6 +81,6 @@ def _examined(graph: Graph, spec: Spec) -> Checked:
         },
         edges=edges,
         rejected=rejected,
-        unreadable=unreadable,
-        would_fail=unreadable > (limit if limit >= 1 else limit * extract.rows_in),
+        vertices_sampled=bool(_vertex_sources(spec) & set(extract.notes.get("sampled sources", []))),
+        would_fail=is_too_many(extract.notes.get("unreadable rows", 0), extract.rows_in, spec.gates.max_rejected),
     )

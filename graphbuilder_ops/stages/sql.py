@@ -46,7 +46,7 @@ def query(sql: str, table: pa.Table | None = None, parameters: list[Any] | None 
     try:
         if table is not None:
             connection.register("rows", table)
-        return connection.execute(sql, parameters).to_arrow_table()
+        return connection.sql(sql, params=parameters).to_arrow_table()
     except (duckdb.Error, OSError, pa.ArrowException) as error:
         raise ExpressionError(str(error).split("\n")[0]) from None
     finally:

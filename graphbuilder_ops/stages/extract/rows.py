@@ -35,6 +35,10 @@ class Refusals:
         self.output.reject(rows.reason, pa.repeat(file, len(rows.places)), rows.places, rows.details)
 
 
+def is_too_many(unreadable: int, rows: int, limit: float) -> bool:
+    return unreadable > (limit if limit >= 1 else limit * rows)
+
+
 def too_many_rejected(first: str, limit: float) -> GraphBuilderError:
     if not limit:
         return GraphBuilderError(f"{first} To set such rows aside instead, allow some with `gates.max_rejected`.")

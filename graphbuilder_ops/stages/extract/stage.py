@@ -12,7 +12,7 @@ from graphbuilder_ops.stages.extract.mapping import MAX_TYPES
 from graphbuilder_ops.stages.extract.plan import Plan, make_plan
 from graphbuilder_ops.stages.extract.readers.sample import sampled
 from graphbuilder_ops.stages.extract.reading import Extracted, Reader, Share, SourceReading, divide
-from graphbuilder_ops.stages.extract.rows import too_many_rejected
+from graphbuilder_ops.stages.extract.rows import is_too_many, too_many_rejected
 from graphbuilder_ops.stages.extract.sources import OpenSource, open_source
 from graphbuilder_ops.stages.extract.vertices import Collision, Shard, ShardMerger
 from graphbuilder_ops.stages.merging import property_rules
@@ -129,7 +129,7 @@ def _vertex_types(context: Context, plan: Plan, entries: dict[str, str], found: 
 
 def _require_readable(context: Context, results: list[Extracted]) -> None:
     limit, unreadable = context.spec.gates.max_rejected, sum(result.unreadable for result in results)
-    if unreadable > (limit if limit >= 1 else limit * sum(result.rows.total() for result in results)):
+    if is_too_many(unreadable, sum(result.rows.total() for result in results), limit):
         raise too_many_rejected(next(result.first_unreadable for result in results if result.first_unreadable), limit)
     if unreadable:
         context.report.notes["unreadable rows"] = unreadable

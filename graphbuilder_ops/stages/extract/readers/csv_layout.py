@@ -128,19 +128,19 @@ def _refuse_doubtful_top(file: str, comments: list[bytes], rows: list[Row], deli
         )
     if comments and re.match(rb"#[^\s#]", comments[-1]):
         fields = comments[-1].decode(errors="replace").strip().split(delimiter)
-        if len(fields) == len(first.fields) and not _names_endpoints(fields):
+        if len(fields) == len(first.fields) and not names_endpoints(fields):
             raise GraphBuilderError(
                 f"{file}:{len(comments)}: {fields[0]!r} could start a comment or a row. Set the source's `skip` to the "
                 "number of comment lines, which may be 0."
             )
-    if _filled(first) < 2 and len(rows) > 2 and any(_names_endpoints(row.fields) for row in rows[1:]):
-        header = next(row for row in rows[1:] if _names_endpoints(row.fields))
+    if _filled(first) < 2 and len(rows) > 2 and any(names_endpoints(row.fields) for row in rows[1:]):
+        header = next(row for row in rows[1:] if names_endpoints(row.fields))
         raise GraphBuilderError(
             f"{file}:{first.line}: this looks like a title above the header. Set the source's `skip: {header.line - 1}`."
         )
 
 
-def _names_endpoints(fields: list[str]) -> bool:
+def names_endpoints(fields: list[str]) -> bool:
     return len(fields) > 1 and all(_ENDPOINT_NAME.fullmatch(field.strip()) for field in fields[:2])
 
 
@@ -158,7 +158,7 @@ def _has_header(file: str, rows: list[Row], source: Source, snap: bool, by_name:
         field and not is_number and column and all(map(_NUMBER.fullmatch, column))
         for field, is_number, column in zip(first, numeric, below, strict=True)
     )
-    like_names = _names_endpoints(first) or over_numbers
+    like_names = names_endpoints(first) or over_numbers
     like_data = not like_names and (any(numeric) or bool(set(first[:2]) & {key for keys in below[:2] for key in keys}))
     shown = f"{file}:{rows[0].line}: the first line, {first[:4]},"
     if snap and like_names:

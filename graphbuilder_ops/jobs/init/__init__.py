@@ -1,0 +1,1 @@
+"""`init`: a first spec, guessed from samples of the files."""
