@@ -34,7 +34,7 @@ def edges_with_uids(runner: Runner, graph: Graph) -> list[Block]:
         shards={
             shard: [partial(read_parquet, graph.folder / file.path, ["id", "uid"])] for shard, file in enumerate(files)
         },
-        shard_of=partial(np.searchsorted, ends, side="right"),
+        shard_of=lambda ids: np.searchsorted(ends, ids, "right"),
         bytes=manifest.statistics.vertices * 16,
     )
     return join(runner, blocks, lookup, ["src", "dst"], _add_uid)

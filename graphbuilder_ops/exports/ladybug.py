@@ -1,5 +1,6 @@
 """`ladybug`: Parquet files, and the Cypher that loads them into Ladybug (or Kuzu)."""
 
+import glob
 import shlex
 from collections import defaultdict
 from dataclasses import dataclass
@@ -62,7 +63,7 @@ class Ladybug(Format):
                 export.notes.append(f"{type} is undirected and stored once: match it as (a)-[:{table.name}]-(b).")
         copies = defaultdict(list)
         for name, options, path in [*node_files, *(file for files in rel_files for file in files)]:
-            copies[name, options].append(_text((export.destination / path).uri))
+            copies[name, options].append(_text(glob.escape((export.destination / path).uri)))
         script += [f"COPY {name} FROM [{', '.join(paths)}]{options};" for (name, options), paths in copies.items()]
         (export.folder / "load.cypher").write("\n".join(script).encode() + b"\n")
         if not export.destination.is_local:
@@ -115,6 +116,8 @@ _File = tuple[str, str, str]  # its table, the options of its COPY, and its path
 
 @dataclass(frozen=True)
 class _Writer:
+    """No column is delta-packed: Ladybug 0.22 silently misreads large values in that encoding."""
+
     graph: Graph
     folder: Location
     nodes: dict[str, _Table]

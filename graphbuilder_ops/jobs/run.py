@@ -58,7 +58,7 @@ class Run:
     def save(self) -> str:
         """Store the run, so that each stage can be another process's task, and give its URI."""
         own = {"id": self.id, "as_of": self.as_of, "dated": self.dated, "inputs": self.inputs}
-        frozen = _Frozen(root=self.root.uri, spec=self.spec.as_json(), origin=self.spec.origin, **own)  # type: ignore[arg-type]
+        frozen = _Frozen(root=self.root.uri, spec=self.spec.as_json(), origin=self.spec.origin, **own)
         self.file.write(frozen.model_dump_json().encode())
         return self.file.uri
 

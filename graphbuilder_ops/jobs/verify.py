@@ -16,7 +16,7 @@ from graphbuilder_ops.store.manifest import DataFile
 
 def verify(graph: Graph, engine: Any = "embedded") -> list[str]:
     """What is wrong with the snapshot; nothing if it is whole."""
-    manifest, first_ids, problems = graph.manifest, {}, []
+    manifest, first_ids = graph.manifest, dict[str, int]()
     for kind in manifest.vertex_types.values():
         for files in (kind.files, kind.placement):
             starts = kind.first_id + np.cumsum([0, *(file.rows for file in files)])
@@ -24,7 +24,7 @@ def verify(graph: Graph, engine: Any = "embedded") -> list[str]:
     checks = [(file, first_ids.get(file.path)) for file in manifest.files()]
     with open_engine(engine) as running:
         results = running.map(checks, partial(_check, graph.folder, manifest.statistics.vertices))
-    problems += [
+    problems = [
         f"{graph.folder / file.path} {problem}"
         for (file, _), (problem, _) in zip(checks, results, strict=True)
         if problem

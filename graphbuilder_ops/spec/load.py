@@ -126,15 +126,13 @@ def _merged(base: Any, over: Any) -> Any:
 
 def _likeliest(problems: list[ErrorDetails]) -> list[ErrorDetails]:
     """A value that fits no form of a union fails once for each. Keep the form that it was meant to have."""
-    kept = []
-    for problem in problems:
-        as_names = any(str(part).startswith("function-") for part in problem["loc"])
-        if not (as_names and isinstance(problem["input"], dict)) and problem["loc"][-1:] + (problem["type"],) != (
-            "TypeColumn",
-            "model_type",
-        ):
-            kept.append(problem)
-    return kept or problems
+
+    def is_other_form(problem: ErrorDetails) -> bool:
+        if isinstance(problem["input"], dict):
+            return any(str(part).startswith("function-") for part in problem["loc"])
+        return problem["type"] == "model_type" and problem["loc"][-1:] == ("TypeColumn",)
+
+    return [problem for problem in problems if not is_other_form(problem)] or problems
 
 
 def _explain(problem: ErrorDetails, origin: Origin) -> str:

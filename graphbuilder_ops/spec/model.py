@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, field_v
 
 from graphbuilder_engine.errors import GraphBuilderError, suggest
 from graphbuilder_ops.spec.base import KeyPath, Mistake, Model, Names, Text, one_or_many, short_for
-from graphbuilder_ops.spec.mappings import EdgeMapping, EdgeMerge, Policies, VertexMapping
+from graphbuilder_ops.spec.mappings import EdgeMapping, EdgeMerge, Mapping, Policies, VertexMapping
 from graphbuilder_ops.spec.refresh import Refresh
 from graphbuilder_ops.spec.sources import AnySource, Source, SourceDefaults
 
@@ -167,7 +167,7 @@ class Spec(Model):
         return self.model_dump(mode="json", by_alias=True, exclude_unset=True, exclude_none=True)
 
     def used_sources(self) -> dict[str, Source]:
-        entries = [*self.vertices.values(), *self.edges.values()]
+        entries: list[Sequence[Mapping]] = [*self.vertices.values(), *self.edges.values()]
         used = {name for mappings in entries for mapping in mappings for name in mapping.from_}
         return {name: source for name, source in self.sources.items() if name in used}
 

@@ -1,5 +1,6 @@
 """Edges follow what became of their endpoints: to another vertex, or out of the graph."""
 
+from collections.abc import Mapping
 from functools import partial
 
 import numpy as np
@@ -43,7 +44,7 @@ def reroute(context: Context, draft: Draft, changes: list[Block]) -> list[Block]
 
 
 def _follow(
-    policies: dict[str, str], inputs: list[str], edges: pa.Table, type: str, match: Match, output: Output
+    policies: Mapping[str, str], inputs: list[str], edges: pa.Table, type: str, match: Match, output: Output
 ) -> pa.Table:
     rows = np.flatnonzero(match.positions >= 0)
     if not len(rows):

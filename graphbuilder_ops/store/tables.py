@@ -60,21 +60,17 @@ def type_folder(name: str) -> str:
     return f"type={quote(name, safe='')}"
 
 
-def encode_parquet(table: pa.Table) -> pa.Buffer:
-    repetitive = [name for name in table.column_names if name not in ("src", "dst") and _repeats(table[name])]
-    integers = [
-        field.name
-        for field in table.schema
-        if field.name not in repetitive and (pa.types.is_integer(field.type) or pa.types.is_timestamp(field.type))
-    ]
+def encode_parquet(table: pa.Table, packed: Iterable[str] = ()) -> pa.Buffer:
+    """The `packed` columns are stored as differences, which suits sorted ids."""
+    packed = [name for name in packed if name in table.column_names and table[name].type == pa.int64()]
     sink = pa.BufferOutputStream()
     pq.write_table(
         table,
         sink,
         compression="zstd",
-        use_dictionary=repetitive,
-        column_encoding=dict.fromkeys(integers, "DELTA_BINARY_PACKED"),
-        write_statistics=[name for name in ("id", "src") if name in table.column_names],
+        use_dictionary=[name for name in table.column_names if name not in packed and _repeats(table[name])],
+        column_encoding=dict.fromkeys(packed, "DELTA_BINARY_PACKED"),
+        write_statistics=packed[:1],
         write_batch_size=1 << 14,
     )
     return sink.getvalue()
@@ -86,7 +82,8 @@ def _repeats(column: pa.ChunkedArray) -> bool:
 
 
 def write_data_file(snapshot: Location, folder: str, table: pa.Table, partition: int | None = None) -> DataFile:
-    data, path = encode_parquet(table), f"{folder}/{unique_name()}.parquet"
+    packed = ("src", "dst") if folder.startswith("edges/") else ("id", "uid")
+    data, path = encode_parquet(table, packed), f"{folder}/{unique_name()}.parquet"
     (snapshot / path).write(data, durable=True)
     digest = hashlib.sha256(data).hexdigest()
     return DataFile(path=path, rows=len(table), bytes=data.size, sha256=digest, partition=partition)

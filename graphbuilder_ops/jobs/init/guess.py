@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import pyarrow.compute as pc
@@ -126,7 +127,7 @@ def _key_of(table: Table) -> Column | None:
 
 def _endpoint_pair(table: Table) -> tuple[Column, Column] | None:
     """Neighbouring columns named like source and target; or the first two of a bare edge list."""
-    for one, other in zip(table.columns, table.columns[1:], strict=False):
+    for one, other in pairwise(table.columns):
         if names_endpoints([one.name, other.name]) and not re.fullmatch(r"(?i)[~:]?id", one.name):
             return one, other
     bare = table.columns[0].name == "column1" and len(table.columns) in (2, 3)

@@ -82,7 +82,7 @@ def _matches(pattern: Location) -> Iterator[tuple[Location, Location]]:
         return
     if info.type == fs.FileType.Unknown:
         raise GraphBuilderError(f"{pattern} is not a plain file. Save its content to one first.")
-    base, parts = pattern, []
+    base, parts = pattern, list[str]()
     while _WILDCARD.search(base.uri) and not base.exists():
         base, parts = base.parent, [base.name, *parts]
     table_kind = functools.cache(_table_kind)

@@ -172,7 +172,7 @@ class _Planner:
         return KeyPlan(columns, split, key.trim, key.case, listed and len(columns) == 1)
 
     def _type(self, type: TypeColumn | None, name: str, path: KeyPath, source: OpenSource) -> TypePlan:
-        return TypePlan(name, type and source.resolve(self.spec, type.column, (*path, "type")))
+        return TypePlan(name, source.resolve(self.spec, type.column, (*path, "type")) if type else None)
 
     def _end_type(self, endpoint: Endpoint, path: KeyPath, source: OpenSource) -> TypePlan:
         if isinstance(endpoint.type, TypeColumn):

@@ -19,7 +19,9 @@ from graphbuilder_ops.stages.extract.readers.base import Input
 from graphbuilder_ops.stages.extract.readers.database import open_query
 from graphbuilder_ops.stages.extract.readers.formats import open_file
 from graphbuilder_ops.stages.extract.readers.frames import open_frame
+from graphbuilder_ops.stages.extract.readers.jsonl import JsonLinesInput, Kinds
 from graphbuilder_ops.stages.extract.shaping import Shaping, Step
+from graphbuilder_ops.stages.extract.shares import Share, divide
 from graphbuilder_ops.stages.extract.values import is_list, plain_type
 from graphbuilder_ops.store.manifest import InputFile
 
@@ -109,7 +111,7 @@ def structural_columns(mapping: Mapping) -> list[str]:
     return columns + ([mapping.weight.column] if isinstance(mapping, EdgeMapping) and mapping.weight else [])
 
 
-def open_source(context: Context, name: str, files: list[InputFile], stack: ExitStack) -> OpenSource:
+def open_source(context: Context, name: str, files: list[InputFile], stack: ExitStack, in_full: bool) -> OpenSource:
     spec, source = context.spec, context.spec.sources[name]
     shaping = Shaping(spec, name, _mapped_types(spec, name))
     if source.query:
@@ -120,6 +122,8 @@ def open_source(context: Context, name: str, files: list[InputFile], stack: Exit
         if len(kept) < len(files):
             context.report.notes["pruned files"] = context.report.notes.get("pruned files", 0) + len(files) - len(kept)
         inputs = _open_files(spec, name, kept)
+        if in_full and any(ALL_COLUMNS in mapping.properties for mapping in mappings_of(spec, name)):
+            _survey(context, [input for input in inputs if isinstance(input, JsonLinesInput) and not input.is_known])
     else:
         copy = context.scratch.folder / unique_name()
         stack.callback(copy.delete)
@@ -144,6 +148,18 @@ def _open_files(spec: Spec, name: str, files: list[InputFile]) -> list[Input]:
         source = source.model_copy(update={"header": True})
     with ThreadPoolExecutor(16 if files[0].uri.startswith("s3:") else 1) as pool:
         return list(pool.map(lambda file: open_file(file, source, wanted), files))
+
+
+def _survey(context: Context, inputs: list[JsonLinesInput]) -> None:
+    """Any line of JSON may bring a new field, so `all` takes a pass over every line to know them."""
+
+    def survey(shares: list[Share]) -> list[tuple[int, Kinds]]:
+        return [(share.number, inputs[share.number].survey(share.part)) for share in shares]
+
+    if inputs:
+        for found in context.engine.map(divide(context, [("", input) for input in inputs]), survey):
+            for number, kinds in found:
+                inputs[number].learn(kinds)
 
 
 def _mapped_types(spec: Spec, source: str) -> dict[str, Reading]:

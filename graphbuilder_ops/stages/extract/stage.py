@@ -11,8 +11,9 @@ from graphbuilder_ops.stages.draft import CREATED, DECLARED, UNASKED, Context, D
 from graphbuilder_ops.stages.extract.mapping import MAX_TYPES
 from graphbuilder_ops.stages.extract.plan import Plan, make_plan
 from graphbuilder_ops.stages.extract.readers.sample import sampled
-from graphbuilder_ops.stages.extract.reading import Extracted, Reader, Share, SourceReading, divide
+from graphbuilder_ops.stages.extract.reading import Extracted, Reader, SourceReading
 from graphbuilder_ops.stages.extract.rows import is_too_many, too_many_rejected
+from graphbuilder_ops.stages.extract.shares import Share, divide
 from graphbuilder_ops.stages.extract.sources import OpenSource, open_source
 from graphbuilder_ops.stages.extract.vertices import Collision, Shard, ShardMerger
 from graphbuilder_ops.stages.merging import property_rules
@@ -25,7 +26,10 @@ _SALTS = 8
 def extract(context: Context, files: dict[str, list[InputFile]], sample: dict[str, int] | None = None) -> Draft:
     """With `sample`, only about so many rows of each source are read."""
     with ExitStack() as stack:
-        sources = {name: open_source(context, name, files.get(name, []), stack) for name in context.spec.used_sources()}
+        sources = {
+            name: open_source(context, name, files.get(name, []), stack, sample is None)
+            for name in context.spec.used_sources()
+        }
         plan = make_plan(context.spec, sources)
         heads = {name: sampled(sources[name].inputs, rows) for name, rows in (sample or {}).items()}
         for name, own in heads.items():

@@ -125,7 +125,10 @@ def convert(column: pa.Array, target: Target) -> tuple[pa.Array, np.ndarray | No
     result = _convert(column, target)
     if result.null_count == column.null_count:
         return result, None
-    given = pc.not_equal(pc.utf8_trim_whitespace(column), "") if column.type == pa.string() else column.is_valid()
+    if column.type == pa.string():
+        given = pc.not_equal(pc.utf8_trim_whitespace(column), "")
+    else:
+        given = pc.invert(column.is_null(nan_is_null=True))  # a frame's way to say that a key or an integer is missing
     bad = holds(pc.and_(given, result.is_null()))
     return result, bad if bad.any() else None
 
@@ -155,15 +158,11 @@ def _convert(column: pa.Array, target: Target) -> pa.Array:
     if column.type != pa.string():
         if type == pa.bool_() or pa.types.is_temporal(column.type) or pa.types.is_decimal(type):
             return _convert(as_text(column), replace(target, decimal="."))  # a cast would round, or call 7 true
-        return _each(pc.if_else(pc.is_nan(column), None, column) if _nan_is_null(column, type) else column, type)
+        return _each(column, type)
     if type == pa.bool_():
         words = pc.index_in(pc.ascii_lower(pc.utf8_trim_whitespace(column)), pa.array(list(_TRUTHS)))
         return pa.array(list(_TRUTHS.values())).take(words)
     return _to_number(column, target)
-
-
-def _nan_is_null(column: pa.Array, type: pa.DataType) -> bool:
-    return pa.types.is_floating(column.type) and pa.types.is_integer(type)
 
 
 def _each(column: pa.Array, type: pa.DataType, function: Callable[[pa.Array], pa.Array] | None = None) -> pa.Array:

@@ -28,7 +28,7 @@ def place(first: int, count: int, pieces: Iterator[Piece], parts: int, seed: int
     last = np.full(count, -1, np.int32)
     held = sorted(((int(tag), table) for _, table, tag in pieces), key=lambda piece: piece[0])
     for part, table in held:
-        _tally(*map(values, table.columns), first, part, ins, outs, sizes, last)
+        _tally(values(table["id"]), values(table["in"]), values(table["out"]), first, part, ins, outs, sizes, last)
     ids = np.arange(first, first + count)
     choice = (hash_pairs(ids, ids, ("owner", seed)) % np.where(sizes, sizes, parts).astype(np.uint64)).astype(np.int64)
     offsets = np.concatenate([[0], np.cumsum(np.maximum(sizes - 1, 0))])

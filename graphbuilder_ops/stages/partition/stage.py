@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Generator, Iterator
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -112,5 +113,5 @@ def by_partition(edges: pa.Table) -> Iterator[tuple[int, pa.Table]]:
     """The partitions in one of this stage's blocks."""
     assigned = values(edges["partition"])
     bounds = [*run_starts(assigned).tolist(), len(edges)]
-    for start, end in zip(bounds, bounds[1:], strict=False):
+    for start, end in pairwise(bounds):
         yield int(assigned[start]), edges.slice(start, end - start)

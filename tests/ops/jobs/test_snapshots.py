@@ -2,6 +2,7 @@
 
 import random
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 
 import duckdb
 import networkx as nx
@@ -21,7 +22,7 @@ SPEC = {"as": "edges", "sources": {"input": "e.csv"}}
 
 
 def chain(*keys):
-    return "src,dst\n" + "".join(f"{a},{b}\n" for a, b in zip(keys, keys[1:], strict=False))
+    return "src,dst\n" + "".join(f"{a},{b}\n" for a, b in pairwise(keys))
 
 
 def uids(graph):

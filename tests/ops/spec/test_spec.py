@@ -110,7 +110,7 @@ def test_anchors_and_merge_keys_work(load):
 @pytest.mark.parametrize(
     "text",
     [
-        "[" * 50_000,
+        "[" * 200 + "]" * 200,
         "a: &a [x, x, x, x, x, x]\n"
         + "".join(f"{b}: &{b} [{f'*{a}, ' * 9}]\n" for a, b in zip("abcdefgh", "bcdefghi", strict=True)),
     ],

@@ -75,7 +75,7 @@ def test_a_user_s_function_reaches_the_workers_and_is_never_stale(tmp_path, engi
 @pytest.mark.parametrize(
     ("function", "fragments"),
     [
-        ("mine.py:brokn", ["tabulate.0.function", "Did you mean 'broken'"]),
+        ("mine.py:brokn", ["--set: tabulate.function", "Did you mean 'broken'"]),
         ("mine.py:broken", ["ZeroDivisionError", "mine.py, line 2"]),
         ("mine.py:short", ["one number for each"]),
         ("no_such_package.f", ["cannot be imported"]),

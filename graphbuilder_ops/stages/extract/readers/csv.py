@@ -96,6 +96,6 @@ class CsvInput(TextInput):
                 counts = [
                     "" if size == BAD_QUOTE else f"{size} fields, not {expected}: " for size in records.widths[rows]
                 ]
-                details = [f"{count}{records.excerpt(row)!r}" for count, row in zip(counts, rows, strict=True)]
+                details = [f"{count}{records.excerpt(row)!r}" for count, row in zip(counts, rows.tolist(), strict=True)]
                 found.append(Malformed(reason, records.lines[rows], pa.array(details), remedy))
         return found

@@ -12,7 +12,7 @@ import numpy as np
 
 from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_ops.spec.sources import Source
-from graphbuilder_ops.stages.extract.readers.csv_tokens import BAD_QUOTE, Dialect, tokenize
+from graphbuilder_ops.stages.extract.readers.csv_tokens import Dialect, tokenize
 from graphbuilder_ops.stages.extract.readers.text import NO_QUOTE
 
 MAX_COLUMNS = 10_000
@@ -86,7 +86,7 @@ def _rows(file: str, text: bytes, dialect: Dialect, line: int, complete: bool) -
         raise GraphBuilderError(f"{file} has {width:,} columns, and the limit is {MAX_COLUMNS:,}.")
     records, rows = tokenize(data, dialect, width, line, complete, _SAMPLE_ROWS), []
     for index, size in enumerate(records.widths.tolist()):
-        starts = records.starts[1:size, index] if size != BAD_QUOTE else []
+        starts = records.starts[1 : max(size, 0), index]
         padded = len(starts) > 0 and all(text[start : start + 1] == b" " for start in starts)
         rows.append(Row(int(records.lines[index]), records.fields(index), padded))
     return rows

@@ -135,7 +135,7 @@ def _tokenize(
 def _unquote(
     data: U8, starts: I32, ends: I32, records: I64, quote: int, offsets: MutI32, text: MutU8, valid: MutU8
 ) -> None:
-    size = 0
+    size = np.int64(0)
     for row in range(len(records)):
         at, end = np.int64(starts[records[row]]), np.int64(ends[records[row]])
         offsets[row] = size

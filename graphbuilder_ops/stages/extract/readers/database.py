@@ -9,6 +9,7 @@ import re
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote, urlencode
@@ -189,7 +190,7 @@ def open_query(name: str, source: Source, folder: str, part_bytes: int, stack: E
     size = count * len(schema) * _VALUE_BYTES
     ranges = min(-(-size // part_bytes), most - least + 1)
     cuts = [least + (most - least + 1) * index // ranges for index in range(1, ranges)]
-    conditions = [f"{column} >= {low} AND {column} < {high}" for low, high in zip(cuts, cuts[1:], strict=False)]
+    conditions = [f"{column} >= {low} AND {column} < {high}" for low, high in pairwise(cuts)]
     conditions = (
         [f"{column} < {cuts[0]} OR {column} IS NULL", *conditions, f"{column} >= {cuts[-1]}"] if cuts else ["TRUE"]
     )

@@ -41,7 +41,8 @@ class DeltaInput(Input):
 
     def parts(self, part_bytes: int, probed: list[Any]) -> list[Part]:
         """Runs of files, since each part reads the table's log anew."""
-        total, parts, paths, first_row, rows = sum(rows for _, rows in self._files), [], [], 1, 0
+        total, first_row, rows = sum(rows for _, rows in self._files), 1, 0
+        parts, paths = [], list[str]()
         for index, (path, file_rows) in enumerate(self._files, 1):
             paths, rows = [*paths, path], rows + file_rows
             if (size := self.bytes * rows // max(total, 1)) >= part_bytes or index == len(self._files):

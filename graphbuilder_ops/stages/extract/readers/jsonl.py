@@ -1,13 +1,14 @@
 """JSON Lines. Values are read as text, so that a number used as a key keeps every digit. `a.b` reaches into objects."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from graphbuilder_engine.base import stop_if_cancelled
 from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_ops.spec.sources import Source
 from graphbuilder_ops.stages.arrays import holds, whole
@@ -17,7 +18,15 @@ from graphbuilder_ops.stages.sql import query
 from graphbuilder_ops.store.manifest import InputFile
 
 _SAMPLE_BYTES = 1 << 18
-_SCALARS = {bool: pa.bool_(), int: pa.int64(), float: pa.float64()}
+_TYPES = {
+    frozenset(): pa.null(),
+    frozenset({"bool"}): pa.bool_(),
+    frozenset({"int"}): pa.int64(),
+    frozenset({"float"}): pa.float64(),
+    frozenset({"int", "float"}): pa.float64(),
+}
+Kinds = dict[str, set[str]]
+"""For each field, the kinds of value that it was seen with. Those of a list's items start with a bracket."""
 
 
 class JsonLinesInput(TextInput):
@@ -30,24 +39,30 @@ class JsonLinesInput(TextInput):
             raise GraphBuilderError(
                 f"{self.name} is one JSON document, not JSON Lines. Write one object on each line, as `jq -c '.[]'` does."
             )
-        samples: dict[str, list[Any]] = {}
-        for line in head.split(b"\n")[: None if complete else -1]:
-            try:
-                record = json.loads(line)
-            except (ValueError, RecursionError):  # it is reported, with its place, when it is read
-                continue
-            for name, value in record.items() if isinstance(record, dict) else ():
-                samples.setdefault(name, []).append(value)
-        self._natural = pa.schema({name: _type_of(found) for name, found in samples.items()})
-        self.schema = pa.schema(dict.fromkeys(samples, pa.string()))
-        self.nulls = source.nulls
+        self.nulls, self.is_known, self._kinds = source.nulls, complete, Kinds()
+        self.learn(_kinds(head.split(b"\n")[: None if complete else -1]))
+
+    def learn(self, fields: Kinds) -> None:
+        for name, kinds in fields.items():
+            self._kinds[name] = self._kinds.get(name, set()) | kinds
+        self.schema = pa.schema(dict.fromkeys(self._kinds, pa.string()))
 
     @property
     def natural_schema(self) -> pa.Schema:
-        return self._natural
+        return pa.schema({name: _type_of(kinds) for name, kinds in self._kinds.items()})
+
+    def survey(self, part: Part) -> Kinds:
+        """From one line of each shape."""
+        sql = "SELECT any_value(line) FROM rows GROUP BY TRY(json_structure(line)) ORDER BY min(place)"
+        shapes = (query(sql, pa.table({"line": lines, "place": places}))[0] for lines, places in self._lines(part))
+        return _kinds(line for lines in shapes for line in lines.to_pylist())
 
     def read(self, part: Part, columns: list[str]) -> Iterator[Batch]:
+        return (self._batch(lines, places, columns) for lines, places in self._lines(part))
+
+    def _lines(self, part: Part) -> Iterator[tuple[pa.Array, np.ndarray]]:
         for window in self.blocks(part.where):
+            stop_if_cancelled()
             ends = np.flatnonzero(window.data == NEWLINE) + 1
             if window.final and len(window.data) > ends.max(initial=0):
                 ends = np.append(ends, len(window.data))
@@ -55,7 +70,7 @@ class JsonLinesInput(TextInput):
                 data, places = window.data[: ends[-1]], window.line + np.arange(len(ends))
                 self.require_utf8(data, window.line)
                 window.slide(ends[-1], window.line + len(ends))
-                yield self._batch(strings(np.append(0, ends).astype(np.int32), data), places, columns)
+                yield strings(np.append(0, ends).astype(np.int32), data), places
 
     def _batch(self, lines: pa.Array, places: np.ndarray, columns: list[str]) -> Batch:
         lines = pc.ascii_trim_whitespace(lines)
@@ -84,12 +99,27 @@ def _pointer(names: list[str]) -> str:
     return "".join("/" + name.replace("~", "~0").replace("/", "~1") for name in names)
 
 
-def _type_of(found: list[Any], nested: bool = False) -> pa.DataType:
-    kinds = {type(value) for value in found if value is not None}
-    if kinds == {list} and not nested:
-        return pa.list_(_type_of([item for items in found for item in items or []], nested=True))
-    if any(isinstance(value, int) and abs(value) >= (2**53 if float in kinds else 2**63) for value in found):
-        return pa.string()
-    if kinds == {int, float}:
-        return pa.float64()
-    return _SCALARS.get(kinds.pop(), pa.string()) if len(kinds) == 1 else pa.string() if kinds else pa.null()
+def _kinds(lines: Iterable[str | bytes]) -> Kinds:
+    fields = Kinds()
+    for line in lines:
+        try:
+            record = json.loads(line)
+        except (ValueError, RecursionError):  # it is reported, with its place, when it is read
+            continue
+        for name, value in record.items() if isinstance(record, dict) else ():
+            kinds = fields.setdefault(name, set())
+            kinds.add(_kind(value))
+            if isinstance(value, list):
+                kinds.update(f"[{_kind(item)}" for item in value)
+    return fields
+
+
+def _kind(value: Any) -> str:
+    return "str" if isinstance(value, int) and abs(value) >= 2**63 else type(value).__name__
+
+
+def _type_of(kinds: set[str]) -> pa.DataType:
+    own = frozenset(kind for kind in kinds if kind[0] != "[" and kind != "NoneType")
+    if own == {"list"}:
+        return pa.list_(_type_of({kind[1:].replace("list", "str") for kind in kinds if kind[0] == "["}))
+    return _TYPES.get(own, pa.string())

@@ -7,6 +7,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -45,7 +46,7 @@ class TextInput(Input):
             return []
         count = -(-self.bytes // part_bytes)
         cuts = [self.bytes * index // count for index in range(count + 1)]
-        return [partial(self._probe, Span(start, end)) for start, end in zip(cuts, cuts[1:], strict=False)]
+        return [partial(self._probe, Span(start, end)) for start, end in pairwise(cuts)]
 
     def parts(self, part_bytes: int, probed: list[Any]) -> list[Part]:
         """A line end closes a record if an even number of quotes comes before it."""

@@ -121,7 +121,7 @@ def test_text_gives_its_value_alone_and_among_others(settings, expected):
 @pytest.mark.parametrize(
     ("values", "settings", "expected"),
     [
-        ([1.0, 1.5, float("nan")], {"type": "int"}, [1, BAD, BAD]),
+        ([1.0, 1.5, float("nan")], {"type": "int"}, [1, BAD, None]),
         ([0, 1, 7], {"type": "boolean"}, [False, True, BAD]),
         ([1.25, 1.255], {"type": "decimal(5,2)"}, [Decimal("1.25"), BAD]),
         ([1700000000], {"format": "epoch_seconds"}, [utc(2023, 11, 14, 22, 13, 20)]),
