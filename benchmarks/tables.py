@@ -31,7 +31,9 @@ SELECT 'c' || hash(n, 1) % ($rows // 10) AS customer,
        ['web', 'shop', 'phone, late'][1 + (hash(n, 9) % 3)::INTEGER] AS channel
 FROM range($rows) AS numbers(n)
 """
-CHECKSUM = "SELECT count(*), sum(quantity), sum(price::DECIMAL(9, 2)), sum(epoch(placed)) FROM '%s/edges/**/*.parquet'"
+CHECKSUM = (
+    "SELECT count(*), sum(quantity), sum(price::DECIMAL(9, 2)), sum(epoch_ms(placed)) FROM '%s/edges/**/*.parquet'"
+)
 
 
 def main() -> None:

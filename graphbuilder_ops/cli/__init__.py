@@ -1,5 +1,6 @@
 """The `graphbuilder` command: arguments in, text out."""
 
+import gc
 import os
 import signal
 import sys
@@ -8,6 +9,7 @@ from graphbuilder_engine.errors import GraphBuilderError
 
 
 def main() -> None:
+    gc.set_threshold(200_000)  # imports make many objects and no garbage; collecting them costs a fifth of the start-up
     from graphbuilder_ops.cli.commands import app
     from graphbuilder_ops.cli.text import printable
 
@@ -19,3 +21,5 @@ def main() -> None:
             raise
         message = "out of memory. Try a smaller tasks.size." if isinstance(error, MemoryError) else str(error)
         sys.exit(f"Error: {printable(message)}")
+    finally:
+        gc.freeze()  # nor at exit

@@ -6,26 +6,25 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from graphbuilder_engine.storage import Location
 from graphbuilder_ops.stages.arrays import scatter, values, with_column
 from graphbuilder_ops.stages.draft import Block, Output, Runner
 from graphbuilder_ops.stages.keyed import Lookup, Match, join
 from graphbuilder_ops.store.graph import Graph
 from graphbuilder_ops.store.manifest import Manifest
-from graphbuilder_ops.store.tables import read_parquet
+from graphbuilder_ops.store.tables import edge_schema, read_parquet
 
-SRC_UID, DST_UID = "\0src", "\0dst"  # names that no property can have
-
-
-class _StoredBlock(Block):
-    def read(self, columns: list[str] | None = None) -> pa.Table:
-        return read_parquet(Location(self.uri), columns)
+SRC_UID, DST_UID = "\x1fsrc", "\x1fdst"  # like no property's name
 
 
 def edges_with_uids(runner: Runner, graph: Graph) -> list[Block]:
     manifest, files = graph.manifest, graph.manifest.vertex_files()
-    blocks: list[Block] = [
-        _StoredBlock(uri=(graph.folder / file.path).uri, type=type, rows=file.rows, bytes=file.bytes)
+    blocks = [
+        Block(
+            columns=dict.fromkeys(edge_schema(kind).names, (graph.folder / file.path).uri),
+            type=type,
+            rows=file.rows,
+            bytes=file.bytes,
+        )
         for type, kind in manifest.edge_types.items()
         for file in kind.files
     ]

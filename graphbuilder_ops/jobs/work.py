@@ -24,7 +24,7 @@ def finished(run: Run, stage: str) -> Draft | None:
         draft = Draft.model_validate_json(record.read())
     except FileNotFoundError:
         return None
-    needed = {Location(block.uri) for block in draft.blocks()}
+    needed = draft.files()
     if needed <= {file for folder in {file.parent for file in needed} for file in folder.files()}:
         return draft
     record.delete()
@@ -36,6 +36,8 @@ def attempt(run: Run, stage: str, work: Callable[[Location], Draft]) -> Draft:
     folder = stage_folder(run, stage) / unique_name()
     try:
         draft = work(folder)
+        for spent in set(folder.files()) - draft.files():
+            spent.delete()
     except BaseException:
         folder.delete()
         raise

@@ -14,7 +14,7 @@ from graphbuilder_engine.base import Engine
 from graphbuilder_engine.storage import Location, unique_name
 from graphbuilder_ops.spec.model import Spec
 from graphbuilder_ops.store.manifest import EdgeType, Record, StageReport, VertexType
-from graphbuilder_ops.store.tables import REJECTED
+from graphbuilder_ops.store.tables import REJECTED, read_parquet
 
 # Columns that exist only between stages.
 FINGERPRINT = "_fp"  # of a vertex's type and key; until `compress`, edges hold these in src and dst
@@ -31,9 +31,10 @@ _SMALL_JOB_TASKS = 16
 
 
 class Block(Record):
-    """A scratch file with rows of one vertex or edge type."""
+    """Rows of one vertex or edge type, in scratch files or a snapshot's. A step writes only the columns it changes."""
 
-    uri: str
+    columns: dict[str, str]
+    """The URI of the file that holds each."""
     type: str
     rows: int
     bytes: int
@@ -41,7 +42,14 @@ class Block(Record):
     key_bytes: int = 0
 
     def read(self, columns: list[str] | None = None) -> pa.Table:
-        return Location(self.uri).read_table(columns)
+        names = columns or list(self.columns)
+        uris = {self.columns[name] for name in names}
+        files = {uri: _read(Location(uri), [name for name in names if self.columns[name] == uri]) for uri in uris}
+        return pa.table({name: files[self.columns[name]][name] for name in names})
+
+
+def _read(file: Location, columns: list[str]) -> pa.Table:
+    return read_parquet(file, columns) if file.name.endswith(".parquet") else file.read_table(columns)
 
 
 class Draft(Record):
@@ -66,9 +74,10 @@ class Draft(Record):
     def rows(self) -> int:
         return total_rows([*self.vertices, *self.edges])
 
-    def blocks(self) -> list[Block]:
+    def files(self) -> set[Location]:
         uids = [*filter(None, self.uids.known), *self.uids.retired] if self.uids else []
-        return [*self.vertices, *self.edges, *self.rejects, *uids]
+        blocks = [*self.vertices, *self.edges, *self.rejects, *uids]
+        return {Location(uri) for block in blocks for uri in block.columns.values()}
 
 
 class Uids(Record):
@@ -108,7 +117,13 @@ class Scratch:
         file = self.folder / f"{unique_name()}.arrow"
         file.write_table(table)
         key_bytes = table["key"].nbytes if "key" in table.column_names else 0
-        return Block(uri=file.uri, type=type, rows=len(table), bytes=table.nbytes, shard=shard, key_bytes=key_bytes)
+        columns = dict.fromkeys(table.column_names, file.uri)
+        return Block(columns=columns, type=type, rows=len(table), bytes=table.nbytes, shard=shard, key_bytes=key_bytes)
+
+    def amend(self, block: Block, changed: pa.Table, size: int) -> Block:
+        """The block with some columns replaced or added, and now of `size` bytes."""
+        columns = block.columns | self.put(changed, block.type).columns if changed.num_columns else block.columns
+        return block.model_copy(update={"columns": columns, "bytes": size})
 
     def task_count(self, size: int) -> int:
         """Buckets for `size` bytes. It depends on the data and the spec alone, never on the machine."""
@@ -172,14 +187,8 @@ class Runner:
         return blocks
 
     def rewrite(self, blocks: list[Block], function: Rewrite) -> list[Block]:
-        """Pass each block through `function`."""
+        """Pass each block through `function`, which may drop rows and change or add columns."""
         return self.collect(self.engine.map(blocks, partial(_rewrite, self.scratch, function)))
-
-    def discard(self, blocks: Iterable[Block]) -> None:
-        """Free the space of blocks that this stage wrote and has used up."""
-        for file in (Location(block.uri) for block in blocks):
-            if file.parent == self.scratch.folder:
-                file.delete()
 
 
 @dataclass(kw_only=True)
@@ -190,6 +199,15 @@ class Context(Runner):
 
 
 def _rewrite(scratch: Scratch, function: Rewrite, block: Block) -> Outcome:
-    output = Output(scratch)
-    output.add(block.type, function(block.read(), block.type, output))
+    output, before = Output(scratch), block.read()
+    after = function(before, block.type, output)
+    same = [name for name in block.columns if _memory(before[name]) == _memory(after[name])]
+    if same:
+        output.outcome.blocks.append(scratch.amend(block, after.drop_columns(same), after.nbytes))
+    else:
+        output.add(block.type, after)
     return output.finish()
+
+
+def _memory(column: pa.ChunkedArray) -> list[tuple[int, int, list[int]]]:
+    return [(it.offset, len(it), [buffer.address for buffer in it.buffers() if buffer]) for it in column.chunks]

@@ -97,6 +97,7 @@ class Seen:
         keep = self._has_room(self._most_words, self._count + more)
         old, size = self._words, len(self._words)
         self._count *= keep
+        size = min(4 * size, 1 << self._most_words.bit_length() - 1)
         while not self._has_room(size, self._count + more):
             size *= 2
         self._words = np.zeros(size, np.uint64)

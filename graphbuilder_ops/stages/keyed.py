@@ -70,10 +70,9 @@ def join(runner: Runner, blocks: list[Block], lookup: Lookup, columns: Sequence[
         return blocks
     if lookup.bytes <= _BROADCAST_TASKS * runner.scratch.task_bytes:
         return runner.rewrite(blocks, partial(_join_whole, lookup, columns, apply))
-    for index, column in enumerate(columns):
+    for column in columns:
         emit, reduce = partial(_to_shards, lookup, column), partial(_join_shard, runner.scratch, lookup, column, apply)
         _, outcomes = runner.engine.shuffle(blocks, emit, reduce, max(lookup.shards) + 1)
-        runner.discard(blocks if index else [])
         blocks = runner.collect(outcomes)
     return blocks
 

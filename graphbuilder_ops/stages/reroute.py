@@ -38,9 +38,7 @@ def reroute(context: Context, draft: Draft, changes: list[Block]) -> list[Block]
     """The draft's edges after `changes`, which are blocks of `fates`."""
     policies = {type: context.spec.policies(entry).dangling or "create" for type, entry in draft.edge_entries.items()}
     lookup = Lookup.of_blocks([block for block in changes if block.rows], draft.shards)
-    edges = join(context, draft.edges, lookup, ["src", "dst"], partial(_follow, policies, draft.inputs))
-    context.discard([*changes, *(draft.edges if edges is not draft.edges else [])])
-    return edges
+    return join(context, draft.edges, lookup, ["src", "dst"], partial(_follow, policies, draft.inputs))
 
 
 def _follow(

@@ -1,7 +1,8 @@
 """Stage 6: the snapshot's Parquet files. They are no snapshot until a job commits them."""
 
+import math
 from collections.abc import Generator, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -10,12 +11,11 @@ import pyarrow.compute as pc
 
 from graphbuilder_engine.base import Piece
 from graphbuilder_engine.storage import Location
-from graphbuilder_ops.stages.arrays import conform, values, weights, with_column
+from graphbuilder_ops.stages.arrays import conform, gather, scatter, sort_order, values, weights, with_column
 from graphbuilder_ops.stages.compress import first_ids
-from graphbuilder_ops.stages.draft import Block, Context, Draft, Uids
-from graphbuilder_ops.stages.keyed import shuffle_to_all
-from graphbuilder_ops.stages.partition.placement import place, replicas
-from graphbuilder_ops.stages.partition.stage import by_partition
+from graphbuilder_ops.stages.draft import ORDER, ROW, Block, Context, Draft, Scratch, Uids
+from graphbuilder_ops.stages.keyed import edge_buckets, shuffle_to_all
+from graphbuilder_ops.stages.partition.placement import deal_replicas, place, replicas
 from graphbuilder_ops.stages.statistics import Degrees, summarize
 from graphbuilder_ops.stages.uids import read_uids
 from graphbuilder_ops.store import tables
@@ -31,38 +31,37 @@ class Written(NamedTuple):
     partition: Cut
 
 
-@dataclass
-class _Files:
-    files: list[DataFile] = field(default_factory=list)
-    endpoints: set[tuple[str, str]] = field(default_factory=set)
+class _EdgeFile(NamedTuple):
+    type: str
+    file: DataFile
+    endpoints: set[tuple[str, str]]
+    replicas: Block
 
 
 def serialize(context: Context, draft: Draft, uids: Uids, folder: Location) -> Written:
-    """One pass: tasks write the edges and send each partition's vertices on to the tasks that write those."""
-    parts = context.spec.partition.parts
-    writer = _Writer(folder, draft, uids, np.array(first_ids(draft.vertices)), parts, context.spec.seed)
-    sections = {"edges": draft.edges, "rejected": draft.rejects, "retired": uids.retired}
-    items = [(section, block) for section, blocks in sections.items() for block in blocks]
-    emitted, reduced = shuffle_to_all(context, items, writer.write_block, writer.write_vertices, len(draft.vertices))
+    """Edges are grouped by partition, sorted and written. Then the vertices, which learn from them where they are."""
+    parts, buckets = context.spec.partition.parts, edge_buckets(context, draft.edges)
+    ids = np.array(first_ids(draft.vertices))
+    writer = _Writer(folder, context.scratch, draft, uids, ids, parts, math.ceil(buckets / parts), context.spec.seed)
+    _, by_bucket = context.engine.shuffle(draft.edges, writer.deal_edges, writer.write_edges, parts * writer.ranges)
+    edge_files = [file for files in by_bucket for file in files]
+    _, reduced = shuffle_to_all(context, edge_files, writer.deal_replicas, writer.write_vertices, len(draft.vertices))
+    rejected = context.engine.map(draft.rejects, writer.write_rejected)
+    retired = context.engine.map(uids.retired, writer.write_retired)
 
     vertex_types = {name: kind.model_copy(deep=True) for name, kind in draft.vertex_types.items()}
     for block, (vertices, placement, _) in zip(draft.vertices, reduced, strict=True):
         vertex_types[block.type].files.append(vertices)
         vertex_types[block.type].placement.append(placement)
-    gathered = {(section, block.type if section == "edges" else ""): _Files() for section, block in items}
-    for (section, block), result in zip(items, emitted, strict=True):
-        into = gathered[section, block.type if section == "edges" else ""]
-        into.files += result.files
-        into.endpoints |= result.endpoints
     edge_types, loads = {}, [0] * parts
     for name, kind in sorted(draft.edge_types.items()):
-        found = gathered.get(("edges", name), _Files())
-        declared = [pair for pair in kind.endpoints if set(pair) <= vertex_types.keys()]
-        changes = {"files": found.files, "count": sum(file.rows for file in found.files)}
-        edge_types[name] = kind.model_copy(update=changes | {"endpoints": sorted(found.endpoints) or declared})
-        for file in found.files:
+        files = [it.file for it in edge_files if it.type == name]
+        found = sorted({pair for it in edge_files if it.type == name for pair in it.endpoints})
+        endpoints = found or [pair for pair in kind.endpoints if set(pair) <= vertex_types.keys()]
+        count = sum(file.rows for file in files)
+        edge_types[name] = kind.model_copy(update={"files": files, "count": count, "endpoints": endpoints})
+        for file in files:
             loads[file.partition or 0] += file.rows
-    rejected, retired = (gathered.get((section, ""), _Files()).files for section in ("rejected", "retired"))
     summary = summarize([degrees for *_, degrees in reduced], draft.reports["partition"].notes["method"], loads)
     return Written(vertex_types, edge_types, rejected, retired, *summary)
 
@@ -70,54 +69,67 @@ def serialize(context: Context, draft: Draft, uids: Uids, folder: Location) -> W
 @dataclass(frozen=True)
 class _Writer:
     folder: Location
+    scratch: Scratch
     draft: Draft
     uids: Uids
     first_ids: np.ndarray
     parts: int
+    ranges: int
+    """A partition too big for one task is cut into this many ranges of src."""
     seed: int
 
-    def write_block(self, item: tuple[str, Block]) -> Generator[Piece, None, _Files]:
-        section, block = item
-        table = block.read()
-        if section == "retired":
-            table = conform(with_column(table, "type", pa.repeat(block.type, len(table))), tables.RETIRED)
-        if section != "edges":
-            return _Files([tables.write_data_file(self.folder, section, table)])
-        written, schema = (
-            _Files(endpoints=self._endpoints(table)),
-            tables.edge_schema(self.draft.edge_types[block.type]),
-        )
-        for part, edges in by_partition(table):
-            folder = f"edges/{tables.type_folder(block.type)}/partition={part}"
+    def deal_edges(self, block: Block) -> Generator[Piece, None, None]:
+        edges = block.read([name for name in block.columns if name != ORDER])
+        buckets = values(edges["partition"]).astype(np.int32)
+        if self.ranges > 1:
+            buckets = buckets * self.ranges + values(edges["src"]) // -(-self.first_ids[-1] // self.ranges)
+        yield from scatter(edges.drop_columns("partition"), buckets, block.type)
+
+    def write_edges(self, bucket: int, pieces: Iterator[Piece]) -> list[_EdgeFile]:
+        """Sorted by src and dst, with parallel edges in input order."""
+        part, files = bucket // self.ranges, []
+        for type, edges in gather(pieces).items():
+            src, dst = values(edges["src"]), values(edges["dst"])
+            keys = src.astype(np.uint64)
+            keys <<= np.uint64(int(dst.max()).bit_length())
+            keys |= dst.view(np.uint32)
+            order = sort_order(keys, values(edges[ROW]) if ROW in edges.column_names else None)
+            schema = tables.edge_schema(self.draft.edge_types[type])
+            edges = edges.select([name for name in schema.names if name in edges.column_names]).take(order)
             stored = conform(with_column(edges, "weight", weights(edges)), schema)
-            written.files.append(tables.write_data_file(self.folder, folder, stored, part))
-            yield from replicas(part, edges, self.first_ids)
-        return written
+            folder = f"edges/{tables.type_folder(type)}/partition={part}"
+            file = tables.write_data_file(self.folder, folder, stored, part)
+            files.append(_EdgeFile(type, file, self._endpoints(src, dst), self.scratch.put(replicas(edges), "", part)))
+        return files
+
+    def deal_replicas(self, file: _EdgeFile) -> Generator[Piece, None, None]:
+        yield from deal_replicas(file.replicas.read(), file.replicas.shard, self.first_ids)
 
     def write_vertices(self, index: int, pieces: Iterator[Piece]) -> tuple[DataFile, DataFile, Degrees]:
         block = self.draft.vertices[index]
         placement = place(int(self.first_ids[index]), block.rows, pieces, self.parts, self.seed)
         vertices = with_column(block.read(), "id", placement["id"])
         vertices = with_column(vertices, "uid", read_uids(self.uids, index, block.rows))
-        stored, folder = (
-            conform(vertices, tables.vertex_schema(self.draft.vertex_types[block.type])),
-            tables.type_folder(block.type),
-        )
+        stored = conform(vertices, tables.vertex_schema(self.draft.vertex_types[block.type]))
         return (
-            tables.write_data_file(self.folder, f"vertices/{folder}", stored),
-            tables.write_data_file(self.folder, f"placement/{folder}", placement),
+            tables.write_data_file(self.folder, f"vertices/{tables.type_folder(block.type)}", stored),
+            tables.write_data_file(self.folder, f"placement/{tables.type_folder(block.type)}", placement),
             Degrees.of(block.type, vertices["key"], placement, self.parts),
         )
 
-    def _endpoints(self, edges: pa.Table) -> set[tuple[str, str]]:
+    def write_rejected(self, block: Block) -> DataFile:
+        return tables.write_data_file(self.folder, "rejected", block.read())
+
+    def write_retired(self, block: Block) -> DataFile:
+        table = with_column(block.read(), "type", pa.repeat(block.type, block.rows))
+        return tables.write_data_file(self.folder, "retired", conform(table, tables.RETIRED))
+
+    def _endpoints(self, src: np.ndarray, dst: np.ndarray) -> set[tuple[str, str]]:
         names = [name for name, kind in self.draft.vertex_types.items() if kind.count]
         starts = np.array([self.draft.vertex_types[name].first_id for name in names], np.int32)
-        ends = [values(edges[end]) for end in ("src", "dst")]
-        extremes = [np.searchsorted(starts, [ids.min(), ids.max()], "right") - 1 for ids in ends]
+        extremes = [np.searchsorted(starts, [ids.min(), ids.max()], "right") - 1 for ids in (src, dst)]
         if all(low == high for low, high in extremes):
             return {(names[extremes[0][0]], names[extremes[1][0]])}
-        src, dst = (np.searchsorted(starts, ids, "right") - 1 for ids in ends)
-        return {
-            (names[pair // len(names)], names[pair % len(names)])
-            for pair in pc.unique(src * len(names) + dst).to_pylist()
-        }
+        sources, targets = (np.searchsorted(starts, ids, "right") - 1 for ids in (src, dst))
+        pairs = pc.unique(sources * len(names) + targets).to_pylist()
+        return {(names[pair // len(names)], names[pair % len(names)]) for pair in pairs}

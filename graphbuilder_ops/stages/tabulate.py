@@ -77,9 +77,7 @@ def _apply_builtin(context: Context, blocks: list[Block], function: str, group: 
     shards = edge_buckets(context, blocks)
 
     def reweigh(blocks: list[Block], column: str, totals: list[Block], formula: Formula) -> list[Block]:
-        result = join(context, blocks, Lookup.of_blocks(totals, shards), [column], partial(_reweigh, formula))
-        context.discard([*blocks, *totals])
-        return result
+        return join(context, blocks, Lookup.of_blocks(totals, shards), [column], partial(_reweigh, formula))
 
     if function == "wc":
         return blocks

@@ -144,7 +144,6 @@ def _clean_edges(context: Context, draft: Draft) -> None:
         [block for block in draft.edges if block.type in plain],
         lambda edges, type, output: after(before(edges, type, output), type, output),
     )
-    context.discard(block for block in draft.edges if block.type in {*rules, *plain})
     draft.edges = [block for block in draft.edges if block.type not in {*rules, *plain}] + merged + rewritten
 
 

@@ -16,7 +16,7 @@ from graphbuilder_ops.stages.hashing import Index, fingerprints, hash_keys
 from graphbuilder_ops.store.graph import Graph
 from graphbuilder_ops.store.tables import read_parquet
 
-_Known = dict[str, tuple[Block, int]]  # by the URI of a block of vertices: their uids, and how many are new
+_Known = dict[tuple[str, int], tuple[Block, int]]  # for the vertices of a type and shard: uids, and how many are new
 
 
 def assign_uids(context: Context, draft: Draft, ledger: Graph | None) -> Uids:
@@ -34,11 +34,11 @@ def assign_uids(context: Context, draft: Draft, ledger: Graph | None) -> Uids:
         for found, outcome in context.engine.shuffle(files, emit, reduce, draft.shards)[1]:
             known |= found
             retired += outcome.blocks
-    new = [known[block.uri][1] if block.uri in known else block.rows for block in draft.vertices]
-    *first_new, next_uid = accumulate(new, initial=ledger.manifest.next_uid if ledger else 0)
+    matches = [known.get((block.type, block.shard), (None, block.rows)) for block in draft.vertices]
+    *first_new, next_uid = accumulate((new for _, new in matches), initial=ledger.manifest.next_uid if ledger else 0)
     return Uids(
         ledger=ledger.id if ledger else 0,
-        known=[known[block.uri][0] if block.uri in known else None for block in draft.vertices],
+        known=[uids for uids, _ in matches],
         first_new=first_new,
         next_uid=next_uid,
         retired=retired,
@@ -75,7 +75,7 @@ def _reduce(
             same = (rows >= 0) & values(pc.equal(present["key"].take(np.maximum(rows, 0)), keys))
             uids = np.full(block.rows, -1)
             uids[rows[same]] = values(ledger["uid"])[same]
-            known[block.uri] = scratch.put(pa.table({"uid": uids}), type), block.rows - int(np.count_nonzero(same))
+            known[type, shard] = scratch.put(pa.table({"uid": uids}), type), block.rows - int(np.count_nonzero(same))
             ledger = ledger.filter(~same)
         output.add(type, ledger)
     return known, output.finish()

@@ -12,12 +12,16 @@ from graphbuilder_ops.stages.hashing import hash_pairs
 from graphbuilder_ops.store.tables import PLACEMENT
 
 
-def replicas(part: int, edges: pa.Table, first_ids: np.ndarray) -> Iterator[Piece]:
-    """The vertices of one partition's edges, which are sorted by src, each for the bucket of its block of ids."""
+def replicas(edges: pa.Table) -> pa.Table:
+    """The vertices of edges that are sorted by src: id, and how many edges go `in` and `out`."""
     ids, ins, outs = (np.empty(2 * len(edges), np.int32) for _ in range(3))
     count = _merge_ends(values(edges["src"]), np.sort(values(edges["dst"])), ids, ins, outs)
-    table = pa.table({"id": ids[:count].copy(), "in": ins[:count].copy(), "out": outs[:count].copy()})
-    bounds = np.searchsorted(ids[:count], first_ids.astype(np.int32))
+    return pa.table({"id": ids[:count], "in": ins[:count], "out": outs[:count]})
+
+
+def deal_replicas(table: pa.Table, part: int, first_ids: np.ndarray) -> Iterator[Piece]:
+    """A partition's `replicas`, each to the bucket of its block of ids."""
+    bounds = np.searchsorted(values(table["id"]), first_ids.astype(np.int32))
     for bucket in np.flatnonzero(np.diff(bounds)).tolist():
         yield Piece(bucket, table.slice(bounds[bucket], bounds[bucket + 1] - bounds[bucket]), str(part))
 

@@ -75,8 +75,8 @@ class TextInput(Input):
             while len(data := np.frombuffer(read(_BLOCK_BYTES), np.uint8)):
                 if ends.min() < 0 and (offset == span.start or self.quote != NO_QUOTE):
                     _first_ends(data, self.quote, offset, quotes, lines, ends)
-                more_quotes, more_lines = _count(data, self.quote)
-                quotes, lines, offset = quotes + more_quotes, lines + more_lines, offset + len(data)
+                quotes += 0 if self.quote == NO_QUOTE else int(np.count_nonzero(data == self.quote))
+                lines, offset = lines + int(np.count_nonzero(data == NEWLINE)), offset + len(data)
         return quotes, lines, ends.reshape(2, 2).tolist()
 
     @contextmanager
@@ -165,15 +165,6 @@ class Window:
 def strings(offsets: np.ndarray, data: np.ndarray, valid: np.ndarray | None = None) -> pa.Array:
     validity = None if valid is None or valid.all() else pa.py_buffer(np.packbits(valid, bitorder="little"))
     return pa.Array.from_buffers(pa.string(), len(offsets) - 1, [validity, pa.py_buffer(offsets), pa.py_buffer(data)])
-
-
-@kernel
-def _count(data: U8, quote: int) -> tuple[int, int]:
-    quotes = lines = 0
-    for index in range(len(data)):
-        quotes += data[index] == quote
-        lines += data[index] == NEWLINE
-    return quotes, lines
 
 
 @kernel
