@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 HERE = Path(__file__).parent
 GRAPHBUILDER = [sys.executable, "-m", "graphbuilder_ops"]
+SETTLE_SECONDS = 3  # on a virtual machine, memory that the last process just freed is much quicker to get
 os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
 
 
@@ -25,6 +26,7 @@ def measure(command: list, out: Path | None = None) -> Measured:
     """Run a command once, after removing its output."""
     if out:
         shutil.rmtree(out, ignore_errors=True)
+    time.sleep(SETTLE_SECONDS)
     started = time.perf_counter()
     with subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as process:
         printed = process.stdout.read()

@@ -131,9 +131,13 @@ class Location:
 
     def read_table(self, columns: list[str] | None = None) -> pa.Table:
         with pa.memory_map(self.path) if self.is_local else self.open() as file:
-            fields = columns and list(map(pa.ipc.open_file(file).schema.get_field_index, columns))
-            options = pa.ipc.IpcReadOptions(use_threads=False, included_fields=fields)
-            return pa.ipc.open_file(file, options=options).read_all()
+            reader = pa.ipc.open_file(file, options=pa.ipc.IpcReadOptions(use_threads=False))
+            if columns and not self.is_local:  # a mapped file costs nothing until it is touched
+                fields = list(map(reader.schema.get_field_index, columns))
+                reader = pa.ipc.open_file(
+                    file, options=pa.ipc.IpcReadOptions(use_threads=False, included_fields=fields)
+                )
+            return reader.read_all().select(columns or reader.schema.names)
 
     def create_once(self, data: bytes) -> bool:
         """Atomically create the file unless it exists; say whether it now holds `data`, which must be unique."""

@@ -9,6 +9,8 @@ import pyarrow as pa
 from graphbuilder_engine.base import Piece
 from graphbuilder_engine.kernel import I32, I64, MutI64, kernel
 
+_LEAST_RUN = 2048
+
 
 def whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     if isinstance(column, pa.Array):
@@ -76,14 +78,21 @@ def scatter(table: pa.Table, buckets: np.ndarray, tag: str = "") -> Iterator[Pie
     """A piece for each bucket that has rows, in which they keep their order."""
     if not len(table):
         return
-    buckets = buckets.astype(np.int32, copy=False)
-    ends, order = np.zeros(int(buckets.max()) + 1, np.int64), np.empty(len(table), np.int64)
-    _counting_sort(buckets, ends, order)
-    sizes = np.diff(ends, prepend=0)
-    if sizes[-1] < len(table):
-        table = table.take(order)
-    for bucket in np.flatnonzero(sizes).tolist():
-        yield Piece(bucket, table.slice(ends[bucket] - sizes[bucket], sizes[bucket]), tag)
+    buckets, count = buckets.astype(np.int32, copy=False), int(buckets.max()) + 1
+    batches = table.to_batches()
+    # Each batch is sorted by itself, in the processor's cache, unless that would leave only crumbs.
+    if len(table) < _LEAST_RUN * count * len(batches):
+        batches = table.combine_chunks().to_batches()
+    runs, start = defaultdict(list), 0
+    for batch in batches:
+        ends, order = np.zeros(count, np.int64), np.empty(len(batch), np.int64)
+        _counting_sort(buckets[start : start + len(batch)], ends, order)
+        sizes, start = np.diff(ends, prepend=0), start + len(batch)
+        grouped = batch if sizes.max() == len(batch) else batch.take(order)
+        for bucket in np.flatnonzero(sizes).tolist():
+            runs[bucket].append(grouped.slice(ends[bucket] - sizes[bucket], sizes[bucket]))
+    for bucket in sorted(runs):
+        yield Piece(bucket, pa.Table.from_batches(runs[bucket]), tag)
 
 
 def gather(pieces: Iterable[Piece]) -> dict[str, pa.Table]:

@@ -12,6 +12,7 @@ from numba.extending import intrinsic
 from graphbuilder_engine.kernel import I32, U8, U64, MutI32, MutI64, MutU64, Word, helper, kernel, prefetch
 
 _ODD = np.uint64(0x9E3779B97F4A7C15)
+_WIDENED_ROWS = 1 << 16
 _AHEAD = 16  # rows between a prefetch and its use
 
 
@@ -47,8 +48,12 @@ def fingerprints(keys: pa.Array, type: str, salt: int) -> tuple[np.ndarray, np.n
 
 
 def hash_pairs(left: np.ndarray, right: np.ndarray, seed: object = 0) -> np.ndarray:
-    hashes = np.empty(len(left), np.uint64)
-    _hash_pairs(left.astype(np.uint64, copy=False), right.astype(np.uint64, copy=False), secret(seed), hashes)
+    hashes, words = np.empty(len(left), np.uint64), secret(seed)
+    for start in range(0, len(left), _WIDENED_ROWS):
+        rows = slice(start, start + _WIDENED_ROWS)
+        _hash_pairs(
+            left[rows].astype(np.uint64, copy=False), right[rows].astype(np.uint64, copy=False), words, hashes[rows]
+        )
     return hashes
 
 

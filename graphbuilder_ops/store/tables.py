@@ -24,8 +24,8 @@ PLACEMENT = pa.schema(
 REJECTED = pa.schema({"file": pa.string(), "place": pa.int64(), "reason": pa.string(), "detail": pa.string()})
 RETIRED = pa.schema({"type": pa.string(), "key": pa.string(), "uid": pa.int64()})
 
-_DISTINCT_SHARE = 0.5  # past it, a dictionary costs time and saves nothing
-_SAMPLE_ROWS = 2048
+_SAMPLE_ROWS = 4096
+_DISTINCT_SHARE = 0.97  # of the sample; past it a column has over 60,000 values, and a dictionary only costs time
 
 
 def vertex_schema(kind: VertexType) -> pa.Schema:

@@ -5,10 +5,13 @@ closed must be an error: pyarrow takes the rest of the file as one value.
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import numba as nb
 import numpy as np
 import pyarrow as pa
+from llvmlite import ir
+from numba.extending import intrinsic
 
 from graphbuilder_engine.kernel import I32, I64, U8, MutI32, MutI64, MutU8, kernel
 from graphbuilder_ops.stages.extract.readers.base import BATCH_ROWS
@@ -16,6 +19,7 @@ from graphbuilder_ops.stages.extract.readers.text import strings
 
 _LF, _CR, _SPACE, _TAB, _BACKSLASH, _N = b"\n\r \t\\N"
 _MOST_FIELDS = 1 << 21
+_STRIDE = 32
 BAD_QUOTE = -1
 
 
@@ -44,7 +48,7 @@ class Records:
         """An empty field and a bare \\N are null."""
         starts, ends = self.starts[index], self.ends[index]
         offsets, valid = np.empty(len(records) + 1, np.int32), np.empty(len(records), np.uint8)
-        text = np.empty(int((ends[records] - starts[records]).sum()), np.uint8)
+        text = np.empty(_total_length(starts, ends, records) + _STRIDE, np.uint8)
         _unquote(self.data, starts, ends, records, self.quote, offsets, text, valid)
         return strings(offsets, text, valid)
 
@@ -131,6 +135,27 @@ def _tokenize(
     return count, used, line
 
 
+@intrinsic
+def _copy_stride(_context: Any, source: Any, start: Any, target: Any, to: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        stride = ir.VectorType(ir.IntType(8), _STRIDE).as_pointer()
+        arrays = (context.make_array(signature.args[it])(context, builder, arguments[it]).data for it in (0, 2))
+        places = [
+            builder.bitcast(builder.gep(data, [at]), stride) for data, at in zip(arrays, arguments[1::2], strict=True)
+        ]
+        builder.store(builder.load(places[0], align=1), places[1], align=1)
+
+    return nb.void(source, nb.int64, target, nb.int64), generate
+
+
+@kernel
+def _total_length(starts: I32, ends: I32, records: I64) -> int:
+    total = 0
+    for record in records:
+        total += ends[record] - starts[record]
+    return total
+
+
 @kernel
 def _unquote(
     data: U8, starts: I32, ends: I32, records: I64, quote: int, offsets: MutI32, text: MutU8, valid: MutU8
@@ -149,7 +174,11 @@ def _unquote(
                 size += 1
                 at += 1 + (data[at] == quote)
         else:
-            for index in range(end - at):
-                text[np.uint64(size + index)] = data[np.uint64(at + index)]
-            size += end - at
+            while at < end and at + _STRIDE <= len(data):  # copying too much is faster than stopping exactly
+                _copy_stride(data, at, text, size)
+                step = min(_STRIDE, end - at)
+                at, size = at + step, size + step
+            while at < end:
+                text[size] = data[at]
+                at, size = at + 1, size + 1
     offsets[len(records)] = size

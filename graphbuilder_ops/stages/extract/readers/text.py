@@ -75,8 +75,8 @@ class TextInput(Input):
             while len(data := np.frombuffer(read(_BLOCK_BYTES), np.uint8)):
                 if ends.min() < 0 and (offset == span.start or self.quote != NO_QUOTE):
                     _first_ends(data, self.quote, offset, quotes, lines, ends)
-                quotes += 0 if self.quote == NO_QUOTE else int(np.count_nonzero(data == self.quote))
-                lines, offset = lines + int(np.count_nonzero(data == NEWLINE)), offset + len(data)
+                quotes += 0 if self.quote == NO_QUOTE else _count(data, self.quote)
+                lines, offset = lines + _count(data, NEWLINE), offset + len(data)
         return quotes, lines, ends.reshape(2, 2).tolist()
 
     @contextmanager
@@ -91,7 +91,7 @@ class TextInput(Input):
                 stream = self._decompressed(stream, stack)
                 if self.encoding != "utf-8":
                     stream = pa.transcoding_input_stream(stream, self.encoding, "utf-8")
-                yield stream.read
+                yield stream.read_buffer
         except UnicodeError as error:
             raise GraphBuilderError(
                 f"{self.name} is not {self.encoding} text: {error}. Set the source's `encoding`."
@@ -114,8 +114,8 @@ class TextInput(Input):
     def head(self, size: int) -> tuple[bytes, bool]:
         """The first bytes, and whether they are all."""
         with self._reader(Span()) as read:
-            data = read(size)
-            complete = not read(1)
+            data = read(size).to_pybytes()
+            complete = not len(read(1))
         if data.startswith((b"\xff\xfe", b"\xfe\xff")) or b"\0" in data[:256]:
             raise GraphBuilderError(
                 f"{self.name} is not UTF-8 text. If a spreadsheet saved it as Unicode, set the source's "
@@ -134,10 +134,11 @@ class TextInput(Input):
                         f"{self.name}:{window.line}: this record is longer than the limit of {MAX_RECORD_BYTES >> 20} MB. "
                         "Look for a quote that is never closed."
                     )
-                more = read(max(_BLOCK_BYTES, len(window.data)))
-                window.final = not more
-                more, at_start = more.removeprefix(codecs.BOM_UTF8) if at_start else more, False
-                window.data = np.concatenate([window.data, np.frombuffer(more, np.uint8)])
+                more = np.frombuffer(read(max(_BLOCK_BYTES, len(window.data))), np.uint8)
+                window.final = not len(more)
+                if at_start and more[:3].tobytes() == codecs.BOM_UTF8:
+                    more = more[3:]
+                window.data, at_start = np.concatenate([window.data, more]), False
                 yield window
 
     def require_utf8(self, data: np.ndarray, line: int) -> None:
@@ -165,6 +166,17 @@ class Window:
 def strings(offsets: np.ndarray, data: np.ndarray, valid: np.ndarray | None = None) -> pa.Array:
     validity = None if valid is None or valid.all() else pa.py_buffer(np.packbits(valid, bitorder="little"))
     return pa.Array.from_buffers(pa.string(), len(offsets) - 1, [validity, pa.py_buffer(offsets), pa.py_buffer(data)])
+
+
+@kernel
+def _count(data: U8, byte: int) -> int:
+    total, wanted = 0, np.uint8(byte)
+    for start in range(0, len(data), 128):
+        run, found = data[start : start + 128], np.uint8(0)  # a count of one byte lets the loop take many bytes at once
+        for index in range(len(run)):
+            found = np.uint8(found + np.uint8(run[index] == wanted))
+        total += found  # type: ignore[assignment]
+    return total
 
 
 @kernel
