@@ -43,7 +43,7 @@ class _Spilled(NamedTuple):
 
 
 class EmbeddedEngine(Engine):
-    def __init__(self, threads: int | None = None, shuffle_memory: int = 512 << 20) -> None:
+    def __init__(self, threads: int | None = None, shuffle_memory: int = 1 << 30) -> None:
         super().__init__()
         usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
         self.threads = threads or usable or 1
