@@ -25,7 +25,8 @@ partition: {parts: 8, method: grid}
 """
 ROWS = """
 SELECT 'c' || hash(n, 1) % ($rows // 10) AS customer,
-       'p' || hash(n, 2) % 50000 || CASE WHEN hash(n, 3) % 2 = 0 THEN '|p' || hash(n, 4) % 50000 ELSE '' END AS products,
+       'p' || hash(n, 2) % 50000
+           || CASE WHEN hash(n, 3) % 2 = 0 THEN '|p' || hash(n, 4) % 50000 ELSE '' END AS products,
        1 + hash(n, 5) % 9 AS quantity, hash(n, 6) % 10000 / 100 AS price, hash(n, 7) % 10 = 0 AS gift,
        TIMESTAMP '2024-01-01' + to_seconds((hash(n, 8) % 31536000)::INTEGER) AS placed,
        ['web', 'shop', 'phone, late'][1 + (hash(n, 9) % 3)::INTEGER] AS channel

@@ -102,7 +102,8 @@ def test_init_on_movielens_builds_a_sensible_graph_unedited(public_data, tmp_pat
     }
 
 
-SPECTRUM = "comma_in_quotes empty empty_crlf escaped_quotes json newlines newlines_crlf quotes_and_newlines simple simple_crlf utf8"
+SPECTRUM = """comma_in_quotes empty empty_crlf escaped_quotes json newlines newlines_crlf quotes_and_newlines
+simple simple_crlf utf8"""
 
 
 @pytest.mark.parametrize("name", SPECTRUM.split())

@@ -80,12 +80,12 @@ def init(
 
 
 @app.command()
-def check(inputs: Inputs, kind: Kind = None, sets: Sets = None) -> None:
+def check(inputs: Inputs, kind: Kind = None, sets: Sets = None, engine: EngineOption = "embedded") -> None:
     """Try a spec on a sample, and show what it maps. Publishes nothing."""
     spec = _spec(inputs, kind, sets)
     from graphbuilder_ops.jobs.check import check
 
-    checked = check(spec)
+    checked = check(spec, engine)
     text.say(text.check_report(checked))
     if checked.would_fail:
         raise GraphBuilderError("A build would fail on the unreadable rows. Mend them, or set gates.max_rejected.")

@@ -107,7 +107,8 @@ def _total(manifest: "Manifest", account: str) -> Counter[str]:
 def _accounts(graph: "Graph") -> list[str]:
     manifest, cut, sizes = graph.manifest, graph.manifest.partition, graph.manifest.stages["compress"].notes
     lines = [
-        f"  partition  {cut.parts} parts by {cut.method}, replication factor {cut.replication_factor:.2f}, balance {cut.balance:.2f}",
+        f"  partition  {cut.parts} parts by {cut.method}, replication factor {cut.replication_factor:.2f}, "
+        f"balance {cut.balance:.2f}",
         f"  size       endpoints {_size(sizes['bytes before'])} as keys, {_size(sizes['bytes after'])} as ids with the "
         f"dictionary; snapshot {_size(sum(file.bytes for file in manifest.files()))}",
     ]

@@ -26,7 +26,10 @@ _TYPES = {
     pa.float64(): "DOUBLE",
     pa.date32(): "DATE",
 }
-_LOADER = "import ladybug, sys; ladybug.Connection(ladybug.Database(sys.argv[1])).execute(open(sys.argv[2], encoding='utf-8').read())"
+_LOADER = (
+    "import ladybug, sys; "
+    "ladybug.Connection(ladybug.Database(sys.argv[1])).execute(open(sys.argv[2], encoding='utf-8').read())"
+)
 
 
 class _Table(NamedTuple):
@@ -68,7 +71,8 @@ class Ladybug(Format):
         (export.folder / "load.cypher").write("\n".join(script).encode() + b"\n")
         if not export.destination.is_local:
             return f"Run {export.destination / 'load.cypher'} in Ladybug, with its httpfs extension and your S3 keys."
-        return f'python -c "{_LOADER}" {shlex.quote(manifest.name + ".lbug")} {shlex.quote(f"{export.destination}/load.cypher")}'
+        arguments = shlex.join([f"{manifest.name}.lbug", f"{export.destination}/load.cypher"])
+        return f'python -c "{_LOADER}" {arguments}'
 
 
 def _table(export: Export, type: str, schema: pa.Schema, taken: list[str], reserved: list[str]) -> _Table:
@@ -148,6 +152,6 @@ def _stored(rows: pa.Table, table: _Table) -> pa.Table:
             columns[field.name] = rows[field.name].cast(field.type)
         except pa.ArrowInvalid as error:
             raise GraphBuilderError(
-                f"Ladybug cannot hold a value of {table.name}.{field.name} exactly: {error}. State its type in the spec."
+                f"Ladybug cannot hold {table.name}.{field.name} exactly: {error}. State its type in the spec."
             ) from None
     return pa.table(columns)

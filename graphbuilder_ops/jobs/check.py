@@ -7,7 +7,7 @@ from typing import Any
 
 import pyarrow.compute as pc
 
-from graphbuilder_engine.embedded import EmbeddedEngine
+from graphbuilder_engine.choose import open_engine
 from graphbuilder_ops.jobs.pipeline import Pipeline
 from graphbuilder_ops.jobs.run import Run
 from graphbuilder_ops.spec.model import Partition, Spec
@@ -37,7 +37,7 @@ class Checked:
         return sum(report.rejected[DANGLING] for report in self.manifest.stages.values())
 
 
-def check(spec: Spec) -> Checked:
+def check(spec: Spec, engine: Any = "embedded") -> Checked:
     """Endpoints that match nothing are set aside instead of created, so that they can be shown."""
     trial = spec.model_copy(deep=True).coming_from(spec.origin)
     trial.gates.max_rejected, trial.partition = 1e18, Partition(parts=1, method="random")
@@ -50,10 +50,10 @@ def check(spec: Spec) -> Checked:
         if source.query:
             source.query = f"SELECT * FROM ({source.query.strip().rstrip(';')}\n) AS sample LIMIT {sample[name]}"
             source.range_column = None
-    with tempfile.TemporaryDirectory(prefix="graphbuilder-") as folder:
+    with tempfile.TemporaryDirectory(prefix="graphbuilder-") as folder, open_engine(engine) as running:
         inputs = Run.freeze(spec, None if spec.out else folder).inputs
         run = replace(Run.freeze(trial, folder), inputs=inputs, sample=sample)
-        return _examined(Pipeline(run, EmbeddedEngine()).publish().graph, spec)
+        return _examined(Pipeline(run, running).publish().graph, spec)
 
 
 def _vertex_sources(spec: Spec) -> set[str]:

@@ -14,7 +14,7 @@ def _is_graph(value: Any) -> bool:
 
 
 def with_networkx_sources(spec: Any) -> Any:
-    """`vertices` read a graph's nodes (`node` and the attributes); `edges` its edges (`source`, `target`, attributes)."""
+    """`vertices` read a graph's nodes (`node`, attributes), and `edges` its edges (`source`, `target`, attributes)."""
     sources = spec.get("sources") if isinstance(spec, Mapping) else None
     if _is_graph(spec):
         return with_networkx_sources(_whole_spec(spec))

@@ -55,7 +55,7 @@ def run_starts(sorted_values: np.ndarray) -> np.ndarray:
 def sort_order(keys: np.ndarray, ties: np.ndarray | None = None) -> np.ndarray:
     """The stable order of uint64 `keys`, and then of `ties`.
 
-    Sorting values is several times faster than argsort, so the keys' top bits are sorted with the row number below them.
+    Sorting values is several times faster than argsort, so this sorts the keys' top bits above the row number.
     """
     if len(keys) < 2:
         return np.arange(len(keys))

@@ -157,6 +157,6 @@ def shuffle_to_all(
 
 
 def edge_buckets(runner: Runner, blocks: Sequence[Block]) -> int:
-    """Buckets for a shuffle of edges. Bytes are rounded to whole words a row, as the blocks' own sizes vary a little."""
+    """Buckets for a shuffle of edges. A row's bytes are rounded to words, as blocks' own sizes vary a little."""
     rows = total_rows(blocks)
     return runner.scratch.task_count(rows * 8 * round(sum(block.bytes for block in blocks) / 8 / max(rows, 1)))

@@ -63,7 +63,7 @@ class Graph:
         parts = {}
         for name, kind in _chosen(self.manifest.vertex_types, types, "vertex").items():
             table = self._read(kind.files, tables.vertex_schema(kind))
-            parts[name] = table.add_column(2, "type", pa.repeat(name, len(table)))
+            parts[name] = table.add_column(2, "type", _repeated(name, len(table)))
         return _stacked(parts, tables.VERTEX.insert(2, pa.field("type", pa.string())))
 
     def edges(self, types: Types = None) -> pa.Table:
@@ -73,7 +73,7 @@ class Graph:
             table = self._read(kind.files, tables.edge_schema(kind))
             numbers = np.array([file.partition for file in kind.files], np.int32)
             partition = pa.array(numbers.repeat([file.rows for file in kind.files]))
-            parts[name] = table.add_column(2, "type", pa.repeat(name, len(table))).add_column(4, "partition", partition)
+            parts[name] = table.add_column(2, "type", _repeated(name, len(table))).add_column(4, "partition", partition)
         ours = tables.EDGE.insert(2, pa.field("type", pa.string())).append(pa.field("partition", pa.int32()))
         return _stacked(parts, ours)
 
@@ -144,6 +144,12 @@ def _chosen(kinds: Mapping[str, Any], types: Types, what: str) -> dict[str, Any]
         if name not in kinds:
             raise GraphBuilderError(f"The graph has no {what} type {name!r}. {suggest(name, kinds)}")
     return {name: kind for name, kind in kinds.items() if name in names}
+
+
+def _repeated(text: str, rows: int) -> pa.ChunkedArray:
+    """Its chunks share one buffer."""
+    chunk = pa.repeat(text, min(rows, 1 << 20))
+    return pa.chunked_array([chunk[: rows - start] for start in range(0, rows, 1 << 20)], pa.string())
 
 
 def _stacked(parts: dict[str, pa.Table], ours: pa.Schema) -> pa.Table:

@@ -53,7 +53,7 @@ class Guesser:
         return [listed.type for listed in self._listed]
 
     def _referenced(self, column: Column, is_endpoint: bool = False) -> str | None:
-        """The listed type whose keys the column holds. Small numbers match any keys, so they need a telling name too."""
+        """The listed type whose keys the column holds. Small numbers match any keys, so they need a telling name."""
         scored = []
         for listed in self._listed:
             if column is listed.key or not len(column.distinct):

@@ -30,13 +30,13 @@ class Step:
 
 
 class Shaping:
-    """A source's expressions, parsed. SQL sees each column in its type, while the column itself stays as it was read."""
+    """A source's expressions, parsed. SQL sees each column in its type, but the column itself stays as it was read."""
 
     def __init__(self, spec: Spec, source: str, mapped: dict[str, Reading]) -> None:
         """`mapped` has the types that properties and weights give to columns."""
         self._spec, self._name, self._source = spec, source, spec.sources[source]
         self._mapped = {
-            column: reading
+            column.casefold(): reading
             for column, reading in mapped.items()
             if column not in self._source.select and not (reading.type or "").startswith(("list", "vector"))
         }
@@ -80,7 +80,8 @@ class Shaping:
     def _step(self, name: str | None, expression: Expression, types: dict[str, pa.DataType], selected: set) -> Step:
         inputs, numbers = {}, expression.numbers()
         for column in expression.columns(list(types)):
-            reading = None if column in selected else self._source.types.get(column) or self._mapped.get(column)
+            stated = self._source.types.get(column) or self._mapped.get(column.casefold())
+            reading = None if column in selected else stated
             if not reading and types[column] == pa.string() and column.casefold() in numbers:
                 reading = Reading(type=numbers[column.casefold()])
             inputs[column] = Target.of(reading or _DEFAULT, types[column], self._source.decimal)

@@ -45,10 +45,13 @@ class OpenSource:
     """Those among them that hold keys."""
 
     def resolve(self, spec: Spec, column: str, path: KeyPath, required: bool = True) -> str:
-        """The column that a mapping names, or numbers as $1, $2, ... It is noted as one to read."""
+        """The column that a mapping names, in any case if only one fits, or numbers as $1. It will be read."""
         first = next((input for input in self.inputs if input.schema.names), None)
         if first and column not in self.columns and (position := _POSITION.fullmatch(column)):
             column = _column_at(first, int(position[1]))
+        if column not in self.columns and first and not first.sparse:
+            alike = [name for name in self.columns if name.casefold() == column.casefold()]
+            column = alike[0] if len(alike) == 1 else column
         if column not in self.columns:
             if first and not first.sparse:
                 raise spec.error(path, f"{first.name} has no column {column!r}. {suggest(column, self.columns)}")
@@ -92,7 +95,7 @@ def _column_at(input: Input, position: int) -> str:
     header = getattr(getattr(input, "layout", None), "header", None)
     if header and not header[position - 1].strip() and input.schema.names[position - 1] == f"column{position}":
         raise GraphBuilderError(
-            f"{input.name}: column {position} has no name, like a saved row index or the gap beside a title. Remove it, "
+            f"{input.name}: column {position} has no name, like a saved index or the gap beside a title. Remove it, "
             "set the source's `skip`, or name the key columns (with --as edges: --set edges.EDGE.source.key=NAME)."
         )
     return input.schema.names[position - 1]

@@ -119,7 +119,7 @@ class Target:
 
 
 def convert(column: pa.Array, target: Target) -> tuple[pa.Array, np.ndarray | None]:
-    """The typed values, and which rows did not fit, if any. Those are null. Blank text is null in any type but string."""
+    """The typed values, and which rows did not fit, if any. Those are null, and so is blank text unless a string."""
     if column.type == target.type:
         return column, None
     result = _convert(column, target)

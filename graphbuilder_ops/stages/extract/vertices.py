@@ -107,8 +107,8 @@ class ShardMerger:
             if (twice := found & (matched >= 0)).any():
                 row = int(twice.argmax())
                 raise GraphBuilderError(
-                    f"The endpoint {keys[row].as_py()!r} is ambiguous: both {candidates[matched[row]]} and {type} have a "
-                    "vertex with that key. Take the endpoint's type from a column, or name fewer types."
+                    f"The endpoint {keys[row].as_py()!r} is ambiguous: both {candidates[matched[row]]} and {type} "
+                    "have that key. Take the endpoint's type from a column, or name fewer types."
                 )
             to[found], matched[found] = wanted[found], number
         found = matched >= 0

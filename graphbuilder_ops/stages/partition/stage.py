@@ -1,4 +1,4 @@
-"""Choosing a method, and giving each edge its partition. Only the endpoints are read: properties stay where they are."""
+"""Choosing a method, and giving each edge its partition. Properties are neither read nor moved."""
 
 import math
 from collections.abc import Callable, Generator, Iterator

@@ -9,6 +9,7 @@ import networkx as nx
 import numpy as np
 import pytest
 
+import graphbuilder_ops
 from graphbuilder_engine.storage import Location
 from graphbuilder_ops import load_spec, open_graph
 from graphbuilder_ops.jobs import pipeline
@@ -119,8 +120,6 @@ def test_racing_builds_all_commit_and_share_one_ledger(tmp_path, out):
 def test_twin_builds_publish_once(tmp_path):
     write(tmp_path, {"e.csv": chain(*range(300))})
     spec = {"as": "edges", "sources": {"input": tmp_path / "e.csv"}, "out": tmp_path / "graph", "tasks": {"size": 1024}}
-    import graphbuilder_ops
-
     with ThreadPoolExecutor(6) as pool:
         assert {(graph.id, counts(graph)) for graph in pool.map(graphbuilder_ops.build, [spec] * 6)} == {
             (1, (300, 299))

@@ -11,6 +11,13 @@ sources: {docs: docs.csv}
 edges: {CONTAINS: {from: docs, source: {type: Doc, key: id}, target: {type: Word, key: text, split: " "}}}
 tabulate: [{function: TFIDF, edges: CONTAINS}]
 """
+SHARES = """
+import numpy as np
+
+def share(edges):
+    group, weight = edges["group"].to_numpy(), edges["weight"].to_numpy()
+    return weight / np.bincount(group, weight)[group]
+"""
 
 
 def test_tfidf_of_two_documents(tmp_path):
@@ -48,8 +55,7 @@ def expected(rows, function):
 def test_each_function_follows_its_definition(tmp_path, function, side, overrides):
     rng = random.Random(1)
     rows = [(f"s{rng.randrange(25)}", f"t{rng.randrange(25)}", rng.randrange(1, 9) / 4) for _ in range(200)]
-    code = "import numpy as np\ndef share(edges):\n    group, weight = edges['group'].to_numpy(), edges['weight'].to_numpy()\n    return weight / np.bincount(group, weight)[group]\n"
-    write(tmp_path, {"shares.py": code})
+    write(tmp_path, {"shares.py": SHARES})
     text = "src,dst,weight\n" + "".join(f"{src},{dst},{weight}\n" for src, dst, weight in rows)
     graph = build_edges(tmp_path, "e.csv", text, {"tabulate": [{"function": function, "group_by": side}], **overrides})
     found = edges(graph, "weight", "count")

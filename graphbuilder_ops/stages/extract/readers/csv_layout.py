@@ -58,7 +58,8 @@ def find_layout(file: str, head: bytes, complete: bool, source: Source, snap: bo
         for delimiter in delimiters:
             rows = sample(delimiter, skipped)
             for index, row in enumerate(rows[:1] if source.skip is not None else rows):
-                if wanted <= {name.strip() for name in row.fields} and _could_be_title(rows[:index], row, snap):
+                names = {name.strip().casefold() for name in row.fields}
+                if set(map(str.casefold, wanted)) <= names and _could_be_title(rows[:index], row, snap):
                     return _layout(file, source, Dialect(ord(delimiter), quote), row, True, skipped + index)
     top = skipped
     while snap and source.skip is None and top < len(lines) and (lines[top].startswith(b"#") or lines[top].isspace()):
@@ -136,7 +137,7 @@ def _refuse_doubtful_top(file: str, comments: list[bytes], rows: list[Row], deli
     if _filled(first) < 2 and len(rows) > 2 and any(names_endpoints(row.fields) for row in rows[1:]):
         header = next(row for row in rows[1:] if names_endpoints(row.fields))
         raise GraphBuilderError(
-            f"{file}:{first.line}: this looks like a title above the header. Set the source's `skip: {header.line - 1}`."
+            f"{file}:{first.line}: this looks like a title. Set the source's `skip: {header.line - 1}`."
         )
 
 
@@ -184,7 +185,8 @@ def _layout(file: str, source: Source, dialect: Dialect, first: Row, header: boo
     names = source.columns or [name or f"column{index}" for index, name in enumerate(spelt, 1)]
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise GraphBuilderError(
-            f"{file}:{first.line}: the column name {repeated[0]!r} is repeated. List new names for all in the source's `columns`."
+            f"{file}:{first.line}: the column name {repeated[0]!r} is repeated. "
+            "List new names for all in the source's `columns`."
         )
     dialect = dialect._replace(padded=header and first.padded)
     return Layout(dialect, names, first.fields if header else None, first.line, titles)

@@ -37,7 +37,8 @@ class JsonLinesInput(TextInput):
         head, complete = self.head(_SAMPLE_BYTES)
         if head.lstrip().startswith(b"[") or head.split(b"\n")[0].strip() == b"{":
             raise GraphBuilderError(
-                f"{self.name} is one JSON document, not JSON Lines. Write one object on each line, as `jq -c '.[]'` does."
+                f"{self.name} is one JSON document, not JSON Lines. "
+                "Write one object on each line, as `jq -c '.[]'` does."
             )
         self.nulls, self.is_known, self._kinds = source.nulls, complete, Kinds()
         self.learn(_kinds(head.split(b"\n")[: None if complete else -1]))

@@ -116,7 +116,7 @@ class TextInput(Input):
         with self._reader(Span()) as read:
             data = read(size).to_pybytes()
             complete = not len(read(1))
-        if data.startswith((b"\xff\xfe", b"\xfe\xff")) or b"\0" in data[:256]:
+        if data.startswith((b"\xff\xfe", b"\xfe\xff")) or 4 * data[:256].count(0) > len(data[:256]):
             raise GraphBuilderError(
                 f"{self.name} is not UTF-8 text. If a spreadsheet saved it as Unicode, set the source's "
                 "`encoding: utf-16`. If it is compressed or binary, give it the right extension."
@@ -131,7 +131,7 @@ class TextInput(Input):
             while not window.final:
                 if len(window.data) > MAX_RECORD_BYTES:
                     raise GraphBuilderError(
-                        f"{self.name}:{window.line}: this record is longer than the limit of {MAX_RECORD_BYTES >> 20} MB. "
+                        f"{self.name}:{window.line}: this record is over the limit of {MAX_RECORD_BYTES >> 20} MB. "
                         "Look for a quote that is never closed."
                     )
                 more = np.frombuffer(read(max(_BLOCK_BYTES, len(window.data))), np.uint8)

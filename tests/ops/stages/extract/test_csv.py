@@ -31,6 +31,7 @@ def zipped(data):
 SAVED_AS = {
     "crlf": CLEAN.replace("\n", "\r\n"),
     "cr": CLEAN.replace("\n", "\r"),
+    "capital header": CLEAN.replace("src,dst,weight", "SRC,Dst,Weight"),
     "no last line end": CLEAN.strip(),
     "blank lines": "\n" + CLEAN.replace("\n", "\n\n  \n"),
     "semicolons": CLEAN.replace(",", ";"),
@@ -176,7 +177,7 @@ def test_a_doubtful_first_line_stops_the_build(tmp_path, name, text, setting):
 
 def test_a_record_past_the_limit_is_refused(tmp_path):
     with fails("e.csv.gz:4", "64 MB"):
-        named(tmp_path, gzip.compress(CLEAN.encode() + b"a,b,1\n" * 0 + b'"' + b"x\n" * (80 << 20), 1), "e.csv.gz")
+        named(tmp_path, gzip.compress(CLEAN.encode() + b'"' + b"x\n" * (80 << 20), 1), "e.csv.gz")
 
 
 ROWS_SPEC = "sources: {v: v.csv}\nvertices: {V: {from: v, key: line, properties: [a, b]}}"

@@ -18,9 +18,11 @@ from tests.support import ROOT, build, cli, edges, fails, free_port, missing, ve
 PASSWORD = "dummy-p4ss"
 SHOP = """
 CREATE TABLE products AS SELECT 'sku-' || n AS sku, 'Item ' || n AS name, (n * 1.25)::numeric(10, 2) AS price,
-    md5(n::text)::uuid AS token, ARRAY[n, n + 1] AS sizes, jsonb_build_object('n', n) AS extra FROM generate_series(1, 50) AS n;
-CREATE TABLE orders AS SELECT nullif(n * 3, 30) AS id, 'c' || n * n % 97 AS customer, 'sku-' || 1 + n % 50 AS sku, 1 + n % 4 AS quantity,
-    timestamptz '2024-01-01 00:00+02' + n * interval '1 hour' AS placed_at, n % 11 = 0 AS cancelled FROM generate_series(1, 5000) AS n
+    md5(n::text)::uuid AS token, ARRAY[n, n + 1] AS sizes, jsonb_build_object('n', n) AS extra
+    FROM generate_series(1, 50) AS n;
+CREATE TABLE orders AS SELECT nullif(n * 3, 30) AS id, 'c' || n * n % 97 AS customer, 'sku-' || 1 + n % 50 AS sku,
+    1 + n % 4 AS quantity, timestamptz '2024-01-01 00:00+02' + n * interval '1 hour' AS placed_at,
+    n % 11 = 0 AS cancelled FROM generate_series(1, 5000) AS n
 """
 
 

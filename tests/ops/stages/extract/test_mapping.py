@@ -155,7 +155,8 @@ REPEATS = "buyer,item,price,day,note\nann,1,4,9,b\nbob,1,7,1,\nann,1,1,10,\nann,
     ("rule", "weight"), [("sum", 6), ("max", 4), ("min", 1), ("mean", 2), ("count", 3), ("latest", 1)]
 )
 def test_repeated_edges_merge_by_the_type_s_rules(tmp_path, rule, weight, overrides):
-    edge = f"weight: price, properties: {{note: string, notes: {{column: note}}}}, merge: {{weight: {rule}, latest: day, collect: notes}}"
+    edge = "weight: price, properties: {note: string, notes: {column: note}}, "
+    edge += f"merge: {{weight: {rule}, latest: day, collect: notes}}"
     graph = sales(tmp_path, edge=edge, text=REPEATS, overrides=overrides)
     expected = [("ann", "1", weight, "b", ["b", "a"]), ("bob", "1", 1 if rule == "count" else 7, None, None)]
     assert edges(graph, "weight", "note", "notes") == expected
