@@ -95,7 +95,7 @@ class _Writer:
             keys |= dst.view(np.uint32)
             order = sort_order(keys, values(edges[ROW]) if ROW in edges.column_names else None)
             schema = tables.edge_schema(self.draft.edge_types[type])
-            edges = edges.select([name for name in schema.names if name in edges.column_names]).take(order)
+            edges = edges.drop_columns([ROW] if ROW in edges.column_names else []).take(order)
             stored = conform(with_column(edges, "weight", weights(edges)), schema)
             folder = f"edges/{tables.type_folder(type)}/partition={part}"
             file = tables.write_data_file(self.folder, folder, stored, part)

@@ -4,6 +4,7 @@ import json
 import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
+from enum import IntEnum
 from typing import Any
 
 import numpy as np
@@ -25,10 +26,24 @@ _UNREPEATABLE = (
     *("random", "uuid", "gen_random_uuid", "setseed", "nextval", "sleep", "write_log", "getenv", "txid_"),
     *("now", "today", "current_", "get_current_", "transaction_timestamp", "localtime", "ago"),
 )
-_NUMERIC_CLASSES = ("COMPARISON", "BETWEEN")
+_ARITHMETIC = ("*", "/", "abs", "round", "floor", "ceil", "ln", "log", "log10", "log2", "exp", "sqrt", "pow", "power")
+_ORDERINGS = [f"COMPARE_{side}THAN{equal}" for side in ("LESS", "GREATER") for equal in ("", "OREQUALTO")]
+_ORDERINGS += ["COMPARE_BETWEEN", "COMPARE_NOT_BETWEEN"]
+_EQUALITIES = [
+    f"COMPARE_{kind}" for kind in ("EQUAL", "NOTEQUAL", "IN", "NOT_IN", "DISTINCT_FROM", "NOT_DISTINCT_FROM")
+]
 _per_thread = threading.local()
 
 Node = dict[str, Any]
+
+
+class Use(IntEnum):
+    ORDERED = 1
+    """Against other columns only, which tells nothing of its type."""
+    COMPARED = 2
+    """With a number."""
+    CALCULATED = 3
+    AS_INTEGER = 4
 
 
 class ExpressionError(GraphBuilderError):
@@ -106,21 +121,15 @@ class Expression:
         variables = {name for head in lambdas for name in _names(head)}
         return [name for name in _names(self.tree) if name not in variables]
 
-    def numbers(self) -> dict[str, str]:
-        """The type of each column that it compares with a number or calculates with, by casefolded name."""
-        types = {}
+    def uses(self) -> dict[str, Use]:
+        """What it does with those columns whose type matters, by casefolded name. The strictest use counts."""
+        uses: dict[str, Use] = {}
         for node in _nodes(self.tree):
             operands = list(_children(node))
-            literals = [it["literal"] for it in operands if it["class"] == "CONSTANT"]
-            numbers = [it["text"] for it in literals if it["kind"] in ("INTEGER", "NUMERIC")]
-            compares = node["class"] in _NUMERIC_CLASSES or node["type"] in ("COMPARE_IN", "COMPARE_NOT_IN")
-            operator = node.get("function_name")
-            if operator in ("*", "/", "//", "%") or (numbers and (compares or operator in ("+", "-"))):
-                exact = operator in ("//", "%") or any(text.isdigit() and int(text) > 2**53 for text in numbers)
-                for operand in operands:
-                    if operand["class"] == "COLUMN_REF":
-                        types[operand["column_names"][0].casefold()] = "long" if exact else "double"
-        return types
+            if use := _use(node, operands):
+                for name in (it["column_names"][0].casefold() for it in operands if it["class"] == "COLUMN_REF"):
+                    uses[name] = max(use, uses.get(name, use))
+        return uses
 
     def conjuncts(self) -> list["Expression"]:
         """The conditions that a top-level AND joins."""
@@ -156,6 +165,21 @@ class Expression:
         except ExpressionError as error:
             tried = whole(query(f"SELECT TRY(struct_pack(value := ({self.text}\n))) FROM rows", inputs)[0])
             return tried.flatten()[0], values(tried.is_null()), str(error)
+
+
+def _use(node: Node, operands: list[Node]) -> Use | None:
+    function, literals = node.get("function_name"), [it["literal"] for it in operands if it["class"] == "CONSTANT"]
+    numbers = [it["text"] for it in literals if it["kind"] in ("INTEGER", "NUMERIC")]
+    bare = all(it["class"] == "COLUMN_REF" for it in operands)
+    orders = node["type"] in _ORDERINGS or function in ("least", "greatest")
+    if function in ("//", "%"):
+        return Use.AS_INTEGER
+    if function in _ARITHMETIC or (function in ("+", "-") and (numbers or bare)):
+        return Use.CALCULATED
+    if numbers and (orders or node["type"] in _EQUALITIES):
+        too_big = any(text.lstrip("-").isdigit() and abs(int(text)) >= 2**53 for text in numbers)
+        return Use.AS_INTEGER if too_big else Use.COMPARED
+    return Use.ORDERED if orders and bare else None
 
 
 def _with_rows(table: pa.Table, rows: int) -> pa.Table:

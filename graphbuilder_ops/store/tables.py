@@ -7,6 +7,7 @@ from urllib.parse import quote
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_engine.storage import Location, unique_name
 from graphbuilder_ops.store.manifest import DataFile, EdgeType, VertexType
 
@@ -90,5 +91,8 @@ def write_data_file(snapshot: Location, folder: str, table: pa.Table, partition:
 
 
 def read_parquet(file: Location, columns: list[str] | None = None) -> pa.Table:
-    with file.open() as source:
-        return pq.ParquetFile(source).read(columns, use_threads=False)
+    try:
+        with file.open() as source:
+            return pq.ParquetFile(source).read(columns, use_threads=False)
+    except (OSError, pa.ArrowInvalid) as error:
+        raise GraphBuilderError(f"{file} cannot be read: {error}. `graphbuilder verify` lists damaged files.") from None

@@ -71,7 +71,8 @@ class Reader:
 
     def _rows(self, share: Share, refusals: Refusals, result: Extracted) -> Iterator[Rows]:
         input, needed, constants = share.input, self.sources[share.source].needed, path_columns(share.input)
-        stored = [name for name in needed if name in input.schema.names or (input.sparse and name not in constants)]
+        present = set(input.schema.names)
+        stored = [name for name in needed if name in present or (input.sparse and name not in constants)]
         for batch in input.read(share.part, stored or input.schema.names[:1]):
             stop_if_cancelled()
             size = len(batch.places)

@@ -14,7 +14,7 @@ from graphbuilder_ops.stages.arrays import holds, values
 from graphbuilder_ops.stages.extract.readers.base import Malformed
 from graphbuilder_ops.stages.extract.rows import Rows
 from graphbuilder_ops.stages.extract.values import Target, convert, plain, plain_type
-from graphbuilder_ops.stages.sql import Expression, ExpressionError
+from graphbuilder_ops.stages.sql import Expression, ExpressionError, Use
 from graphbuilder_ops.store.manifest import InputFile
 
 _DEFAULT = Reading.model_construct(type=None, format=None, zone=None, split=None)
@@ -78,13 +78,20 @@ class Shaping:
         return steps, types
 
     def _step(self, name: str | None, expression: Expression, types: dict[str, pa.DataType], selected: set) -> Step:
-        inputs, numbers = {}, expression.numbers()
+        inputs, uses = {}, expression.uses()
         for column in expression.columns(list(types)):
             stated = self._source.types.get(column) or self._mapped.get(column.casefold())
             reading = None if column in selected else stated
-            if not reading and types[column] == pa.string() and column.casefold() in numbers:
-                reading = Reading(type=numbers[column.casefold()])
             inputs[column] = Target.of(reading or _DEFAULT, types[column], self._source.decimal)
+            use = uses.get(column.casefold()) if not reading and types[column] == pa.string() else None
+            if use == Use.ORDERED and column not in selected:
+                raise ExpressionError(
+                    f"{column} has no type, and as text 10 comes before 9. State one, such as "
+                    f"`types: {{{column}: double}}`, or date, or string."
+                )
+            if use and use != Use.ORDERED:
+                type = pa.int64() if use == Use.AS_INTEGER else pa.float64()
+                inputs[column] = Target(type, decimal=self._source.decimal, exact=use == Use.CALCULATED)
         return Step(name, expression, inputs)
 
     def prune(self, files: list[InputFile]) -> list[InputFile]:

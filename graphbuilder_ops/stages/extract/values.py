@@ -28,7 +28,7 @@ _TRUTHS = {
 }
 _MICROS = {"epoch_seconds": 10**6, "epoch_millis": 10**3}
 _YEARS_1_TO_9999 = (-62135596800 * 10**6, 253402300800 * 10**6)
-_INTEGER = r"^(-?\d+|0[xX][0-9a-fA-F]+)$"
+_INTEGER = r"^(-?0*\d{1,19}|0[xX][0-9a-fA-F]+)$"
 _REAL = r"(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity|nan)$"
 _ISO_TIME = r"^\d{4}-\d\d-\d\d([T ]\d\d(:\d\d(:\d\d(\.\d{1,6})?)?)?(Z|[+-]\d\d(:?\d\d)?)?)?$"
 _ISO_ZONE = r"[T ][\d:.]+(Z|[+-][\d:]+)$"
@@ -90,6 +90,8 @@ class Target:
     zone: str | None = None
     split: str | None = None
     decimal: str = "."
+    exact: bool = False
+    """Whether a double must be small enough to tell every integer from the next."""
 
     @classmethod
     def of(cls, reading: Reading, natural: pa.DataType, decimal: str) -> "Target":
@@ -100,7 +102,7 @@ class Target:
 
     @property
     def name(self) -> str:
-        return type_name(self.type)
+        return "number below 2^53" if self.exact else type_name(self.type)
 
     @property
     def remedy(self) -> str:
@@ -123,6 +125,8 @@ def convert(column: pa.Array, target: Target) -> tuple[pa.Array, np.ndarray | No
     if column.type == target.type:
         return column, None
     result = _convert(column, target)
+    if target.exact:
+        result = pc.if_else(pc.less(pc.abs(result), 2.0**53), result, None)
     if result.null_count == column.null_count:
         return result, None
     if column.type == pa.string():

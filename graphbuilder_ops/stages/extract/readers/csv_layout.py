@@ -103,20 +103,22 @@ def _could_be_title(above: list[Row], header: Row, snap: bool) -> bool:
 
 
 def _delimiter(file: str, samples: dict[str, list[Row]]) -> str:
-    """The first delimiter that gives most rows one and the same width, of two or more."""
+    """The first delimiter that splits the first row, or else the one that splits most rows alike."""
 
     def fit(delimiter: str) -> int:
         widths = Counter(len(row.fields) for row in samples[delimiter] if len(row.fields) > 1)
         return max(widths.values(), default=0)
 
-    usual = next(iter(samples))
-    if 2 * fit(usual) > len(samples[usual]) and len(samples[usual][0].fields) > 1:
-        return usual
-    best = max((delimiter for delimiter, rows in samples.items() if rows), key=fit)
-    if best != " " and fit(best) and " " in samples and fit(" ") == fit(best):
-        raise GraphBuilderError(
-            f"{file}: both {best!r} and a space could separate the columns. Set the source's `delimiter`."
-        )
+    usable = [delimiter for delimiter, rows in samples.items() if rows]
+    splitting = [delimiter for delimiter in usable if len(samples[delimiter][0].fields) > 1]
+    if not splitting or 2 * fit(splitting[0]) < max(map(fit, usable)) or splitting[0] == " ":
+        return max(usable, key=fit)
+    best, *others = splitting
+    for rival in others if best != "\t" else []:  # decimal commas, and spaces in names, split every row too
+        if rival in "; \t" and fit(rival) >= fit(best) and not (rival == " " and samples[best][0].padded):
+            raise GraphBuilderError(
+                f"{file}: both {best!r} and {rival!r} could separate the columns. Set the source's `delimiter`."
+            )
     return best
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -49,4 +50,14 @@ class ParquetInput(Input):
         group, first_row = part.where
         rows = max(1, min(BATCH_ROWS, self._groups[group][0] * _BATCH_BYTES // max(part.bytes, 1)))
         with self._open() as parquet:
-            yield from numbered(parquet.iter_batches(rows, [group], columns, use_threads=False), first_row)
+            for batch in numbered(parquet.iter_batches(rows, [group], columns, use_threads=False), first_row):
+                for text in (chunk for column in batch.table.columns for chunk in column.chunks if _needs_check(chunk)):
+                    text.validate(full=True)
+                yield batch
+
+
+def _needs_check(column: pa.Array) -> bool:
+    """Parquet's reader lets invalid UTF-8 through. Plain ASCII is much quicker to recognise than to validate."""
+    if column.type != pa.string():
+        return pa.types.is_nested(column.type) or column.type == pa.large_string()
+    return np.frombuffer(column.buffers()[2] or b"", np.uint8).max(initial=0) > 127

@@ -167,6 +167,8 @@ def test_only_the_top_of_an_edge_list_has_comments(tmp_path):
         ("e.tsv", "#rain\tash\nelm\toak\n", "`skip`"),
         ("e.csv", "Trees\nsrc,dst\na,b\nb,c\n", "`skip: 1`"),
         ("e.csv", ",src,dst\n0,a,b\n", "no name"),
+        ("e.csv", "a;b;1,5\nc;d;2,5\n", "`delimiter`"),
+        ("e.tsv", 'New York\tBoston\n"Weird" Al\tx\n', "quote: none"),
         ("e.txt", "New York,Boston\nNew Haven,Salem\n", "`delimiter`"),
     ],
 )

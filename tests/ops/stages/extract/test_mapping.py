@@ -39,6 +39,16 @@ def test_a_row_that_where_rules_out_may_hold_anything_but_a_doubtful_one_is_reje
         sales(tmp_path, "where: price > 0", text=text)
 
 
+def test_arithmetic_on_untyped_text_never_rounds_a_big_integer(tmp_path):
+    assert edges(sales(tmp_path, "select: {n: price + item}", "weight: n"), "weight")[0] == ("ann", "1", 10.5)
+    text = f"buyer,item\nann,{2**53 + 1}\n"
+    with fails("sales.csv:2", "2^53"):
+        sales(tmp_path, "select: {item: item + 1}", text=text)
+    assert edges(sales(tmp_path, "select: {item: item + 1}, types: {item: long}", text=text)) == [
+        ("ann", str(2**53 + 2))
+    ]
+
+
 def test_an_expression_that_fails_on_a_row_names_the_row(tmp_path):
     source, edge = """select: {n: "CAST(coalesce(note, '1') AS INTEGER)"}""", "properties: [n]"
     with fails("sales.csv:2", "TRY_CAST"):
@@ -50,6 +60,7 @@ def test_an_expression_that_fails_on_a_row_names_the_row(tmp_path):
     ("where", "fragment"),
     [
         ("prise > 1", "Did you mean 'price'"),
+        ("price > item", "10 comes before 9"),
         ("price >", "not valid SQL"),
         ("buyer", "true or false"),
         ("count(price) > 1", "aggregates"),

@@ -102,6 +102,12 @@ def test_whole_floats_as_keys_meet_the_same_integers(tmp_path):
     assert (edges(graph), len(graph.rejected())) == ([("1", "1000000000000000")], 1)
 
 
+def test_invalid_utf8_in_parquet_is_refused(tmp_path):
+    pq.write_table(pa.table({"a": pa.array([b"\xff"]).view(pa.string()), "b": ["b"]}), tmp_path / "e.parquet")
+    with fails("e.parquet", "UTF8"):
+        as_edges(tmp_path, "e.parquet")
+
+
 def test_a_damaged_parquet_file_is_named(tmp_path):
     pq.write_table(PAIRS, tmp_path / "e.parquet")
     with fails("e.parquet", "cannot be read"):
