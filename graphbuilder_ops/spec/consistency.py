@@ -1,6 +1,5 @@
 """Checks across a spec's sections."""
 
-import difflib
 from collections.abc import Iterator, Sequence
 
 from graphbuilder_ops.spec.base import KeyPath, Mistake
@@ -62,6 +61,11 @@ def _named_endpoints(spec: Spec) -> Iterator[tuple[KeyPath, Endpoint, list[str]]
                     yield ("edges", entry, index, side), endpoint, endpoint.type
 
 
+def _letters(name: str) -> list[str]:
+    """Equal for names that differ only by case, a plural s or swapped letters."""
+    return sorted(name.casefold().removesuffix("s"))
+
+
 def _check_endpoints(spec: Spec) -> None:
     key_sizes = {name: len(mappings[0].key) for name, mappings in spec.vertices.items()}
     unreached = set(spec.vertices) - {name for _, _, names in _named_endpoints(spec) for name in names}
@@ -70,11 +74,11 @@ def _check_endpoints(spec: Spec) -> None:
         for name in names:
             if len(names) > 1 and not types_from_data:
                 require(name, list(spec.vertices), (*path, "type"), "entry in `vertices` for")
-            folded = {other.casefold(): other for other in unreached}
-            if name not in spec.vertices and (near := difflib.get_close_matches(name.casefold(), folded, 1, 0.8)):
+            near = [other for other in unreached if _letters(other) == _letters(name)]
+            if name not in spec.vertices and near:
                 raise Mistake(
                     (*path, "type"),
-                    f"{name!r} would be a new type, while no edge reaches {folded[near[0]]!r}. Did you mean that? "
+                    f"{name!r} would be a new type, while no edge reaches {near[0]!r}. Did you mean that? "
                     f"If not, give {name!r} an entry in `vertices`.",
                 )
             if (size := key_sizes.setdefault(name, len(endpoint.key))) != len(endpoint.key):

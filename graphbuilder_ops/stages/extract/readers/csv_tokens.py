@@ -176,7 +176,7 @@ def _unquote(
         else:
             while at < end and at + _STRIDE <= len(data):  # copying too much is faster than stopping exactly
                 _copy_stride(data, at, text, size)
-                step = min(_STRIDE, end - at)
+                step = np.minimum(_STRIDE, end - at)
                 at, size = at + step, size + step
             while at < end:
                 text[size] = data[at]
