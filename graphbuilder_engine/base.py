@@ -56,6 +56,10 @@ class Engine(ABC):
     def map(self, items: Sequence[Item], function: Callable[[Item], Result]) -> list[Result]:
         """Run `function` on each item. The results are small, and come in the items' order."""
 
+    def map_python(self, items: Sequence[Item], function: Callable[[Item], Result]) -> list[Result]:
+        """As `map`, for a function that holds the GIL for most of its time."""
+        return self.map(items, function)
+
     @abstractmethod
     def shuffle(
         self, items: Sequence[Item], emit: Emit[Item, Emitted], reduce: Reduce[Result], buckets: int

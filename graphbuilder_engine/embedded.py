@@ -7,7 +7,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import NamedTuple
 
@@ -27,6 +27,7 @@ from graphbuilder_engine.base import (
     stop_signal,
     write_ipc,
 )
+from graphbuilder_engine.processes import Worker
 
 
 class _Spilled(NamedTuple):
@@ -65,6 +66,20 @@ class EmbeddedEngine(Engine):
         finally:
             stop.set()
             pool.shutdown(cancel_futures=True)
+
+    def map_python(self, items: Sequence[Item], function: Callable[[Item], Result]) -> list[Result]:
+        """Each thread hands its tasks to a process of its own."""
+        if min(len(items), self.threads) < 2:
+            return self.map(items, function)
+        own = threading.local()
+
+        def delegate(item: Item) -> Result:
+            if not hasattr(own, "worker"):
+                own.worker = workers.enter_context(closing(Worker(function)))
+            return own.worker(item)
+
+        with ExitStack() as workers:
+            return self.map(items, delegate)
 
     def shuffle(
         self, items: Sequence[Item], emit: Emit[Item, Emitted], reduce: Reduce[Result], buckets: int

@@ -12,8 +12,10 @@ from graphbuilder_engine.errors import GraphBuilderError, suggest
 from graphbuilder_engine.storage import Location, resolve
 from graphbuilder_ops.spec.base import KeyPath, Mistake
 from graphbuilder_ops.spec.consistency import check_consistency
+from graphbuilder_ops.spec.documents import is_users
 from graphbuilder_ops.spec.model import Origin, Spec, require
-from graphbuilder_ops.spec.presets import PRESETS
+from graphbuilder_ops.spec.presets import KINDS, extractors_mappings, preset
+from graphbuilder_ops.spec.sources import as_source
 from graphbuilder_ops.spec.yaml_text import parse_yaml
 
 SpecLike = str | os.PathLike[str] | Mapping[str, Any] | Spec
@@ -34,15 +36,18 @@ def load_spec(spec: SpecLike, overrides: Overrides = ()) -> Spec:
     else:
         data, origin = _read(spec)
     if isinstance(sources := data.get("sources"), dict):  # so that sources.NAME.SETTING can be set beside a bare path
-        data["sources"] = {name: {"path": it} if isinstance(it, str | list) else it for name, it in sources.items()}
+        data["sources"] = {name: as_source(it) for name, it in sources.items()}
     for key, value in _parsed(overrides):
         _set(data, key, value)
         origin.places = {name: at for name, at in origin.places.items() if not name.startswith(f"{key}.")}
         origin.places[key] = "--set"
     try:
         if (kind := data.get("as")) is not None:
-            require(str(kind), list(PRESETS), ("as",), "ready spec")
-            data = _merged(_copied(PRESETS[kind]), data)
+            if not is_users(str(kind)):
+                require(str(kind), KINDS, ("as",), "ready spec")
+            data = _merged(_copied(preset(str(kind))), data)
+        for section, entry, mapping in extractors_mappings(data):
+            _add_mapping(data, section, entry, mapping)
         checked = Spec.model_validate(data).coming_from(origin)
         check_consistency(checked)
     except Mistake as mistake:
@@ -58,7 +63,11 @@ def explain(error: ValidationError, origin: Origin) -> str:
 
 
 def ready_spec(kind: str, paths: Sequence[str]) -> dict[str, Any]:
-    return {"name": kind, "as": kind, "sources": {"input": {"path": list(paths)}}}
+    return {
+        "name": re.sub(r"[^\w-]+", "_", kind.rpartition(":")[2]) or "graph",
+        "as": kind,
+        "sources": {"input": {"path": list(paths)}},
+    }
 
 
 def json_schema() -> dict[str, Any]:
@@ -122,6 +131,18 @@ def _merged(base: Any, over: Any) -> Any:
     if not (isinstance(base, dict) and isinstance(over, dict)):
         return over
     return base | {key: _merged(base.get(key), value) for key, value in over.items()}
+
+
+def _add_mapping(data: dict[str, Any], section: str, entry: str, mapping: dict[str, Any]) -> None:
+    """An entry without `from` only adjusts the mapping."""
+    entries = data[section] = data.get(section) or {}
+    if not isinstance(entries, dict):
+        return
+    stated = entries.get(entry) or {}
+    if isinstance(stated, dict) and "from" not in stated:
+        entries[entry] = _merged(mapping, stated)
+    else:
+        entries[entry] = [*(stated if isinstance(stated, list) else [stated]), mapping]
 
 
 def _likeliest(problems: list[ErrorDetails]) -> list[ErrorDetails]:

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from graphbuilder_ops.spec.documents import EXTRACTORS, default_mappings, default_policies, is_users
+
 PRESETS: dict[str, dict[str, Any]] = {
     "edges": {
         "edges": {
@@ -14,3 +16,28 @@ PRESETS: dict[str, dict[str, Any]] = {
         }
     },
 }
+KINDS = [*PRESETS, *EXTRACTORS]
+
+
+def preset(kind: str) -> dict[str, Any]:
+    return PRESETS.get(kind) or {"sources": {"input": {"extract": kind}}, "transform": default_policies(kind)}
+
+
+def extractors_mappings(data: dict[str, Any]) -> list[tuple[str, str, dict[str, Any]]]:
+    """(section, entry, mapping) for each source that has an extractor and that no mapping reads."""
+    entries = [it for name in ("vertices", "edges") if isinstance(data.get(name), dict) for it in data[name].values()]
+    named = [it.get("from") for entry in entries for it in _listed(entry) if isinstance(it, dict)]
+    read = [name for names in named for name in _listed(names)]
+    transform, sources = (data[name] if isinstance(data.get(name), dict) else {} for name in ("transform", "sources"))
+    found = []
+    for name, source in sources.items():
+        extractor = str(source.get("extract")) if isinstance(source, dict) and name not in read else ""
+        if extractor in EXTRACTORS or is_users(extractor):
+            policies = {key: value for key, value in default_policies(extractor).items() if key not in transform}
+            for section, (entry, mapping) in default_mappings(source).items():
+                found.append((section, entry, {"from": name} | mapping | (policies if section == "edges" else {})))
+    return found
+
+
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]

@@ -8,8 +8,11 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from graphbuilder_ops.spec.base import Mistake, Model, Names, Text, TypeName, Zone, one_or_many, short_for
+from graphbuilder_ops.spec.documents import Extraction
 
-Format = Literal["csv", "tsv", "jsonl", "parquet", "delta"]
+Format = Literal[
+    "csv", "tsv", "jsonl", "parquet", "delta", "mediawiki", "html", "warc", "feed", "reuters", "text", "lines"
+]
 _CHARACTER_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "none": ""}
 
 
@@ -80,7 +83,7 @@ class SourceDefaults(Model):
             raise ValueError(f"{name!r} is not an encoding. Try utf-8, utf-16, cp1252 or latin-1.") from None
 
 
-class Source(SourceDefaults):
+class Source(Extraction, SourceDefaults):
     path: Names | None = None
     """A file, folder or glob, or a list of them; local or s3://."""
     query: Text | None = None
@@ -125,14 +128,19 @@ class Source(SourceDefaults):
         return self
 
     @property
+    def is_versioned(self) -> bool:
+        """Whether its settings and the versions of its files fix its rows."""
+        return bool(self.path) and not self.reads_other_files
+
+    @property
     def has_origin(self) -> bool:
         return self.frame is not None or bool(self.path or self.query or self.table)
 
 
-def _as_source(value: Any) -> Any:
+def as_source(value: Any) -> Any:
     if isinstance(value, dict | Source):
         return value
     return {"path" if isinstance(value, str | list | os.PathLike) else "frame": value}
 
 
-AnySource = Annotated[Source, BeforeValidator(_as_source, json_schema_input_type=str | list[str] | Source)]
+AnySource = Annotated[Source, BeforeValidator(as_source, json_schema_input_type=str | list[str] | Source)]

@@ -43,7 +43,7 @@ class UserFunction:
                 sys.modules[module.__name__] = module  # dataclasses look their module up
                 exec(compile(self.source, self.module, "exec"), module.__dict__)
         except Exception as error:
-            raise GraphBuilderError(f"{self.name} cannot be imported: {_summary(error)}") from error
+            raise GraphBuilderError(f"{self.name} cannot be imported: {summary(error)}") from error
         if not callable(function := getattr(module, self.attribute, None)):
             public = [name for name, value in vars(module).items() if callable(value) and not name.startswith("_")]
             raise GraphBuilderError(
@@ -56,13 +56,15 @@ class UserFunction:
         try:
             return function(*arguments)
         except Exception as error:
-            raise GraphBuilderError(f"{self.name} failed: {_summary(error)}") from error
+            raise GraphBuilderError(f"{self.name} failed: {summary(error)}") from error
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "function"}
 
 
-def _summary(error: Exception) -> str:
-    frames = [frame for frame in traceback.extract_tb(error.__traceback__)[1:] if "importlib" not in frame.filename]
+def summary(error: Exception, outside: str = __file__) -> str:
+    """With the first place in its traceback that is not in the file `outside`."""
+    trace = traceback.extract_tb(error.__traceback__)
+    frames = [frame for frame in trace if frame.filename != outside and "importlib" not in frame.filename]
     place = f" ({frames[0].filename}, line {frames[0].lineno})" if frames else ""
     return f"{type(error).__name__}: {error}{place}"

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from graphbuilder_engine.base import Piece
 from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_ops.stages import hashing
-from graphbuilder_ops.stages.arrays import holds, range_of, scatter, values
+from graphbuilder_ops.stages.arrays import holds, range_of, scatter, values, whole
 from graphbuilder_ops.stages.draft import DECLARED, ORDER, PLACE_BITS, ROW, Output
 from graphbuilder_ops.stages.extract.plan import EntryPlan, KeyPlan, MappingPlan, OrderPlan, TypePlan
 from graphbuilder_ops.stages.extract.rows import Rows
@@ -87,6 +87,14 @@ class Mapper:
 
     def _send(self, keys: pa.Array, types: str | pa.Array, entry: str, flags: int, columns: dict) -> np.ndarray:
         """Hold the vertices for their shards, and return their fingerprints. A bare key is sent once."""
+        if pa.types.is_dictionary(keys.type):
+            if columns or not isinstance(types, str):
+                return self._send(keys.dictionary_decode(), types, entry, flags, columns)
+            picks, used = values(keys.indices), np.zeros(len(keys.dictionary), bool)
+            used[picks] = True
+            prints = np.empty(len(used), np.uint64)
+            prints[used] = self._send(keys.dictionary.filter(used), types, entry, flags, {})
+            return prints.take(picks)
         prints, checks = hashing.hash_keys(keys, self.salt)
         table = pa.table({"key": keys, **columns})
         seen = self._seen.setdefault((entry, flags), hashing.Seen(_SEEN_TASKS * self.output.scratch.task_bytes))
@@ -159,6 +167,11 @@ def _keys(plan: KeyPlan, rows: Rows, alive: np.ndarray, reason: str) -> _Keys:
             gaps = parents[~filled & (alive & (counts > 0))[parents]]
             rows.refusals.output.outcome.dropped["empty item in a list of keys"] += len(gaps)
         keys = _Keys(text, counts, counts > 0)
+    elif len(plan.columns) == 1 and pa.types.is_dictionary((column := whole(rows.table[plan.columns[0]])).type):
+        distinct = _normalised(column.dictionary, plan)
+        filled = _is_filled(distinct)
+        present = np.ones(len(rows), bool) if filled.all() else filled[values(column.indices)]
+        keys = _Keys(pa.DictionaryArray.from_arrays(column.indices, distinct, safe=False), None, present)
     else:
         parts = [_normalised(rows.checked(column, _TEXT, alive), plan) for column in plan.columns]
         keys = _Keys(_joined(parts), None, np.logical_and.reduce([_is_filled(part) for part in parts]))

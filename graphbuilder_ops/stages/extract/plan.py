@@ -9,7 +9,7 @@ from graphbuilder_ops.spec.base import KeyPath
 from graphbuilder_ops.spec.mappings import ALL_COLUMNS, EdgeMapping, Endpoint, Key, Property, TypeColumn, VertexMapping
 from graphbuilder_ops.spec.model import Spec, stated
 from graphbuilder_ops.stages.draft import CREATED, FINGERPRINT, FLAGS, ORDER, ROW, UNASKED
-from graphbuilder_ops.stages.extract.sources import Mapping, OpenSource, structural_columns
+from graphbuilder_ops.stages.extract.sources import Mapping, OpenSource, role_source, structural_columns
 from graphbuilder_ops.stages.extract.values import Target, is_list
 from graphbuilder_ops.stages.merging import COLLECTED
 from graphbuilder_ops.store.tables import free_name
@@ -112,8 +112,9 @@ class _Planner:
         plans = []
         for index, mapping in enumerate(mappings):
             for name in mapping.from_:
-                plan = self._mapping(entry, (*path, index), mapping, stated(mappings, "merge"), self.sources[name])
-                self.plan.mappings[name].append(plan)
+                source = self.sources.get(role_source(name, str(path[0])), self.sources[name])
+                plan = self._mapping(entry, (*path, index), mapping, stated(mappings, "merge"), source)
+                self.plan.mappings[source.name].append(plan)
                 plans.append(plan)
         self._settle_properties(entry, path, plans, stated(mappings, "merge"), [*ours, *_INTERNAL])
         entry.weighted = any(plan.weight for plan in plans)

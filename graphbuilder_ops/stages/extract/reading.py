@@ -13,6 +13,7 @@ from graphbuilder_ops.stages.draft import Outcome, Output, Scratch
 from graphbuilder_ops.stages.extract.listing import require_unchanged
 from graphbuilder_ops.stages.extract.mapping import Mapper
 from graphbuilder_ops.stages.extract.plan import MappingPlan
+from graphbuilder_ops.stages.extract.readers.base import Input
 from graphbuilder_ops.stages.extract.rows import Refusals, Rows
 from graphbuilder_ops.stages.extract.shaping import Step, shape
 from graphbuilder_ops.stages.extract.shares import Share
@@ -58,7 +59,7 @@ class Reader:
         result = Extracted(output.outcome, mapper.edge_entries)
         for share in shares:
             source = self.sources[share.source]
-            for rows in self._rows(share, refusals, result):
+            for rows in self.rows(share, refusals, result):
                 shaped = shape(rows, source.steps, source.mapped)
                 for mapping in source.mappings if len(shaped) else []:
                     mapper.map(mapping, shaped, share.number)
@@ -69,11 +70,10 @@ class Reader:
         result.unreadable, result.first_unreadable = refusals.unreadable, refusals.first
         return result
 
-    def _rows(self, share: Share, refusals: Refusals, result: Extracted) -> Iterator[Rows]:
+    def rows(self, share: Share, refusals: Refusals, result: Extracted) -> Iterator[Rows]:
         input, needed, constants = share.input, self.sources[share.source].needed, path_columns(share.input)
-        present = set(input.schema.names)
-        stored = [name for name in needed if name in present or (input.sparse and name not in constants)]
-        for batch in input.read(share.part, stored or input.schema.names[:1]):
+        stored, refusals.members[input.name] = stored_columns(input, needed), input.names
+        for batch in input.read(share.part, stored):
             stop_if_cancelled()
             size = len(batch.places)
             result.rows[share.source] += size + sum(len(bad.places) for bad in batch.malformed) + batch.skipped.total()
@@ -86,7 +86,7 @@ class Reader:
                 filled = result.filled.setdefault(input.name, set(constants))
                 filled.update(name for name in stored if batch.table[name].null_count < size)
             columns = {
-                name: plain(whole(batch.table[name]))
+                name: (whole if input.encoded else _plain)(batch.table[name])
                 if name in stored
                 else pa.repeat(pa.scalar(constants.get(name), pa.string()), size)
                 for name in needed
@@ -94,3 +94,14 @@ class Reader:
             yield Rows(pa.table(columns or {"": pa.nulls(size)}), batch.places, input.name, refusals)
         if input.file:
             require_unchanged(input.file)
+
+
+def stored_columns(input: Input, needed: list[str]) -> list[str]:
+    """Those of the needed columns to ask the input for; one at least."""
+    constants, present = path_columns(input), set(input.schema.names)
+    stored = [name for name in needed if name in present or (input.sparse and name not in constants)]
+    return stored or input.schema.names[:1]
+
+
+def _plain(column: pa.ChunkedArray) -> pa.Array:
+    return plain(whole(column))

@@ -8,9 +8,9 @@ import pyarrow.compute as pc
 
 from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_ops.stages.arrays import whole
-from graphbuilder_ops.stages.draft import Output
+from graphbuilder_ops.stages.draft import PLACE_BITS, Output
 from graphbuilder_ops.stages.extract.readers.base import Malformed
-from graphbuilder_ops.stages.extract.values import Target, as_text, convert
+from graphbuilder_ops.stages.extract.values import Target, as_text, convert, plain
 
 BAD_VALUE = "bad value"
 
@@ -23,16 +23,23 @@ class Refusals:
     limit: float
     unreadable: int = 0
     first: str | None = None
+    members: dict[str, list[str]] = field(default_factory=dict)
+    """The files of each input."""
+
+    def _located(self, input: str, places: np.ndarray) -> tuple[pa.Array, np.ndarray]:
+        files, (numbers, rows) = self.members.get(input, [input]), np.unique(places >> PLACE_BITS, return_inverse=True)
+        return pa.array([files[number] for number in numbers.tolist()]).take(rows), places & ((1 << PLACE_BITS) - 1)
 
     def empty(self, reason: str, file: str, places: np.ndarray, detail: str) -> None:
-        self.output.reject(reason, pa.repeat(file, len(places)), places, pa.repeat(detail, len(places)))
+        self.output.reject(reason, *self._located(file, places), pa.repeat(detail, len(places)))
 
     def malformed(self, file: str, rows: Malformed) -> None:
         self.unreadable += len(rows.places)
-        self.first = self.first or f"{file}:{rows.places[0]}: {rows.reason}: {rows.details[0]}. {rows.remedy}"
+        files, places = self._located(file, rows.places)
+        self.first = self.first or f"{files[0]}:{places[0]}: {rows.reason}: {rows.details[0]}. {rows.remedy}"
         if not 0 < self.limit < 1 and self.unreadable > self.limit:
             raise too_many_rejected(self.first, self.limit)
-        self.output.reject(rows.reason, pa.repeat(file, len(rows.places)), rows.places, rows.details)
+        self.output.reject(rows.reason, files, places, rows.details)
 
 
 def is_too_many(unreadable: int, rows: int, limit: float) -> bool:
@@ -57,7 +64,7 @@ class Rows:
         return len(self.places)
 
     def column(self, name: str) -> pa.Array:
-        return whole(self.table[name])
+        return plain(whole(self.table[name]))
 
     def typed(self, name: str, target: Target) -> tuple[pa.Array, np.ndarray | None]:
         """As `convert`, once for each column and type however often they are used."""

@@ -15,6 +15,7 @@ from graphbuilder_ops.spec.mappings import ALL_COLUMNS, EdgeMapping, TypeColumn,
 from graphbuilder_ops.spec.model import Spec
 from graphbuilder_ops.spec.sources import Reading, Source
 from graphbuilder_ops.stages.draft import Context
+from graphbuilder_ops.stages.extract.documents.formats import open_documents
 from graphbuilder_ops.stages.extract.readers.base import Input
 from graphbuilder_ops.stages.extract.readers.database import open_query
 from graphbuilder_ops.stages.extract.readers.formats import open_file
@@ -82,6 +83,11 @@ class OpenSource:
                     )
 
 
+def role_source(name: str, role: str) -> str:
+    """An extractor's source becomes several: that of its vertices has its name."""
+    return name if role == "vertices" else f"{name} ({role})"
+
+
 def path_columns(input: Input) -> dict[str, str | None]:
     return input.file.path_columns if input.file else {}
 
@@ -102,7 +108,8 @@ def _column_at(input: Input, position: int) -> str:
 
 
 def mappings_of(spec: Spec, source: str) -> Iterator[Mapping]:
-    entries: list = [*spec.vertices.values(), *spec.edges.values()]
+    """Those that read the source's own columns, as none does if it has an extractor."""
+    entries: list = [] if spec.sources[source].extract else [*spec.vertices.values(), *spec.edges.values()]
     return (mapping for mappings in entries for mapping in mappings if source in mapping.from_)
 
 
@@ -124,7 +131,8 @@ def open_source(context: Context, name: str, files: list[InputFile], stack: Exit
         kept = shaping.prune(files)
         if len(kept) < len(files):
             context.report.notes["pruned files"] = context.report.notes.get("pruned files", 0) + len(files) - len(kept)
-        inputs = _open_files(spec, name, kept)
+        inputs, tables = open_documents(context, name, kept)
+        inputs += _open_files(spec, name, tables) if tables else []
         if in_full and any(ALL_COLUMNS in mapping.properties for mapping in mappings_of(spec, name)):
             _survey(context, [input for input in inputs if isinstance(input, JsonLinesInput) and not input.is_known])
     else:
@@ -178,12 +186,12 @@ def _shared_types(inputs: list[Input]) -> dict[str, pa.DataType]:
     types: dict[str, pa.DataType] = {}
     for input in inputs:
         for column in input.natural_schema:
-            types[column.name] = _wider(types.get(column.name, pa.null()), plain_type(column.type))
+            types[column.name] = wider(types.get(column.name, pa.null()), plain_type(column.type))
         types |= {name: pa.string() for name in path_columns(input) if name not in types}
     return types
 
 
-def _wider(one: pa.DataType, other: pa.DataType) -> pa.DataType:
+def wider(one: pa.DataType, other: pa.DataType) -> pa.DataType:
     """A type that holds both; text where nothing narrower does."""
     if one == other:
         return one

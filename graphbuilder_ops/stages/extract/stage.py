@@ -8,12 +8,15 @@ import pyarrow as pa
 from graphbuilder_engine.errors import GraphBuilderError, suggest
 from graphbuilder_ops.spec.model import stated
 from graphbuilder_ops.stages.draft import CREATED, DECLARED, UNASKED, Context, Draft
+from graphbuilder_ops.stages.extract.extractors.finish import finish, narrow_properties
+from graphbuilder_ops.stages.extract.extractors.redirects import REDIRECT, add_redirect_mappings
+from graphbuilder_ops.stages.extract.extractors.run import Ran, run_extractor
 from graphbuilder_ops.stages.extract.mapping import MAX_TYPES
 from graphbuilder_ops.stages.extract.plan import Plan, make_plan
 from graphbuilder_ops.stages.extract.readers.sample import sampled
 from graphbuilder_ops.stages.extract.reading import Extracted, Reader, SourceReading
 from graphbuilder_ops.stages.extract.rows import is_too_many, too_many_rejected
-from graphbuilder_ops.stages.extract.shares import Share, divide
+from graphbuilder_ops.stages.extract.shares import Share, divide, number_inputs
 from graphbuilder_ops.stages.extract.sources import OpenSource, open_source
 from graphbuilder_ops.stages.extract.vertices import Collision, Shard, ShardMerger
 from graphbuilder_ops.stages.merging import property_rules
@@ -30,13 +33,18 @@ def extract(context: Context, files: dict[str, list[InputFile]], sample: dict[st
             name: open_source(context, name, files.get(name, []), stack, sample is None)
             for name in context.spec.used_sources()
         }
+        ran = {name: _run(context, it, sample) for name, it in sources.items() if it.settings.extract}
+        sources |= {name: source for it in ran.values() for name, source in it.sources.items()}
         plan = make_plan(context.spec, sources)
-        heads = {name: sampled(sources[name].inputs, rows) for name, rows in (sample or {}).items()}
+        add_redirect_mappings(plan, list(ran))
+        heads = {name: sampled(sources[name].inputs, rows) for name, rows in (sample or {}).items() if name not in ran}
         for name, own in heads.items():
             sources[name].inputs = [*own]
         inputs = [(name, input) for name, source in sources.items() for input in source.inputs]
-        draft, shards = _read_all(context, sources, plan, divide(context, inputs))
-    if cut_short := [name for name, own in heads.items() if any(head.cut_short for head in own)]:
+        draft, shards = _read_all(context, sources, plan, divide(context, inputs), list(ran.values()))
+    narrow_properties(context, draft, sources)
+    cut_short = [name for name, own in heads.items() if any(head.cut_short for head in own)]
+    if cut_short := cut_short + [name for name, it in ran.items() if it.cut_short]:
         context.report.notes["sampled sources"] = cut_short
     if unmapped := {name: columns for name, source in sources.items() if (columns := source.unmapped())}:
         context.report.notes["unmapped columns"] = unmapped
@@ -44,11 +52,18 @@ def extract(context: Context, files: dict[str, list[InputFile]], sample: dict[st
     return draft
 
 
+def _run(context: Context, records: OpenSource, sample: dict[str, int] | None) -> Ran:
+    ran = run_extractor(context, records, (sample or {}).get(records.name))
+    _require_readable(context, ran.results)
+    _require_fields({records.name: records}, ran.results)
+    return ran
+
+
 def _read_all(
-    context: Context, sources: dict[str, OpenSource], plan: Plan, tasks: list[list[Share]]
+    context: Context, sources: dict[str, OpenSource], plan: Plan, tasks: list[list[Share]], ran: list[Ran]
 ) -> tuple[Draft, list[Shard]]:
     spec, inputs = context.spec, [input for source in sources.values() for input in source.inputs]
-    names, count = [input.name for input in inputs], context.scratch.task_count(sum(input.bytes for input in inputs))
+    names, count = number_inputs(inputs)[0], context.scratch.task_count(sum(input.bytes for input in inputs))
     readings = {name: SourceReading.of(source, plan.mappings[name]) for name, source in sources.items()}
     rules = {
         name: property_rules(stated(spec.vertices[name], "merge"), entry.properties)
@@ -65,11 +80,17 @@ def _read_all(
             continue
     else:
         raise GraphBuilderError(f"Two keys had one fingerprint under each of {_SALTS} salts. Please report this.")
-    _require_readable(context, results)
+    for result in results:  # of an extractor's source it is the records that count, not the rows that they gave
+        for name in (name for it in ran for name in it.sources):
+            del result.rows[name]
+    accounts = [*results, *(result for it in ran for result in it.results)]
+    _require_readable(context, accounts)
     _require_fields(sources, results)
     vertex_entries = _one_entry_each("vertices", {pair for shard in shards for pair in shard.entries}, context)
-    edge_entries = _one_entry_each("edges", {pair for result in results for pair in result.edge_entries}, context)
+    mapped = {pair for result in results for pair in result.edge_entries} - {(REDIRECT, REDIRECT)}
+    edge_entries = _one_entry_each("edges", mapped, context)
     flags = sum((shard.flags for shard in shards), Counter[tuple[str, int]]())
+    edges = context.collect(result.outcome for result in results)
     draft = Draft(
         vertex_types=_vertex_types(context, plan, vertex_entries, {type for type, _ in flags}),
         edge_types={
@@ -79,16 +100,18 @@ def _read_all(
         },
         edge_entries=edge_entries,
         vertices=[block for shard in shards for block in shard.blocks],
-        edges=context.collect(result.outcome for result in results),
+        edges=[block for block in edges if block.type != REDIRECT],
         shards=count,
         salt=salt,
         inputs=names,
-        undeclared={type: _count(flags, type, 0, DECLARED) for type in vertex_entries},
+        undeclared={},
     )
     draft.edges = reroute(context, draft, [block for shard in shards for block in shard.aliases])
+    flags -= finish(context, draft, plan, flags, [block for block in edges if block.type == REDIRECT])
+    draft.undeclared = {type: _count(flags, type, 0, DECLARED) for type in vertex_entries}
     declared = sum(_count(flags, type, DECLARED) for type in vertex_entries)
-    context.report.rows_in = sum(result.rows.total() for result in results)
-    context.report.notes["source rows"] = sum((result.rows for result in results), Counter[str]())
+    context.report.rows_in = sum(result.rows.total() for result in accounts)
+    context.report.notes["source rows"] = sum((result.rows for result in accounts), Counter[str]())
     context.report.dropped["duplicate vertex"] += sum(result.declared_rows for result in results) - declared
     if created := {type: count for type in vertex_entries if (count := _count(flags, type, CREATED, DECLARED))}:
         context.report.notes["created vertices"] = created

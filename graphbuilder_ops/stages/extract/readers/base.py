@@ -50,6 +50,14 @@ class Input(ABC):
     file: InputFile | None = None
     sparse = False
     """Whether rows may have columns that `schema` lacks."""
+    encoded = False
+    """Whether its dictionary-encoded columns go to the mappings as they are."""
+    holds_gil = False
+
+    @property
+    def names(self) -> list[str]:
+        """The files that its rows come from. Where there are several, a place has its file's number as ROW does."""
+        return [self.name]
 
     @property
     def natural_schema(self) -> pa.Schema:
@@ -65,6 +73,22 @@ class Input(ABC):
 
     @abstractmethod
     def read(self, part: Part, columns: list[str]) -> Iterator[Batch]: ...
+
+
+class View(Input):
+    """Another way to read an input."""
+
+    def __init__(self, input: Input) -> None:
+        self.input, self.bytes = input, input.bytes
+        self.name, self.schema, self.file, self.sparse = input.name, input.schema, input.file, input.sparse
+
+    @property
+    def names(self) -> list[str]:
+        return self.input.names
+
+    @property
+    def natural_schema(self) -> pa.Schema:
+        return self.input.natural_schema
 
 
 def numbered(batches: Iterator[pa.RecordBatch], first: int = 1) -> Iterator[Batch]:

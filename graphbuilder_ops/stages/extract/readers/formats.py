@@ -18,10 +18,15 @@ _FORMATS = {
 }
 
 
-def format_of(uri: str) -> tuple[str | None, str | None]:
-    """The format and the compression that a file's extensions name."""
+def extension_of(uri: str) -> tuple[str, str | None]:
+    """A file's extension, and the compression that a further one names."""
     *_, inner, outer = ["", "", *uri.rpartition("/")[2].lower().split(".")[1:]]
-    return (_FORMATS.get(inner), COMPRESSIONS[outer]) if outer in COMPRESSIONS else (_FORMATS.get(outer), None)
+    return (inner, COMPRESSIONS[outer]) if outer in COMPRESSIONS else (outer, None)
+
+
+def format_of(uri: str) -> tuple[str | None, str | None]:
+    extension, compression = extension_of(uri)
+    return _FORMATS.get(extension), compression
 
 
 def open_file(file: InputFile, source: Source, wanted: set[str]) -> Input:
@@ -38,6 +43,7 @@ def open_file(file: InputFile, source: Source, wanted: set[str]) -> Input:
         case "delta":
             raise GraphBuilderError(f"{file.uri} is not in a Delta table. Give the folder that holds _delta_log.")
     raise GraphBuilderError(
-        f"{file.uri}: its extension names no format. Set the source's `format` to csv, tsv, jsonl or parquet, "
+        f"{file.uri}: its extension names no format. Set the source's `format` to csv, tsv, jsonl or parquet "
+        "(for documents: text, lines, html, warc, feed or mediawiki), "
         "or narrow the path with a glob such as *.csv. Save a spreadsheet as CSV first."
     )

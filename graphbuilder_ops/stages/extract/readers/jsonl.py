@@ -8,15 +8,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from graphbuilder_engine.base import stop_if_cancelled
 from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_ops.spec.sources import Source
 from graphbuilder_ops.stages.arrays import holds, whole
 from graphbuilder_ops.stages.extract.readers.base import Batch, Malformed, Part
-from graphbuilder_ops.stages.extract.readers.text import NEWLINE, TextInput, strings
+from graphbuilder_ops.stages.extract.readers.text import TextInput
 from graphbuilder_ops.stages.sql import query
 from graphbuilder_ops.store.manifest import InputFile
 
+WHOLE_LINE = "$line"  # a column with each object's JSON
 _SAMPLE_BYTES = 1 << 18
 _TYPES = {
     frozenset(): pa.null(),
@@ -55,23 +55,11 @@ class JsonLinesInput(TextInput):
     def survey(self, part: Part) -> Kinds:
         """From one line of each shape."""
         sql = "SELECT any_value(line) FROM rows GROUP BY TRY(json_structure(line)) ORDER BY min(place)"
-        shapes = (query(sql, pa.table({"line": lines, "place": places}))[0] for lines, places in self._lines(part))
+        shapes = (query(sql, pa.table({"line": lines, "place": places}))[0] for lines, places in self.lines(part.where))
         return _kinds(line for lines in shapes for line in lines.to_pylist())
 
     def read(self, part: Part, columns: list[str]) -> Iterator[Batch]:
-        return (self._batch(lines, places, columns) for lines, places in self._lines(part))
-
-    def _lines(self, part: Part) -> Iterator[tuple[pa.Array, np.ndarray]]:
-        for window in self.blocks(part.where):
-            stop_if_cancelled()
-            ends = np.flatnonzero(window.data == NEWLINE) + 1
-            if window.final and len(window.data) > ends.max(initial=0):
-                ends = np.append(ends, len(window.data))
-            if len(ends):
-                data, places = window.data[: ends[-1]], window.line + np.arange(len(ends))
-                self.require_utf8(data, window.line)
-                window.slide(ends[-1], window.line + len(ends))
-                yield strings(np.append(0, ends).astype(np.int32), data), places
+        return (self._batch(lines, places, columns) for lines, places in self.lines(part.where))
 
     def _batch(self, lines: pa.Array, places: np.ndarray, columns: list[str]) -> Batch:
         lines = pc.ascii_trim_whitespace(lines)
@@ -85,6 +73,8 @@ class JsonLinesInput(TextInput):
         found = {name: flat.take(firsts + index) for index, name in enumerate(columns)}
         for index, name in enumerate(nested, len(columns)):
             found[name] = pc.coalesce(found[name], flat.take(firsts + index))
+        if WHOLE_LINE in found:
+            found[WHOLE_LINE] = lines.filter(good)
         if self.nulls:
             found = {name: pc.if_else(pc.is_in(it, pa.array(self.nulls)), None, it) for name, it in found.items()}
         batch = Batch(pa.table(found), places[good])

@@ -3,30 +3,24 @@
 from collections.abc import Iterator
 from typing import Any
 
-import pyarrow as pa
-
-from graphbuilder_ops.stages.extract.readers.base import Batch, Input, Part
+from graphbuilder_ops.stages.extract.readers.base import Batch, Input, Part, View
 
 _MOST_INPUTS = 50
 
 
-class Head(Input):
+class Head(View):
     def __init__(self, input: Input, rows: int) -> None:
-        self._input, self._rows, self.cut_short = input, rows, False
-        self.name, self.schema, self.file, self.sparse = input.name, input.schema, input.file, input.sparse
+        super().__init__(input)
+        self._rows, self.cut_short = rows, False
         self.bytes = min(input.bytes, rows * 100)
-
-    @property
-    def natural_schema(self) -> pa.Schema:
-        return self._input.natural_schema
 
     def parts(self, part_bytes: int, probed: list[Any]) -> list[Part]:
         return [Part(self.bytes)]
 
     def read(self, part: Part, columns: list[str]) -> Iterator[Batch]:
         left = self._rows
-        for own in self._input.parts(self._input.bytes, []):
-            for batch in self._input.read(own, columns):
+        for own in self.input.parts(self.input.bytes, []):
+            for batch in self.input.read(own, columns):
                 batch.table, batch.places = batch.table.slice(0, left), batch.places[:left]
                 yield batch
                 if (left := left - len(batch.places) - sum(len(bad.places) for bad in batch.malformed)) <= 0:

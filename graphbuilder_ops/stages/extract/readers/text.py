@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from graphbuilder_engine.base import stop_if_cancelled
 from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_engine.kernel import U8, MutI64, kernel
 from graphbuilder_engine.storage import Location
@@ -71,7 +72,7 @@ class TextInput(Input):
         """Quotes and line ends in the span, and (offset, lines) past its first line end at each parity of quotes."""
         quotes = lines = 0
         ends, offset = np.full(4, -1), span.start
-        with self._reader(span) as read:
+        with self.opened(span) as read:
             while len(data := np.frombuffer(read(_BLOCK_BYTES), np.uint8)):
                 if ends.min() < 0 and (offset == span.start or self.quote != NO_QUOTE):
                     _first_ends(data, self.quote, offset, quotes, lines, ends)
@@ -80,7 +81,7 @@ class TextInput(Input):
         return quotes, lines, ends.reshape(2, 2).tolist()
 
     @contextmanager
-    def _reader(self, span: Span) -> Iterator[Callable[[int], Any]]:
+    def opened(self, span: Span) -> Iterator[Callable[[int], Any]]:
         """A function that reads the span's next bytes, as UTF-8."""
         try:
             with ExitStack() as stack:
@@ -113,19 +114,22 @@ class TextInput(Input):
 
     def head(self, size: int) -> tuple[bytes, bool]:
         """The first bytes, and whether they are all."""
-        with self._reader(Span()) as read:
+        with self.opened(Span()) as read:
             data = read(size).to_pybytes()
             complete = not len(read(1))
+        self.require_text(data)
+        return data.removeprefix(codecs.BOM_UTF8), complete
+
+    def require_text(self, data: bytes) -> None:
         if data.startswith((b"\xff\xfe", b"\xfe\xff")) or 4 * data[:256].count(0) > len(data[:256]):
             raise GraphBuilderError(
                 f"{self.name} is not UTF-8 text. If a spreadsheet saved it as Unicode, set the source's "
                 "`encoding: utf-16`. If it is compressed or binary, give it the right extension."
             )
-        return data.removeprefix(codecs.BOM_UTF8), complete
 
     def blocks(self, span: Span) -> Iterator["Window"]:
         """The span, as a window that slides on by as much as its reader has used."""
-        with self._reader(span) as read:
+        with self.opened(span) as read:
             window = Window(np.empty(0, np.uint8), span.line)
             at_start = span.start == 0
             while not window.final:
@@ -140,6 +144,18 @@ class TextInput(Input):
                     more = more[3:]
                 window.data, at_start = np.concatenate([window.data, more]), False
                 yield window
+
+    def lines(self, span: Span) -> Iterator[tuple[pa.Array, np.ndarray]]:
+        for window in self.blocks(span):
+            stop_if_cancelled()
+            ends = np.flatnonzero(window.data == NEWLINE) + 1
+            if window.final and len(window.data) > ends.max(initial=0):
+                ends = np.append(ends, len(window.data))
+            if len(ends):
+                data, places = window.data[: ends[-1]], window.line + np.arange(len(ends))
+                self.require_utf8(data, window.line)
+                window.slide(ends[-1], window.line + len(ends))
+                yield strings(np.append(0, ends).astype(np.int32), data), places
 
     def require_utf8(self, data: np.ndarray, line: int) -> None:
         try:

@@ -1,0 +1,122 @@
+"""Files that are read whole. All of a source's files of one format are one input, as there may be very many."""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any, NamedTuple
+from urllib.parse import quote, unquote
+
+import numpy as np
+import pyarrow as pa
+
+from graphbuilder_engine.errors import GraphBuilderError
+from graphbuilder_ops.spec.sources import Source
+from graphbuilder_ops.stages.draft import PLACE_BITS
+from graphbuilder_ops.stages.extract.documents import pages
+from graphbuilder_ops.stages.extract.documents.base import DocumentInput, Found, Unreadable, WholeFile, batched
+from graphbuilder_ops.stages.extract.listing import require_unchanged
+from graphbuilder_ops.stages.extract.readers.base import Batch, Part
+from graphbuilder_ops.stages.extract.readers.text import MAX_RECORD_BYTES
+from graphbuilder_ops.store.manifest import InputFile
+
+_NO_HOST = "http://folder.invalid"  # stands in for a site's address while its links are resolved
+_OPENING_BYTES = 1024  # what opening a file costs
+_IN_PATH = "/!$&'()*+,;=:@[]"
+
+
+class _Member(NamedTuple):
+    """Lighter than an InputFile, as every task is sent them all."""
+
+    bytes: int
+    version: str
+    compression: str | None
+
+
+class FilesInput(DocumentInput):
+    stored: pa.Schema
+
+    def __init__(self, files: list[tuple[InputFile, str | None]], source: Source, root: str) -> None:
+        """`files` come with their compressions, and `root` is the folder from which documents are named."""
+        self._names = [file.uri for file, _ in files]
+        self._members = [_Member(file.bytes, file.version, compression) for file, compression in files]
+        self._sizes = np.cumsum([WholeFile(*it, "utf-8").bytes + _OPENING_BYTES for it in files])
+        self.name, self.bytes = self._names[0], int(self._sizes[-1])
+        self.root, self.encoding = root, source.encoding
+        self.encoding_is_stated = "encoding" in source.model_fields_set
+
+    @property
+    def names(self) -> list[str]:
+        return self._names
+
+    def relative(self, name: str) -> str:
+        return name.removeprefix(self.root).lstrip("/")
+
+    def parts(self, part_bytes: int, probed: list[Any]) -> list[Part]:
+        ends = np.unique(np.append(np.flatnonzero(np.diff(self._sizes // part_bytes)) + 1, len(self._sizes)))
+        starts, sizes = np.append(0, ends[:-1]), np.diff(self._sizes[ends - 1], prepend=0)
+        return [Part(int(size), range(start, end)) for start, end, size in zip(starts, ends, sizes, strict=True)]
+
+    def unpack(self, part: Part) -> Iterator[Batch]:
+        return batched((found for index in part.where for found in self._found(index)), self.stored)
+
+    def _found(self, index: int) -> Iterator[Found]:
+        size, version, compression = self._members[index]
+        file = InputFile(uri=self._names[index], bytes=size, version=version)
+        try:
+            for place, record in self.records(WholeFile(file, compression, self.encoding)):
+                yield (index << PLACE_BITS) + place, record
+        except Unreadable as error:
+            yield index << PLACE_BITS, error.rows
+        require_unchanged(file)
+
+    @abstractmethod
+    def records(self, file: WholeFile) -> Iterator[Found]: ...
+
+
+class TextFiles(FilesInput):
+    """Each file is a document, named by its path."""
+
+    schema = stored = pa.schema({"id": pa.string(), "text": pa.string()})
+
+    def records(self, file: WholeFile) -> Iterator[Found]:
+        yield 1, {"id": self.relative(file.name), "text": file.text()}
+
+
+class HtmlFiles(FilesInput):
+    """The pages of a site, named by their addresses; or without `base_url`, by their paths."""
+
+    schema, stored, holds_gil = pages.PAGE, pages.STORED, True
+
+    def __init__(self, files: list[tuple[InputFile, str | None]], source: Source, root: str) -> None:
+        super().__init__(files, source, root)
+        if not (site := pages.web_address((source.base_url or _NO_HOST).rstrip("/") + "/")):
+            raise GraphBuilderError(f"The source's base_url {source.base_url!r} is not a valid address. Mend it.")
+        self._site, self._origin = site, "" if source.base_url else _NO_HOST
+
+    def _path(self, name: str, compression: str | None) -> str:
+        return self.relative(name.rpartition(".")[0] if compression else name)
+
+    @cached_property
+    def _paths(self) -> set[str]:
+        return {self._path(name, member.compression) for name, member in zip(self._names, self._members, strict=True)}
+
+    def _id(self, path: str) -> str:
+        return self._site.removeprefix(self._origin) + quote(path, _IN_PATH, errors="surrogateescape")
+
+    def _served(self, address: str) -> str:
+        """A server of files ignores the query and how the path is escaped, and answers for a folder with its index."""
+        if not (address + "/").startswith(self._site):
+            return address
+        path = unquote(address.partition("?")[0][len(self._site) :], errors="surrogateescape")
+        if path not in self._paths:
+            indexes = (f"{path.rstrip('/')}/{name}".lstrip("/") for name in ("index.html", "index.htm"))
+            path = next((index for index in indexes if index in self._paths), path)
+        return self._id(path)
+
+    def records(self, file: WholeFile) -> Iterator[Found]:
+        body = file.content(f"Leave it out: a page has at most {MAX_RECORD_BYTES >> 20} MB.")
+        charset = "utf-8" if self.encoding_is_stated else None
+        yield 1, {"id": self._id(self._path(file.name, file.compression)), "body": body, "charset": charset}
+
+    def parse(self, stored: pa.Table, columns: list[str]) -> pa.Table:
+        return pages.parse_pages(stored, columns, self._origin, self._served)

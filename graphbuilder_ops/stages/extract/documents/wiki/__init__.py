@@ -1,0 +1,1 @@
+"""MediaWiki dumps: their XML, their titles and their markup."""
