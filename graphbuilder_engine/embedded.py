@@ -68,15 +68,13 @@ class EmbeddedEngine(Engine):
             pool.shutdown(cancel_futures=True)
 
     def map_python(self, items: Sequence[Item], function: Callable[[Item], Result]) -> list[Result]:
-        """Each thread hands its tasks to a process of its own."""
-        if min(len(items), self.threads) < 2:
-            return self.map(items, function)
-        own = threading.local()
+        """One thread has the use of this process, and each other hands its tasks to a process of its own."""
+        own, arrivals = threading.local(), itertools.count()
 
         def delegate(item: Item) -> Result:
-            if not hasattr(own, "worker"):
-                own.worker = workers.enter_context(closing(Worker(function)))
-            return own.worker(item)
+            if not hasattr(own, "run"):
+                own.run = workers.enter_context(closing(Worker(function))) if next(arrivals) else function
+            return own.run(item)
 
         with ExitStack() as workers:
             return self.map(items, delegate)

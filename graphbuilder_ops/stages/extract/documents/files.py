@@ -1,8 +1,8 @@
 """Files that are read whole. All of a source's files of one format are one input, as there may be very many."""
 
 from abc import abstractmethod
-from collections.abc import Iterator
-from functools import cached_property
+from collections.abc import Callable, Iterator
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 from urllib.parse import quote, unquote
 
@@ -113,10 +113,17 @@ class HtmlFiles(FilesInput):
             path = next((index for index in indexes if index in self._paths), path)
         return self._id(path)
 
+    @cached_property
+    def _remembered(self) -> Callable[[str], str]:
+        return lru_cache(pages.REMEMBERED_LINKS)(self._served)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: it for name, it in vars(self).copy().items() if name not in ("_paths", "_remembered")}
+
     def records(self, file: WholeFile) -> Iterator[Found]:
         body = file.content(f"Leave it out: a page has at most {MAX_RECORD_BYTES >> 20} MB.")
         charset = "utf-8" if self.encoding_is_stated else None
         yield 1, {"id": self._id(self._path(file.name, file.compression)), "body": body, "charset": charset}
 
     def parse(self, stored: pa.Table, columns: list[str]) -> pa.Table:
-        return pages.parse_pages(stored, columns, self._origin, self._served)
+        return pages.parse_pages(stored, columns, self._origin, self._remembered)

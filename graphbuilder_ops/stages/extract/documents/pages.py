@@ -21,9 +21,10 @@ _BLOCKS = (
     "table, td, th, ul"
 )
 _NO_PATH = re.compile(r"[\0- ]*(https?:)?[\0- ]*(\?|$)", re.IGNORECASE).match
-_REMEMBERED_LINKS = 1 << 16
+REMEMBERED_LINKS = 1 << 16
 
 
+@functools.lru_cache(REMEMBERED_LINKS)
 def web_address(reference: str, base: str | None = None) -> str | None:
     """By the WHATWG URL standard, without fragment or credentials. None unless it is a valid http or https URL."""
     try:
@@ -48,7 +49,7 @@ def visible_text(tree: LexborHTMLParser) -> str:
 def parse_pages(stored: pa.Table, columns: list[str], origin: str = "", key: Callable[[str], str] = str) -> pa.Table:
     """The columns of PAGE. A page's address is `origin` and its id; `key` turns an address into an id."""
 
-    @functools.lru_cache(_REMEMBERED_LINKS)
+    @functools.cache
     def target(reference: str, base: str) -> str | None:
         return (address := web_address(reference, base)) and key(address)
 
@@ -77,6 +78,6 @@ def _links(tree: LexborHTMLParser, address: str, target: Callable[[str, str], st
     base = (stated and web_address(stated.attrs.sget("href"), address)) or address
     # Only a reference with no path depends on more than the folder, so a folder's pages share what is remembered.
     folder = base.partition("?")[0].rpartition("/")[0] + "/"
-    references = (node.attrs.sget("href").partition("#")[0] for node in tree.css("a[href], area[href]"))
-    targets = (target(it, base if _NO_PATH(it) else folder) for it in references)
-    return [it for it in targets if it]
+    references = [node.attrs.sget("href").partition("#")[0] for node in tree.css("a[href], area[href]")]
+    targets = {it: target(it, base if _NO_PATH(it) else folder) for it in set(references)}
+    return list(filter(None, map(targets.get, references)))

@@ -32,6 +32,7 @@ _PAGE = b"<page>"
 _READ_BYTES = 2 << 20
 _HEAD_BYTES = 1 << 16
 _LEAST_BZIP2_PART = 1 << 19  # a part decodes a block more than it owns
+_WORTH_PROCESSES = 32 << 20  # indexed_bzip2 holds the GIL
 _REDIRECT_KEYWORD = r"(?i)^\s*#redirect\s*:?\s*\[\["
 _FIRST_TARGET = r"\[\[:?(?P<target>[^\]|#\n]*)"
 
@@ -53,6 +54,7 @@ class DumpInput(DocumentInput, TextInput):
         with self.opened(Span()) as read:
             if read(2).to_pybytes() in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):  # as XML lays down
                 self.encoding = "utf-16"
+        self.holds_gil = compression == "bz2" and file.bytes > _WORTH_PROCESSES
         self.site = Site.of(self._root(), source.interwiki)
 
     def _root(self) -> ElementTree.Element:
