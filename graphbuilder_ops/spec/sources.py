@@ -133,6 +133,11 @@ class Source(Extraction, SourceDefaults):
         return bool(self.path) and not self.reads_other_files
 
     @property
+    def hidden_starts(self) -> str:
+        """A name that starts with one of these is bookkeeping. A site has pages in folders such as _modules."""
+        return "." if self.extract == "web-links" or self.format == "html" else "._"
+
+    @property
     def has_origin(self) -> bool:
         return self.frame is not None or bool(self.path or self.query or self.table)
 
