@@ -45,7 +45,8 @@ def main() -> None:
     for name, peer in times.items():
         print(
             f"{name} takes {peer.seconds / own.seconds:.1f} times as long as the whole build "
-            f"({peer.cpu_seconds / own.cpu_seconds:.1f} times the CPU), {peer.seconds / extract:.1f} times its extract stage"
+            f"({peer.cpu_seconds / own.cpu_seconds:.1f} times the CPU), "
+            f"{peer.seconds / extract:.1f} times its extract stage"
         )
 
 

@@ -25,10 +25,10 @@ def preset(kind: str) -> dict[str, Any]:
 
 def extractors_mappings(data: dict[str, Any]) -> list[tuple[str, str, dict[str, Any]]]:
     """(section, entry, mapping) for each source that has an extractor and that no mapping reads."""
-    entries = [it for name in ("vertices", "edges") if isinstance(data.get(name), dict) for it in data[name].values()]
+    entries = [*_section(data, "vertices").values(), *_section(data, "edges").values()]
     named = [it.get("from") for entry in entries for it in _listed(entry) if isinstance(it, dict)]
     read = [name for names in named for name in _listed(names)]
-    transform, sources = (data[name] if isinstance(data.get(name), dict) else {} for name in ("transform", "sources"))
+    transform, sources = _section(data, "transform"), _section(data, "sources")
     found = []
     for name, source in sources.items():
         extractor = str(source.get("extract")) if isinstance(source, dict) and name not in read else ""
@@ -37,6 +37,11 @@ def extractors_mappings(data: dict[str, Any]) -> list[tuple[str, str, dict[str, 
             for section, (entry, mapping) in default_mappings(source).items():
                 found.append((section, entry, {"from": name} | mapping | (policies if section == "edges" else {})))
     return found
+
+
+def _section(data: dict[str, Any], name: str) -> dict[str, Any]:
+    """The spec is not checked yet."""
+    return data[name] if isinstance(data.get(name), dict) else {}
 
 
 def _listed(value: Any) -> list[Any]:

@@ -41,7 +41,9 @@ class WholeFile(TextInput):
         self, remedy: str = "Split it; or if each line is a document, set the source's `format: lines`."
     ) -> bytes:
         with self.opened(Span()) as read:
-            data = read((MAX_RECORD_BYTES if self.compression else min(self.stored_bytes * 3, MAX_RECORD_BYTES)) + 1).to_pybytes()
+            data = read(
+                (MAX_RECORD_BYTES if self.compression else min(self.stored_bytes * 3, MAX_RECORD_BYTES)) + 1
+            ).to_pybytes()
         if len(data) > MAX_RECORD_BYTES:
             raise GraphBuilderError(f"{self.name} is longer than the limit of {MAX_RECORD_BYTES >> 20} MB. {remedy}")
         return data
@@ -67,7 +69,7 @@ Found = tuple[int, dict[str, Any] | Malformed | str]
 def batched(found: Iterable[Found], schema: pa.Schema) -> Iterator[Batch]:
     """Gather (place, what is there) pairs: a record, a malformed one, or the reason why one is skipped."""
     empty = schema.empty_table(), np.empty(0, np.int64)
-    batch, records, places, size = Batch(*empty), [], [], 0
+    batch, records, places, size = Batch(*empty), list[dict[str, Any]](), list[int](), 0
 
     def filled() -> Batch:
         return replace(batch, table=pa.Table.from_pylist(records, schema), places=np.array(places, np.int64))

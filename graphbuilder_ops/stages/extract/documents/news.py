@@ -1,4 +1,4 @@
-"""Files of stories: RSS and Atom feeds, and SGML in the layout of Reuters-21578. A story's text starts with its title."""
+"""Files of stories: RSS and Atom feeds, and the SGML of Reuters-21578. A story's text starts with its title."""
 
 import io
 import re
@@ -51,6 +51,7 @@ class Feeds(FilesInput):
             raise Unreadable("unreadable feed", "it is not in the encoding that it declares", remedy)
         if fault:
             line = fault.getLineNumber() if hasattr(fault, "getLineNumber") else 1
+            line = max(1, line - (b"<?xml" not in content[:16].replace(b"\0", b"")))  # feedparser adds a declaration
             detail = f"its XML is cut short or corrupt ({getattr(fault, 'getMessage', fault.__str__)()})"
             raise Unreadable("unreadable feed", detail, _FETCH_AGAIN, line)
         if not feed.get("version"):

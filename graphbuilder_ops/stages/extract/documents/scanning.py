@@ -25,9 +25,7 @@ _PRIME, _MASK = 1_000_003, (1 << 63) - 1
 _IN_NAME = np.array([code < 128 and chr(code).isalnum() for code in range(256)])
 
 # Like `helper`, but left to LLVM to inline, which compiles much faster. It cannot allocate.
-routine: Callable[[Callable[..., Any]], Callable[..., Any]] = nb.njit(  # type: ignore[call-overload]
-    nogil=True, error_model="numpy", _nrt=False
-)
+routine: Callable[[Callable[..., Any]], Callable[..., Any]] = nb.njit(nogil=True, error_model="numpy", _nrt=False)
 
 
 def scanner(function: Callable[Parameters, Returned]) -> Callable[Parameters, Returned]:
@@ -65,7 +63,7 @@ def lower_case() -> np.ndarray:
 @routine
 def mix(hashed: int, code: int) -> int:
     """Unsigned, as LLVM takes it that signed numbers never overflow."""
-    return np.int64(np.uint64(hashed) * np.uint64(_PRIME) + np.uint64(code)) & _MASK
+    return np.int64(np.uint64(hashed) * np.uint64(_PRIME) + np.uint64(code)) & _MASK  # type: ignore[return-value]
 
 
 @routine

@@ -121,7 +121,7 @@ def _pipeline(model: str) -> Any:
         ) from None
     except (ValueError, NotImplementedError):
         raise GraphBuilderError(
-            f"The spaCy model {model} finds no noun phrases. Set the source's `model` to one with a tagger and a parser, "
-            "for a language that has noun chunks."
+            f"The spaCy model {model} finds no noun phrases. Set the source's `model` to one with a tagger and a "
+            "parser, for a language that has noun chunks."
         ) from None
     return pipeline

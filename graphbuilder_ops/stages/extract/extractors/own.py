@@ -1,4 +1,4 @@
-"""Users' extractors: from a record, or from a table of them, to the vertices and edges of graphbuilder_ops.extractors."""
+"""Users' extractors: from a record, or from a table of them, to rows of vertices and edges."""
 
 import json
 from collections import defaultdict
@@ -15,6 +15,7 @@ from graphbuilder_ops.extractors import Edge, Vertex
 from graphbuilder_ops.stages.arrays import whole
 from graphbuilder_ops.stages.extract.extractors.base import EDGES, VERTICES, Extractor, Records, Yielded
 from graphbuilder_ops.stages.extract.readers.jsonl import WHOLE_LINE
+from graphbuilder_ops.stages.extract.values import plain
 from graphbuilder_ops.stages.user_code import UserFunction, summary
 
 _TEXT = pa.string()
@@ -49,7 +50,8 @@ class Own(Extractor):
         return GraphBuilderError(f"{self._function.name} failed on the record at {records.describe(row)}: {reason}")
 
     def _by_record(self, records: Records) -> Iterator[Yielded]:
-        function, rows, count = self._function.function, defaultdict(list), 0
+        function, count = self._function.function, 0
+        rows: Rows = defaultdict(list)
         for row, record in enumerate(records.table.to_pylist()):
             stop_if_cancelled()
             if WHOLE_LINE in record:
@@ -143,12 +145,12 @@ def _table(shape: Shape, columns: list[Any]) -> pa.Table:
 def _array(name: str, column: Any) -> pa.Array | pa.Scalar:
     try:
         if isinstance(column, pa.Array | pa.ChunkedArray):
-            return whole(column)
+            return plain(whole(column))
         if isinstance(column, str | bytes) or not hasattr(column, "__len__"):
             return column if isinstance(column, pa.Scalar) else pa.scalar(column)
         if name in _KEYS and isinstance(column, tuple | list):
             return pa.array([str(it) if isinstance(it, int | np.integer) else it for it in column], _TEXT)
-        return whole(pa.array(column))
+        return plain(whole(pa.array(column)))
     except (pa.ArrowException, OverflowError, UnicodeError, TypeError) as error:
         rule = "A key is text or a whole number." if name in _KEYS else "Its values need one type."
         raise _Misshapen(f"{name!r} cannot be stored: {error}. {rule}") from None

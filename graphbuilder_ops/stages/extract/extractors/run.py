@@ -87,7 +87,7 @@ def run_extractor(context: Context, records: OpenSource, sample: int | None) -> 
     heads = sampled(records.inputs, min(sample, _MOST_SAMPLED)) if sample else []
     inputs = [(records.name, input) for input in heads or records.inputs]
     part_bytes = _part_bytes(context, extractor, sum(input.bytes for _, input in inputs))
-    shares, spooled = cut(context, inputs, part_bytes), []
+    shares, spooled = cut(context, inputs, part_bytes), list[Block]()
     if not heads:
         shares, spooled = spool(context, shares, list(records.needed()), part_bytes)
     reader = Reader(

@@ -1,7 +1,7 @@
 """Sharing out a part that is too big for one task and cannot be cut, such as a gzip file: it is unpacked first."""
 
+from collections import Counter
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -24,7 +24,7 @@ class _Spooled(View):
         block, accounts = part.where
         table = block.read()
         parsed = self.input.parse(table, columns) if isinstance(self.input, DocumentInput) else table.select(columns)
-        yield replace(accounts, table=parsed, places=values(table[ROW]))
+        yield Batch(parsed, values(table[ROW]), *accounts)
 
 
 def spool(context: Context, shares: list[Share], needed: list[str], part_bytes: int) -> tuple[list[Share], list[Block]]:
@@ -44,13 +44,16 @@ def spool(context: Context, shares: list[Share], needed: list[str], part_bytes: 
 
 def _unpack(scratch: Scratch, needed: list[str], part_bytes: int, share: Share) -> list[Part]:
     input, parts = share.input, []
-    is_document = isinstance(input, DocumentInput)
-    for batch in input.unpack(share.part) if is_document else input.read(share.part, stored_columns(input, needed)):  # type: ignore[attr-defined]
+    if isinstance(input, DocumentInput):
+        batches = input.unpack(share.part)
+    else:
+        batches = input.read(share.part, stored_columns(input, needed))
+    for batch in batches:
         stop_if_cancelled()
-        table, accounts = with_column(batch.table, ROW, batch.places), replace(batch, table=None, places=None)  # type: ignore[arg-type]
+        table, accounts = with_column(batch.table, ROW, batch.places), (batch.malformed, batch.skipped)
         step = max(1, len(table) * part_bytes // max(table.nbytes, 1))
         for start in range(0, max(len(table), 1), step):
             block = scratch.put(table.slice(start, step), "")
             parts.append(Part(block.bytes, (block, accounts)))
-            accounts = Batch(None, None)  # type: ignore[arg-type]
+            accounts = [], Counter()
     return parts

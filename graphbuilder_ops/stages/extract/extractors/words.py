@@ -35,7 +35,7 @@ class Words(Extractor):
         self._text, self._id = source.text, source.id or ("id" if "id" in columns else None)
         self._names_by_place = not source.id
         self._least, self._numbers, self._skips_redirects = source.min_length, source.numbers, skips_redirects
-        self._stop_words = _normalized(tokenize(pa.array(_stop_words(source, folder), pa.string())).distinct)
+        self._stop_words = _single_words(_stop_words(source, folder))
         wanted = [*self._text, *filter(None, [self._id]), *["redirect"] * skips_redirects]
         self.reads, self.schemas = dict.fromkeys(wanted, pa.string()), {VERTICES: KEYS, EDGES: COUNTS}
 
@@ -80,6 +80,13 @@ def _normalized(tokens: pa.Array) -> pa.Array:
     foreign = pc.invert(pc.string_is_ascii(tokens))
     folded = [unicodedata.normalize("NFKC", it).replace("İ", "i").lower() for it in tokens.filter(foreign).to_pylist()]
     return pc.replace_with_mask(tokens, foreign, pa.array(folded, pa.string()))
+
+
+def _single_words(entries: list[str]) -> pa.Array:
+    """An entry of several tokens matches no word, and must not remove its parts."""
+    tokens = tokenize(pa.array(entries, pa.string()))
+    singles = tokens.ends[np.diff(tokens.ends, prepend=0) == 1] - 1
+    return _normalized(tokens.distinct.take(tokens.numbers[singles]))
 
 
 def _stop_words(source: Source, folder: str) -> list[str]:

@@ -61,8 +61,8 @@ class DumpInput(DocumentInput, TextInput):
         head, _ = self.head(_HEAD_BYTES)
         if b"<mediawiki" not in head:
             raise GraphBuilderError(
-                f"{self.name} is not a MediaWiki dump: it has no <mediawiki> element. Name the pages-articles XML files, "
-                "without their index."
+                f"{self.name} is not a MediaWiki dump: it has no <mediawiki> element. Name the pages-articles XML "
+                "files, without their index."
             )
         head = re.split(rb"<page>|</mediawiki>", head)[0]
         if b"<!DOCTYPE" in head:
@@ -91,11 +91,11 @@ class DumpInput(DocumentInput, TextInput):
 
     def _chunks(self, span: Span) -> Iterator[tuple[int, bytes, bool]]:
         """(the byte at which it starts, content, whether it is the span's own), from the span to the file's end."""
+        at, end = span.start, span.end if self._can_be_cut and span.end else np.inf
         if self.compression == "bz2" and self._can_be_cut:
             with Location(self.name).open() as file:
-                yield from ((at, data, at < span.end) for at, data in bzip2.blocks(file, span.start))
+                yield from ((at, data, at < end) for at, data in bzip2.blocks(file, span.start))
             return
-        at, end = span.start, span.end if self._can_be_cut and span.end else np.inf
         with self.opened(Span(at)) as read:
             while data := read(int(min(_READ_BYTES, end - at if at < end else _HEAD_BYTES))).to_pybytes():
                 yield at, data, at < end
@@ -122,7 +122,7 @@ class DumpInput(DocumentInput, TextInput):
                 held, start, own, first = held[cut:], start + cut * (self.compression != "bz2"), own - cut, False
             if len(held) > MAX_RECORD_BYTES:
                 raise GraphBuilderError(
-                    f"{self.name}: the page near byte {start:,} is longer than the limit of {MAX_RECORD_BYTES >> 20} MB. "
+                    f"{self.name}: the page near byte {start:,} is over the limit of {MAX_RECORD_BYTES >> 20} MB. "
                     "Use a dump of current pages, not of their histories."
                 )
         if found:

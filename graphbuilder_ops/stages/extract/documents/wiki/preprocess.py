@@ -1,6 +1,6 @@
 """The first pass over wikitext, as MediaWiki makes it: comments, template calls and extension tags."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -132,7 +132,9 @@ def _preprocess(
     """
     to = aside = 0
     for page in range(len(starts) - 1):
-        at, limit, top, floor = np.int64(starts[page]), np.int64(starts[page + 1]), 0, 0
+        at: Any = np.int64(starts[page])
+        limit: Any = np.int64(starts[page + 1])
+        top = floor = 0
         unclosed[:] = -1
         while True:
             at, to = copy_to(data, at, limit, body, to, (LESS, OPEN_BRACE, CLOSE_BRACE))

@@ -1,6 +1,7 @@
 """A page's running text without its markup: no images, categories, addresses, tags or table attributes."""
 
 from html.entities import html5
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -136,7 +137,8 @@ def _strip_page(data: U8, at: int, end: int, prefixes: I64, lower: I32, out: Mut
         at, to = copy_to(data, at, end, out, to, _STOPS)
         if at == end:
             return to
-        byte, after, shown = np.int64(data[at]), at + 1, np.int64(data[at])
+        byte: Any = np.int64(data[at])
+        after, shown = at + 1, byte
         double = after < end and data[after] == byte
         if byte == NEWLINE:
             after, in_row = _line_text(data, after, end)

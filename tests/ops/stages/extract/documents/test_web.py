@@ -110,7 +110,11 @@ def test_a_folder_has_a_host_only_with_its_address(tmp_path):
         ("a.warc", CRAWL[0] + b"junk\r\n" + CRAWL[1], "record 2"),
         ("a.warc", b"", "record 1"),
         ("a.warc.gz", b"".join(map(gzip.compress, CRAWL))[:-9], "record"),
-        ("a.warc", CRAWL[0] + response("http://a.b/", b"x", 200, "Content-Type: text/html\r\nContent-Encoding: br"), ":2"),
+        (
+            "a.warc",
+            CRAWL[0] + response("http://a.b/", b"x", 200, "Content-Type: text/html\r\nContent-Encoding: br"),
+            ":2",
+        ),
     ],
     ids=range(6),
 )

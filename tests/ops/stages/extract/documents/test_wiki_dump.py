@@ -70,7 +70,8 @@ def test_parts_hold_each_page_once_wherever_they_are_cut(tmp_path, monkeypatch, 
 
 def test_pages_are_read_as_an_xml_parser_reads_them():
     xml = (
-        "<?xml version='1.0'?><mediawiki><!-- <page> --><page><title>A &#233;&#x5B57;&apos;</title><redirect title='b>&quot;'/>"
+        "<?xml version='1.0'?><mediawiki><!-- <page> --><page><title>A &#233;&#x5B57;&apos;</title>"
+        "<redirect title='b>&quot;'/>"
         "<revision><text>old</text></revision><revision><id>7</id><text>x\r\n<![CDATA[<y>&]]>z</text></revision></page>"
         "<page><title>B</title><revision><text deleted='deleted' /></revision></page></mediawiki>"
     )

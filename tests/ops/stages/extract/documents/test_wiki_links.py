@@ -78,7 +78,9 @@ def test_the_case_of_titles(tmp_path):
 
 @pytest.mark.parametrize("self_loops", ["drop", "keep"])
 def test_the_case_of_redirects(tmp_path, self_loops):
-    graph = build_as(tmp_path, "wiki-links", {}, {"transform.self_loops": self_loops}, CASES / "wiki-redirects/dump.xml")
+    graph = build_as(
+        tmp_path, "wiki-links", {}, {"transform.self_loops": self_loops}, CASES / "wiki-redirects/dump.xml"
+    )
     expected = {("Quay", "Lantern"), ("Quay", "Beacon"), ("Beacon", "Lantern"), ("Lantern", "Quay")}
     assert set(vertices(graph)) == {"Quay", "Beacon", "Lantern"}
     assert set(edges(graph)) == expected | ({("Lantern", "Lantern")} if self_loops == "keep" else set())

@@ -5,7 +5,9 @@ import pytest
 from tests.ops.stages.extract.documents.ready import build_as
 from tests.support import ROOT, edges, fails, missing, vertices
 
-NEWS = "The mayor visited Paris. The mayor visited a small\nbakery.\n\nShe thanked the central bank, and the new minister."
+NEWS = (
+    "The mayor visited Paris. The mayor visited a small\nbakery.\n\nShe thanked the central bank, and the new minister."
+)
 
 
 @pytest.fixture

@@ -57,7 +57,10 @@ def sales(order):
     assert vertices(graph) == {str(2**70): {"name": "Wren"}, "a": {"price": 2}}
     assert edges(graph, "source") == [(str(2**70), "a", "web")]
     assert graph.manifest.vertex_types["Item"].properties.names == ["price"]
-    assert {(it["reason"], it["place"]) for it in graph.rejected().to_pylist()} == {("empty key", 1), ("empty endpoint", 1)}
+    assert {(it["reason"], it["place"]) for it in graph.rejected().to_pylist()} == {
+        ("empty key", 1),
+        ("empty endpoint", 1),
+    }
 
 
 @pytest.mark.parametrize(
@@ -82,10 +85,22 @@ def test_changed_code_never_gets_the_old_graph(tmp_path):
 
 
 def test_an_extractors_rows_can_be_mapped_anew(tmp_path):
-    mapping = {"from": "input", "source": {"type": "Term", "key": "target"}, "target": {"type": "Text", "key": "source"}}
-    graph = build(tmp_path, {"sources": {"input": {"path": "a.txt", "extract": "doc-words"}}, "edges": {"IN": mapping}}, {"a.txt": "ant"})
+    mapping = {
+        "from": "input",
+        "source": {"type": "Term", "key": "target"},
+        "target": {"type": "Text", "key": "source"},
+    }
+    graph = build(
+        tmp_path,
+        {"sources": {"input": {"path": "a.txt", "extract": "doc-words"}}, "edges": {"IN": mapping}},
+        {"a.txt": "ant"},
+    )
     assert edges(graph, "type") == [("ant", "a.txt", "IN")]
-    assert not build_as(tmp_path, "doc-words", {"a.txt": "ant"}, {"edges.CONTAINS.direction": "undirected"}).manifest.edge_types["CONTAINS"].directed
+    assert (
+        not build_as(tmp_path, "doc-words", {"a.txt": "ant"}, {"edges.CONTAINS.direction": "undirected"})
+        .manifest.edge_types["CONTAINS"]
+        .directed
+    )
 
 
 def test_check_tries_an_extractor_on_a_sample(tmp_path):

@@ -30,7 +30,9 @@ def test_counts_equal_those_of_a_regular_expression(tmp_path, engine):
     rng = random.Random(1)
     words = ["".join(rng.choices("abÉéжЖλ1", k=rng.choice([1, 2, 8, 9, 17]))) for _ in range(300)]
     lines = ["".join(word + rng.choice(" ,—_«") for word in rng.choices(words, k=40)) for _ in range(60)]
-    graph = build_as(tmp_path, "doc-words", {"a.cor": "\n".join(lines)}, {"tasks.size": 8000}, None, engine, numbers=True)
+    graph = build_as(
+        tmp_path, "doc-words", {"a.cor": "\n".join(lines)}, {"tasks.size": 8000}, None, engine, numbers=True
+    )
     pairs = ((f"a.cor:{n}", it.lower()) for n, line in enumerate(lines, 1) for it in re.findall(r"[^\W_]+", line))
     assert counted(graph) == Counter(pairs)
 
@@ -73,7 +75,7 @@ def test_every_kind_of_document_gives_its_words(tmp_path, name, content, setting
     ("settings", "words"),
     [
         ({"stop_words": "en"}, "ant bee cat"),
-        ({"stop_words": ["The", "ant"]}, "bee cat"),
+        ({"stop_words": ["The", "ant", "bee-cat"]}, "bee cat"),
         ({"stop_words": "stop.list"}, "the ant"),
         ({"min_count": 2}, "the bee cat"),
         ({"min_documents": 2, "max_documents": "90%"}, "bee"),
@@ -99,7 +101,12 @@ def test_tfidf_comes_from_tabulation(tmp_path):
     [
         ("b.txt", b"a\n\xe9", {}, "b.txt:2"),
         ("b.rss", RSS[:-30].encode("latin-1"), {}, "b.rss:3"),
-        ("b.atom", '<!DOCTYPE feed [<!ENTITY e SYSTEM "file:///x">]>' + ATOM, {}, "b.atom:1: unreadable feed: it declares"),
+        (
+            "b.atom",
+            '<!DOCTYPE feed [<!ENTITY e SYSTEM "file:///x">]>' + ATOM,
+            {},
+            "b.atom:1: unreadable feed: it declares",
+        ),
         ("b.rss", "http://127.0.0.1/feed", {}, "b.rss:1"),
         ("b.sgm", SGML + SGML[-90:-20], {}, "b.sgm:3"),
         ("b.csv", "id,body\n1,a\n", {}, "b.csv has no column 'text'"),
