@@ -17,7 +17,7 @@ _FORMATS = {
     **dict.fromkeys(("html", "htm", "xhtml"), "html"),
     **dict.fromkeys(("warc", "wet"), "warc"),
     **dict.fromkeys(("rss", "atom", "rdf"), "feed"),
-    **dict.fromkeys(("text", "md", "rst"), "text"),
+    **dict.fromkeys(("txt", "text", "md", "rst"), "text"),
     "cor": "lines",
     "sgm": "reuters",
 }
@@ -50,12 +50,14 @@ def open_documents(context: Context, name: str, files: list[InputFile]) -> tuple
 
 
 def _format(file: InputFile, extension: str, compression: str | None, source: Source) -> str | None:
+    if not source.extract:  # a stray README among tables must not become rows
+        return None
     if source.extract in ("wiki-links", "wiki-words"):
         return "mediawiki"
     if re.match(r"xml($|-p\d)", extension) and source.extract != "web-links":  # as in articles1.xml-p1p41242.bz2
         with WholeFile(file, compression, "utf-8").opened(Span()) as read:
             return "mediawiki" if b"<mediawiki" in read(1024).to_pybytes().replace(b"\0", b"") else "feed"
-    return "text" if extension == "txt" and source.extract else _FORMATS.get(extension)
+    return _FORMATS.get(extension)
 
 
 def _root(context: Context, source: Source) -> str:
