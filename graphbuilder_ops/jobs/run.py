@@ -5,6 +5,7 @@ import json
 import os
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
+from functools import cached_property
 from typing import Any
 
 from graphbuilder_engine.errors import GraphBuilderError
@@ -70,19 +71,23 @@ class Run:
         spec = load_spec(frozen.spec).coming_from(frozen.origin)
         return cls(Location(frozen.root), spec, frozen.as_of, frozen.dated, frozen.inputs, frozen.id)
 
+    @cached_property
+    def _inputs_digest(self) -> str:
+        return _digest({name: [file.model_dump() for file in files] for name, files in self.inputs.items()})
+
     def key(self, stage: str) -> str:
         """What a stage's output depends on: the code, the inputs, and the settings up to it.
 
         A source without a version, or users' code with whatever it imports, ties the output to this one run.
         """
         spec, data = self.spec, self.spec.as_json()
-        unversioned = any(not source.path for source in spec.used_sources().values())
+        unversioned = any(not source.is_versioned for source in spec.used_sources().values())
         settings = {
             "extract": [
                 [data.get(section) for section in ("as", "sources", "vertices", "edges", "tasks")],
                 [spec.transform.dangling, [step.edges for step in spec.tabulate]],
                 [spec.gates.max_rejected, spec.gates.max_created],
-                {name: [file.model_dump() for file in files] for name, files in self.inputs.items()},
+                self._inputs_digest,
                 [code_version(), self.root.uri, unversioned and self.id],
             ],
             "tabulate": [data.get("tabulate"), any(it.function not in FUNCTIONS for it in spec.tabulate) and self.id],

@@ -49,7 +49,7 @@ def tidy(run: Run, superseded: str | None) -> None:
     """After a commit only this run's extraction is worth its space. `superseded` is the key of the one before."""
     spent = {stage_folder(run, stage).name for stage in STAGES[1:]} | {f"extract-{superseded}"}
     kept = {stage_folder(run, "extract").name}
-    if any(not source.path for source in run.spec.used_sources().values()):  # no other run could use it
+    if any(not source.is_versioned for source in run.spec.used_sources().values()):  # no other run could use it
         spent, kept = spent | kept, set()
     for folder, _ in (run.root / WORK).children():
         ours = re.fullmatch(rf"(run|{'|'.join(STAGES)})-[0-9a-f]{{16,24}}", folder.name)

@@ -33,17 +33,17 @@ def list_inputs(spec: Spec, graph: Location | None = None) -> dict[str, list[Inp
         found: dict[Location, Location] = {}
         for path in source.path or []:
             try:
-                matches = {
-                    file: base for file, base in _matches(locate(spec, source, path)) if not file.uri.startswith(own)
-                }
+                listed = _matches(locate(spec, source, path), source.hidden_starts)
+                matches = {file: base for file, base in listed if not file.uri.startswith(own)}
                 if not matches:
                     raise GraphBuilderError(_nothing_at(locate(spec, source, path)))
             except GraphBuilderError as error:
                 raise spec.error(("sources", name, "path"), str(error)) from None
             found |= matches
         if found:
-            with ThreadPoolExecutor(1 if next(iter(found)).is_local else 16) as pool:
-                inputs[name] = list(pool.map(_describe, found, found.values()))
+            with ThreadPoolExecutor(16) as pool:
+                each = map if next(iter(found)).is_local else pool.map
+                inputs[name] = list(each(_describe, found, found.values()))
     return inputs
 
 
@@ -71,7 +71,7 @@ def _describe(file: Location, base: Location) -> InputFile:
     return InputFile(uri=file.uri, bytes=size, version=version, path_columns=columns)
 
 
-def _matches(pattern: Location) -> Iterator[tuple[Location, Location]]:
+def _matches(pattern: Location, hidden_starts: str = "._") -> Iterator[tuple[Location, Location]]:
     """(file, the folder below which its path holds columns). A Delta table is given as its log."""
     info = pattern.info()
     if info.is_file:
@@ -86,7 +86,7 @@ def _matches(pattern: Location) -> Iterator[tuple[Location, Location]]:
     while _WILDCARD.search(base.uri) and not base.exists():
         base, parts = base.parent, [base.name, *parts]
     table_kind = functools.cache(_table_kind)
-    for file in _walk(base, parts):
+    for file in _walk(base, parts, hidden_starts):
         if kind := table_kind(file.parent) or next(filter(None, map(table_kind, _ancestors(file.parent))), None):
             raise GraphBuilderError(f"{file} belongs to {kind}")
         yield file, base
@@ -112,21 +112,21 @@ def _table_kind(folder: Location) -> str | None:
     return None
 
 
-def _walk(folder: Location, parts: list[str]) -> Iterator[Location]:
+def _walk(folder: Location, parts: list[str], hidden_starts: str) -> Iterator[Location]:
     """Names that start with . or _ are bookkeeping, such as _SUCCESS, unless the pattern asks for them."""
     part, *rest = parts or ["*"]
     if part == "**":
-        yield from _walk(folder, rest)
+        yield from _walk(folder, rest, hidden_starts)
     for child, info in folder.children():
         hidden = (
-            child.name[0] in "._"
+            child.name[0] in hidden_starts
             and part[0] not in "._"
             and not (info.type == fs.FileType.Directory and "=" in child.name)
         )
         if hidden or not fnmatch.fnmatchcase(child.name, part):
             continue
         if info.type == fs.FileType.Directory:
-            yield from _walk(child, parts if part == "**" and rest else [] if part == "**" else rest)
+            yield from _walk(child, parts if part == "**" and rest else [] if part == "**" else rest, hidden_starts)
         elif not rest:
             yield child
 
