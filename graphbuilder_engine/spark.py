@@ -55,7 +55,7 @@ class SparkEngine(Engine):
             elif _SET_UP_BY & os.environ.keys():
                 self._started = builder.appName("graphbuilder").getOrCreate()
             else:
-                self._started = builder.appName("graphbuilder").config(map=_local_settings()).getOrCreate()
+                self._started = builder.appName("graphbuilder").config(map=local_settings()).getOrCreate()
         return self._given or self._started
 
     @property
@@ -63,6 +63,8 @@ class SparkEngine(Engine):
         return self._local_cores() or int(self.session.conf.get("spark.default.parallelism", str(_CLUSTER_SLOTS)))
 
     def close(self) -> None:
+        if self._started and self._remote:
+            self._started.interruptAll()  # a server would go on with the job of a client that has left
         if self._started:
             self._started.stop()
 
@@ -160,7 +162,8 @@ class SparkEngine(Engine):
             self.session.conf.set(_BATCH_ROWS, users_batch_rows)
 
 
-def _local_settings() -> dict[str, str]:
+def local_settings() -> dict[str, str]:
+    """For a Spark on this machine alone: nothing listens beyond loopback, or without a secret."""
     if not (os.environ.get("JAVA_HOME") or shutil.which("java")):
         raise GraphBuilderError("Spark needs Java 17 or later. Install it, or use --engine embedded.")
     os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")

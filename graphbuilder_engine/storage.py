@@ -3,9 +3,12 @@
 import contextlib
 import functools
 import os
+import posixpath
 import shutil
 import time
 import uuid
+from collections.abc import Iterator, Mapping
+from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,6 +21,8 @@ from graphbuilder_engine.errors import GraphBuilderError
 S3 = "s3://"
 _S3_VARIABLES = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_PROFILE")
 _CREATE_ATTEMPTS = 8
+_CREATE_TIMEOUT_SECONDS = 10
+_own_variables: ContextVar[Mapping[str, str]] = ContextVar("s3_variables")
 
 
 def unique_name() -> str:
@@ -28,6 +33,8 @@ def resolve(uri: str | os.PathLike[str], start: str = ".") -> str:
     """An absolute path or an s3:// URI; a relative path starts at `start`."""
     text = os.fspath(uri).removeprefix("file://")
     scheme, found, rest = text.partition("://")
+    if not found and start.startswith(S3) and not text.startswith(("/", "~")):
+        return S3 + posixpath.normpath(f"{start.removeprefix(S3)}/{text}")
     if not found:
         return os.path.abspath(Path(start) / Path(text).expanduser())  # noqa: PTH100 - links stay as written
     if scheme not in ("s3", "s3a"):
@@ -40,18 +47,54 @@ def resolve(uri: str | os.PathLike[str], start: str = ".") -> str:
     return S3 + rest.rstrip("/")
 
 
+@contextlib.contextmanager
+def reading_s3_with(variables: Mapping[str, str]) -> Iterator[None]:
+    """In this thread, these AWS_* variables go before the environment's: a server reads for many accounts at once."""
+    token = _own_variables.set(variables)
+    try:
+        yield
+    finally:
+        _own_variables.reset(token)
+
+
+def _s3_variable(*names: str) -> str | None:
+    return next(filter(None, (it.get(name) for it in (_own_variables.get({}), os.environ) for name in names)), None)
+
+
 def _s3_endpoint() -> str | None:
-    return os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
+    return _s3_variable("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL")
+
+
+def _s3_credentials() -> int:
+    """Tells one set of credentials from another, for the caches of clients."""
+    return hash(tuple(map(_s3_variable, _S3_VARIABLES)))
+
+
+@functools.lru_cache(maxsize=16)
+def _s3_client(region: str, endpoint: str | None, _credentials: int) -> Any:
+    """For the conditional write, which pyarrow lacks."""
+    import boto3
+    from botocore.config import Config
+
+    config = Config(region_name=region, read_timeout=_CREATE_TIMEOUT_SECONDS)
+    return boto3.Session().client("s3", endpoint_url=endpoint, config=config)
 
 
 @functools.lru_cache(maxsize=16)
 def _s3_filesystem(bucket: str, endpoint: str | None, _credentials: int) -> fs.FileSystem:
     if endpoint:
-        region = os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION") or "us-east-1"
+        region = _s3_variable("AWS_REGION", "AWS_DEFAULT_REGION") or "us-east-1"
     else:
         region = fs.resolve_s3_region(bucket)
+    own = _own_variables.get({})
     return fs.S3FileSystem(
-        endpoint_override=endpoint, region=region, retry_strategy=fs.AwsStandardS3RetryStrategy(max_attempts=5)
+        access_key=own.get("AWS_ACCESS_KEY_ID"),
+        secret_key=own.get("AWS_SECRET_ACCESS_KEY"),
+        session_token=own.get("AWS_SESSION_TOKEN") or None,
+        endpoint_override=endpoint,
+        region=region,
+        retry_strategy=fs.AwsStandardS3RetryStrategy(max_attempts=5),
+        allow_delayed_open=True,  # a small file is then one request instead of three
     )
 
 
@@ -87,8 +130,7 @@ class Location:
     def filesystem(self) -> fs.FileSystem:
         if self.is_local:
             return fs.LocalFileSystem()
-        credentials = hash(tuple(map(os.environ.get, _S3_VARIABLES)))
-        return _s3_filesystem(self.path.partition("/")[0], _s3_endpoint(), credentials)
+        return _s3_filesystem(self.path.partition("/")[0], _s3_endpoint(), _s3_credentials())
 
     def info(self) -> fs.FileInfo:
         return self.filesystem.get_file_info(self.path)
@@ -155,10 +197,9 @@ class Location:
         return True
 
     def _create_once_on_s3(self, data: bytes) -> bool:
-        import boto3
         from botocore.exceptions import BotoCoreError, ClientError
 
-        client: Any = boto3.Session().client("s3", endpoint_url=_s3_endpoint(), region_name=self.filesystem.region)
+        client = _s3_client(self.filesystem.region, _s3_endpoint(), _s3_credentials())
         bucket, _, key = self.path.partition("/")
         for attempt in range(_CREATE_ATTEMPTS):
             try:

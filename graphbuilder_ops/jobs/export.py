@@ -10,7 +10,7 @@ from graphbuilder_engine.choose import open_engine
 from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_engine.storage import Location, resolve, unique_name
 from graphbuilder_ops.exports.base import Export, Format
-from graphbuilder_ops.exports.formats import choose_format, spec_exports
+from graphbuilder_ops.exports.formats import choose_format
 from graphbuilder_ops.spec.model import Spec, Tasks
 from graphbuilder_ops.stages.draft import Runner, Scratch
 from graphbuilder_ops.store.graph import Graph, open_graph
@@ -41,17 +41,20 @@ def export(
 
 
 def run_spec_exports(spec: Spec, graph: Graph, engine: Engine) -> list[Exported]:
-    """Each goes to OUT/SNAPSHOT/FORMAT, unless it is there already."""
-    done = []
-    for settings, format in zip(spec.export, spec_exports(spec), strict=True):
-        base = Location(resolve(settings.out, spec.origin.folder)) if settings.out else graph.root / "exports"
-        folder = base / str(graph.id) / settings.to
-        record = _record(folder)
-        if (record.get("snapshot_folder"), record.get("options")) == (graph.folder.uri, format.model_dump(mode="json")):
-            done.append(Exported(folder.uri, record["usage"], record["notes"]))
-        else:
-            done.append(_export(graph, format, folder, engine))
-    return done
+    return [
+        export_once(graph, it.to, it.out and resolve(it.out, spec.origin.folder), it.model_extra or {}, engine)
+        for it in spec.export
+    ]
+
+
+def export_once(graph: Graph, to: str, out: str | None, options: dict[str, Any], engine: Engine) -> Exported:
+    """Export to OUT/SNAPSHOT/FORMAT, unless it is there already. OUT is by default the graph's `exports` folder."""
+    format = choose_format(to, options)
+    folder = (Location(resolve(out)) if out else graph.root / "exports") / str(graph.id) / to
+    record = _record(folder)
+    if (record.get("snapshot_folder"), record.get("options")) == (graph.folder.uri, format.model_dump(mode="json")):
+        return Exported(folder.uri, record["usage"], record["notes"])
+    return _export(graph, format, folder, engine)
 
 
 def _record(folder: Location) -> dict[str, Any]:

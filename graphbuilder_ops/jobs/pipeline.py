@@ -10,7 +10,7 @@ from graphbuilder_engine.base import Engine
 from graphbuilder_engine.storage import Location, unique_name
 from graphbuilder_engine.version import code_version
 from graphbuilder_ops.jobs import work
-from graphbuilder_ops.jobs.gates import require_little_loss
+from graphbuilder_ops.jobs.gates import require_gates
 from graphbuilder_ops.jobs.run import WORK, Run
 from graphbuilder_ops.spec.model import STAGES
 from graphbuilder_ops.stages.compress import compress
@@ -49,7 +49,8 @@ class Pipeline:
 
     def advance(self, stage: str) -> None:
         """Finish a stage before `serialize`, and any earlier one that is missing."""
-        if not self._is_published(self.log.head()):
+        head = self.log.head()
+        if not (head and (self._is_published(head) or self._is_backfilled(head))):
             self._restarting(partial(self._draft, stage))
 
     def publish(self) -> Published:
@@ -99,6 +100,11 @@ class Pipeline:
     def _is_published(self, head: Entry | None) -> bool:
         return head is not None and self.log.manifest(head.latest).build_digest == self.run.key("serialize")
 
+    def _is_backfilled(self, head: Entry) -> bool:
+        """Whether an earlier attempt at this date committed, and died before it could say so."""
+        same_date = head.newest.as_of == self.run.as_of
+        return same_date and self.log.manifest(head.newest).build_digest == self.run.key("serialize")
+
     def _publish(self) -> Published:
         """Each turn tries for the next entry of the log. The loser of a race goes again, on the winner's ledger."""
         draft = None
@@ -110,9 +116,12 @@ class Pipeline:
                     continue
                 work.tidy(self.run, None)
                 return Published(Graph.at(self.log, head.latest), is_new=False)
+            if head and self._is_backfilled(head):
+                work.tidy(self.run, None)
+                return Published(Graph.at(self.log, head.newest), is_new=False, is_latest=False)
             draft = draft or self._draft("partition")
-            if head and head.latest.as_of <= self.run.as_of:
-                require_little_loss(self.run, draft, self.log.manifest(head.latest))
+            replaced = self.log.manifest(head.latest) if head and head.latest.as_of <= self.run.as_of else None
+            require_gates(self.run, draft, replaced)
             path, ledger = f"snapshots/{unique_name()}", self._ledger(head)
             manifest = self._serialize(draft, ledger, self.run.root / path)
             # From here on nothing is deleted unless the commit is known to have failed.

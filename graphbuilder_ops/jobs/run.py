@@ -11,6 +11,7 @@ from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_engine.storage import Location, resolve, unique_name
 from graphbuilder_engine.version import code_version
 from graphbuilder_ops.exports.formats import spec_exports
+from graphbuilder_ops.jobs.arrival import on_date, require_arrived
 from graphbuilder_ops.spec.load import load_spec
 from graphbuilder_ops.spec.model import FUNCTIONS, STAGES, Origin, Spec
 from graphbuilder_ops.stages.extract.listing import list_inputs
@@ -43,13 +44,13 @@ class Run:
 
     @classmethod
     def freeze(cls, spec: Spec, out: str | os.PathLike[str] | None = None, as_of: Moment = None) -> "Run":
-        if not out and not spec.out:
-            raise spec.error((), "the graph has nowhere to go. Give --out GRAPH, or add `out` to the spec.")
-        root = Location(resolve(out) if out else resolve(spec.out or "", spec.origin.folder))
+        root = Location(resolve(out) if out else spec.graph_uri())
         if root.is_local and root.info().is_file:
             raise GraphBuilderError(f"{root} is a file, but a graph needs a folder. Choose another `out`.")
         spec_exports(spec)
-        return cls(root, spec, _moment(as_of), as_of is not None, list_inputs(spec, root))
+        moment = _moment(as_of)
+        require_arrived(dated := on_date(spec, moment))
+        return cls(root, spec, moment, as_of is not None, list_inputs(dated, root))
 
     @property
     def file(self) -> Location:

@@ -7,14 +7,17 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
 from graphbuilder_engine.errors import GraphBuilderError, suggest
+from graphbuilder_engine.storage import resolve
 from graphbuilder_ops.spec.base import KeyPath, Mistake, Model, Names, Text, one_or_many, short_for
 from graphbuilder_ops.spec.mappings import EdgeMapping, EdgeMerge, Mapping, Policies, VertexMapping
 from graphbuilder_ops.spec.refresh import Refresh
+from graphbuilder_ops.spec.scheduling import Scheduling
 from graphbuilder_ops.spec.sources import AnySource, Source, SourceDefaults
 
 STAGES = ("extract", "tabulate", "transform", "compress", "partition", "serialize")
 COUNTING_FUNCTIONS = ("wc", "tf", "tfidf")
 FUNCTIONS = (*COUNTING_FUNCTIONS, "add", "mul", "div")
+ALL_TYPES = "*"
 Share = Annotated[float, Field(ge=0, le=1)]
 Count = Annotated[int, Field(ge=0)]
 
@@ -66,6 +69,7 @@ def _percent(value: Any) -> Any:
 
 
 _PERCENT = BeforeValidator(_percent, json_schema_input_type=float | str)
+CountsByType = Annotated[dict[Text, Count], short_for(ALL_TYPES, dict[str, int], int)]
 
 
 class Gates(Model):
@@ -75,6 +79,13 @@ class Gates(Model):
     """The share of the last snapshot's vertices or edges that a build with the same spec may lose."""
     max_created: Annotated[Share, _PERCENT] = 0.5
     """The share of a declared type's vertices that may come from edges alone, where `dangling` is not set."""
+    max_skipped: Annotated[float, Field(ge=0), _PERCENT] | None = None
+    """Rows set aside for an empty key or a dropped endpoint: a count, or a share below 1. No limit by default."""
+    max_change: Annotated[float, Field(ge=0), _PERCENT] | None = None
+    """The share by which the vertices or the edges may grow or shrink from the last snapshot, such as 20%."""
+    min_vertices: CountsByType = Field(default_factory=dict)
+    """The least number of vertices: in all, or as {type: count}."""
+    min_edges: CountsByType = Field(default_factory=dict)
 
 
 class Tasks(Model):
@@ -88,6 +99,8 @@ class Export(Model):
     to: Text
     out: Text | None = None
     """Each snapshot gets a folder of its own in here. By default it is the graph's `exports` folder."""
+    schedule: Text | None = None
+    """For Airflow. Without it, the export runs whenever a new snapshot appears."""
 
 
 VertexMappings = Annotated[list[VertexMapping], Field(min_length=1), one_or_many(VertexMapping)]
@@ -121,6 +134,7 @@ class Spec(Model):
     """The graph's folder or s3:// prefix."""
     schedule: Text | None = None
     """For Airflow: a cron expression or a preset such as "@daily"."""
+    airflow: Scheduling = Field(default_factory=Scheduling)
     as_: str | None = Field(None, alias="as")
     """A ready spec to start from."""
     seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
@@ -162,6 +176,11 @@ class Spec(Model):
 
     def error(self, path: KeyPath, message: str) -> GraphBuilderError:
         return GraphBuilderError(f"{self.origin.point_at(path)}: {message}")
+
+    def graph_uri(self) -> str:
+        if not self.out:
+            raise self.error((), "the graph has nowhere to go. Give --out GRAPH, or add `out` to the spec.")
+        return resolve(self.out, self.origin.folder)
 
     def as_json(self) -> dict[str, Any]:
         return self.model_dump(mode="json", by_alias=True, exclude_unset=True, exclude_none=True)

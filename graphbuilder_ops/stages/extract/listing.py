@@ -60,6 +60,14 @@ def require_unchanged(file: InputFile) -> None:
         raise GraphBuilderError(f"{file.uri} changed during the build. Start a new build once it is complete.")
 
 
+def split_at_wildcard(pattern: Location) -> tuple[Location, list[str]]:
+    """The folder where a glob starts, and its parts from there. Any other path is left whole."""
+    base, parts = pattern, list[str]()
+    while _WILDCARD.search(base.uri) and not base.exists():
+        base, parts = base.parent, [base.name, *parts]
+    return base, parts
+
+
 def _describe(file: Location, base: Location) -> InputFile:
     if file.name == _DELTA_LOG:
         from graphbuilder_ops.stages.extract.readers.delta import describe_table
@@ -82,9 +90,7 @@ def _matches(pattern: Location) -> Iterator[tuple[Location, Location]]:
         return
     if info.type == fs.FileType.Unknown:
         raise GraphBuilderError(f"{pattern} is not a plain file. Save its content to one first.")
-    base, parts = pattern, list[str]()
-    while _WILDCARD.search(base.uri) and not base.exists():
-        base, parts = base.parent, [base.name, *parts]
+    base, parts = split_at_wildcard(pattern)
     table_kind = functools.cache(_table_kind)
     for file in _walk(base, parts):
         if kind := table_kind(file.parent) or next(filter(None, map(table_kind, _ancestors(file.parent))), None):
@@ -132,6 +138,8 @@ def _walk(folder: Location, parts: list[str]) -> Iterator[Location]:
 
 
 def _nothing_at(pattern: Location) -> str:
+    if "{" in pattern.uri:
+        return f"no file matches {pattern}. Write a run's date like {{date}}, {{date-1d}} or {{date:%Y/%m/%d}}."
     names = [] if _WILDCARD.search(pattern.parent.uri) else [child.name for child, _ in pattern.parent.children()]
     remedy = suggest(pattern.name, names) if names and not pattern.exists() else "Check the path."
     return f"no file matches {pattern}. {remedy}"

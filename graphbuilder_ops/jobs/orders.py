@@ -1,0 +1,82 @@
+"""A job as plain data, so that a scheduler can run it in its own process or hand it to a Spark driver."""
+
+import signal
+import sys
+from collections.abc import Callable
+from typing import Any, Literal
+
+from pydantic import Field
+
+from graphbuilder_engine.choose import open_engine
+from graphbuilder_engine.errors import GraphBuilderError
+from graphbuilder_engine.storage import Location, unique_name
+from graphbuilder_ops.jobs.gates import GateError
+from graphbuilder_ops.jobs.run import WORK
+from graphbuilder_ops.spec.load import load_spec
+from graphbuilder_ops.spec.model import Origin
+from graphbuilder_ops.store.graph import open_graph
+from graphbuilder_ops.store.manifest import Record
+
+
+class Order(Record):
+    job: Literal["stage", "export", "refresh"]
+    name: str
+    """Of the stage, the format or the refresh job."""
+    subject: str
+    """The URI of a saved run, or of a snapshot."""
+    settings: dict[str, Any] = Field(default_factory=dict)
+    """An export's `out` and `options`, or a refresh job's `spec` and `origin`."""
+
+    def carry_out(self, engine: Any) -> str:
+        """Give the URI of the outcome. Each job is imported on use, as a task needs only one."""
+        if self.job == "stage":
+            from graphbuilder_ops.jobs.build import run_stage
+
+            return run_stage(self.subject, self.name, engine)
+        graph = open_graph(self.subject)
+        with open_engine(engine) as running:
+            if self.job == "export":
+                from graphbuilder_ops.jobs.export import export_once
+
+                return export_once(graph, self.name, self.settings["out"], self.settings["options"], running).folder
+            from graphbuilder_ops.jobs.refresh import run_refresh
+
+            spec = load_spec(self.settings["spec"]).coming_from(Origin(**self.settings["origin"]))
+            return run_refresh(spec, self.name, graph, running)
+
+    def delegate(self, root: Location, run_driver: Callable[[str], object]) -> str:
+        """Have another process `serve` this order. They talk through the graph's store, which is all they share."""
+        folder = root / WORK / f"run-{unique_name()}"
+        (folder / "order.json").write(self.model_dump_json().encode())
+        try:
+            try:
+                run_driver(folder.uri)
+            except Exception:
+                if not (folder / "reply.json").exists():
+                    raise
+            return _Reply.model_validate_json((folder / "reply.json").read()).unwrapped()
+        finally:
+            folder.delete()
+
+
+class _Reply(Record):
+    uri: str = ""
+    error: str | None = None
+    failed_gate: bool = False
+
+    def unwrapped(self) -> str:
+        if self.error is not None:
+            raise (GateError if self.failed_gate else GraphBuilderError)(self.error)
+        return self.uri
+
+
+def serve(uri: str) -> None:
+    """The main function of a Spark driver."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    order = Order.model_validate_json((Location(uri) / "order.json").read())
+    try:
+        reply = _Reply(uri=order.carry_out("spark"))
+    except (GraphBuilderError, OSError) as error:
+        reply = _Reply(error=str(error), failed_gate=isinstance(error, GateError))
+    (Location(uri) / "reply.json").write(reply.model_dump_json().encode())
+    sys.exit(reply.error)
