@@ -1,6 +1,22 @@
-"""GraphBuilder in Airflow: operators, and a DAG for each spec. Importing it loads no engine."""
+"""GraphBuilder in Airflow: operators, and the DAGs of a spec.
 
-from graphbuilder_airflow.factory import spec_dag, spec_dags
-from graphbuilder_airflow.operators import ExportOperator, FreezeOperator, StageOperator
+Airflow loads this package as a plugin in each of its processes, so every name loads on first use.
+"""
 
-__all__ = ["ExportOperator", "FreezeOperator", "StageOperator", "spec_dag", "spec_dags"]
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from graphbuilder_airflow.assets import graph_asset as graph_asset
+    from graphbuilder_airflow.factory import spec_dags as spec_dags
+    from graphbuilder_airflow.form import trigger_form as trigger_form
+    from graphbuilder_airflow.operators import *  # noqa: F403
+
+_HOMES = {"graph_asset": "assets", "spec_dags": "factory", "trigger_form": "form"}
+
+
+def __getattr__(name: str) -> Any:
+    home = "operators" if name.endswith(("Operator", "Sensor")) else _HOMES.get(name)
+    if not home:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{home}"), name)

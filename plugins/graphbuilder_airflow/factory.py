@@ -1,35 +1,200 @@
 """From specs to DAGs."""
 
-from datetime import UTC, datetime, timedelta
+import contextlib
+import os
+import re
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime, time, timedelta
 from pathlib import Path
+from typing import Any
 
-from airflow.sdk import DAG
+from airflow.sdk import DAG, Asset, BaseOperator, Context, literal
+from airflow.sdk.exceptions import AirflowFailException
+from croniter import croniter
 
-from graphbuilder_airflow.operators import ExportOperator, FreezeOperator, StageOperator
-from graphbuilder_ops.spec.load import load_spec
-from graphbuilder_ops.spec.model import STAGES
+from graphbuilder_airflow import operators
+from graphbuilder_airflow.assets import graph_asset
+from graphbuilder_airflow.form import trigger_form
+from graphbuilder_engine.errors import GraphBuilderError, suggest
+from graphbuilder_engine.storage import resolve
+from graphbuilder_ops.exports.formats import FORMATS
+from graphbuilder_ops.spec.base import KeyPath
+from graphbuilder_ops.spec.load import MAX_SPEC_BYTES, load_spec
+from graphbuilder_ops.spec.model import Spec
+from graphbuilder_ops.spec.yaml_text import parse_yaml
+
+_DEFAULT_ARGS = {"retries": 2, "retry_delay": timedelta(minutes=1)}
+_TAG = "graphbuilder"
+_DAG_ID = re.compile(r"(?!.*\.\.)[\w.-]{1,250}")
+_MIDDLE_STAGES = (
+    operators.TabulateOperator,
+    operators.TransformOperator,
+    operators.CompressOperator,
+    operators.PartitionOperator,
+)
 
 
-def spec_dags(folder: Path, engine: str = "embedded") -> dict[str, DAG]:
-    """A DAG for each spec in the folder, by its id."""
-    dags = (spec_dag(path, engine) for path in sorted([*folder.glob("*.yaml"), *folder.glob("*.yml")]))
-    return {dag.dag_id: dag for dag in dags}
+def spec_dags(path: str | os.PathLike[str], default_args: Mapping[str, Any] | None = None) -> dict[str, DAG]:
+    """The DAGs of a spec, or of each spec in a folder, by id. A spec's `airflow` section overrides `default_args`."""
+    given = Path(resolve(path))
+    files = (
+        sorted(it for it in given.iterdir() if re.fullmatch(r"[^.].*\.ya?ml", it.name)) if given.is_dir() else [given]
+    )
+    arguments = {**_DEFAULT_ARGS, **(default_args or {})}
+    dags: dict[str, DAG] = {}
+    owners: dict[str, Path] = {}
+    broken: dict[Path, Exception] = {}
+    for file in files:
+        try:
+            spec = load_spec(file)
+            own = _SpecDags(file, spec, arguments).all()
+            claims = [f"the DAG {dag.dag_id}" for dag in own] + [f"the graph {spec.graph_uri()}"]
+            for claim in filter(owners.__contains__, claims):
+                raise spec.error((), f"{claim} belongs to {owners[claim].name}. Choose another `name` and `out`.")
+        except Exception as error:  # whatever it is, it must not take the other specs' DAGs away
+            broken[file] = error
+        else:
+            owners |= dict.fromkeys(claims, file)
+            dags |= {dag.dag_id: dag for dag in own}
+    for file, problem in broken.items():
+        dag = _broken_dag(file, problem, dags, arguments)
+        dags[dag.dag_id] = dag
+    return dags
 
 
-def spec_dag(path: Path, engine: str = "embedded") -> DAG:
-    """Named as the spec is, with a task for each stage."""
-    spec = load_spec(path)
+@dataclass
+class _SpecDags:
+    file: Path
+    spec: Spec
+    default_args: dict[str, Any]
+
+    def __post_init__(self) -> None:
+        settings = self.spec.airflow.model_dump(include={"spark_conn_id", "aws_conn_id", "retries"}, exclude_none=True)
+        self.default_args = self.default_args | settings
+        if conf := self.spec.airflow.spark_conf:
+            self.default_args["spark_conf"] = _verbatim({**self.default_args.get("spark_conf", {}), **conf})
+        self.asset = graph_asset(self.spec, self.default_args.get("aws_conn_id"))
+        self.path = _verbatim(str(self.file))
+
+    def all(self) -> list[DAG]:
+        return [self._build(), *self._exports(), *self._refreshes()]
+
+    def _build(self) -> DAG:
+        spec, settings = self.spec, self.spec.airflow
+        publishing: dict[str, Any] = {"outlets": [self.asset], "skip_unchanged": True}
+        schedule = self._schedule((), spec.schedule)
+        with self._dag(spec.name, "Builds", schedule, catchup=settings.catchup, params=trigger_form(spec)) as dag:
+            first: BaseOperator
+            if settings.tasks == "one":
+                first = operators.BuildOperator(task_id="build", spec=self.path, use_form=True, **publishing)
+            else:
+                first = operators.ExtractOperator(task_id="extract", spec=self.path, use_form=True)
+                run = first.output
+                for operator in _MIDDLE_STAGES:
+                    run = operator(task_id=operator.stage, frozen_run=run).output
+                operators.SerializeOperator(task_id="serialize", frozen_run=run, **publishing)
+            if any(source.wait_for for source in spec.used_sources().values()):
+                operators.MarkerSensor(task_id="wait", spec=self.path, timeout=settings.wait_hours * 3600) >> first
+        return dag
+
+    def _exports(self) -> list[DAG]:
+        dags, seen = [], Counter[str]()
+        for index, export in enumerate(self.spec.export):
+            if export.to not in FORMATS:
+                problem = f"there is no export format {export.to!r}. {suggest(export.to, FORMATS)}"
+                raise self.spec.error(("export", index), problem)
+            seen[export.to] += 1
+            name = f"{self.spec.name}_export_{export.to}" + (f"_{seen[export.to]}" if seen[export.to] > 1 else "")
+            schedule = self._schedule(("export", index), export.schedule) or [self.asset]
+            with self._dag(name, f"Exports to {export.to}", schedule) as dag:
+                operators.ExportOperator(
+                    task_id="export",
+                    graph=_verbatim(self.spec.graph_uri()),
+                    to=export.to,
+                    out=_verbatim(export.out and resolve(export.out, self.spec.origin.folder)),
+                    options=_verbatim(export.model_extra),
+                    inlets=[self.asset],
+                )
+            dags.append(dag)
+        return dags
+
+    def _refreshes(self) -> list[DAG]:
+        dags = []
+        for name, job in self.spec.refresh.jobs().items():
+            schedule = self._schedule(("refresh", name), job.schedule) or [self.asset]
+            with self._dag(f"{self.spec.name}_refresh_{name}", f"Runs {name} on", schedule) as dag:
+                operators.RefreshOperator(task_id="refresh", spec=self.path, job=name, inlets=[self.asset])
+            dags.append(dag)
+        return dags
+
+    def _dag(self, name: str, action: str, schedule: str | list[Asset] | None, **options: Any) -> DAG:
+        if not _DAG_ID.fullmatch(name):
+            raise self.spec.error(("name",), f"Airflow takes no DAG called {name!r}. Choose a plainer name.")
+        start = self.spec.airflow.start
+        return DAG(
+            name,
+            description=f"{action} {self.spec.graph_uri()}",
+            schedule=schedule,
+            start_date=datetime.combine(start, time(), UTC) if start else None,
+            max_active_runs=1,
+            tags={_TAG},
+            default_args=self.default_args,
+            **{"catchup": False, **options},
+        )
+
+    def _schedule(self, path: KeyPath, text: str | None) -> str | None:
+        if text and not _is_schedule(text):
+            problem = f'{text!r} is not a schedule. Use a cron expression like "0 6 * * *", or a preset like "@daily".'
+            raise self.spec.error((*path, "schedule"), problem)
+        return text
+
+
+def _verbatim(value: Any) -> Any:
+    """What a spec or its file name holds is text, never a template."""
+    return literal(value)
+
+
+def _is_schedule(text: str) -> bool:
+    return text in ("@once", "@quarterly") or croniter.is_valid(text)
+
+
+class BrokenSpecOperator(BaseOperator):
+    def __init__(self, *, problem: str, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.problem = problem
+
+    def execute(self, context: Context) -> None:
+        self.log.error("%s", self.problem)
+        raise AirflowFailException(self.problem)
+
+
+def _broken_dag(file: Path, error: Exception, taken: Mapping[str, DAG], default_args: dict[str, Any]) -> DAG:
+    """It keeps the spec's schedule, so that the builds that are missed fail where someone will notice."""
+    problem = str(error) if isinstance(error, GraphBuilderError) else f"{file}: {error}"
+    readable, stem = _readable_settings(file), re.sub(r"\W+", "_", file.stem)[:200]
+    names = [readable.get("name", ""), stem, *(f"{stem}_{number}" for number in range(2, len(taken) + 3))]
+    schedule = readable.get("schedule")
     with DAG(
-        spec.name,
-        schedule=spec.schedule,
-        start_date=datetime(2000, 1, 1, tzinfo=UTC),
+        next(name for name in names if _DAG_ID.fullmatch(name) and name not in taken),
+        description=problem[:1000],
+        schedule=schedule and (schedule if _is_schedule(schedule) else "@daily"),
         catchup=False,
-        tags={"graphbuilder"},
-        default_args={"retries": 2, "retry_delay": timedelta(minutes=1)},
+        tags={_TAG, "broken spec"},
+        default_args=default_args,
     ) as dag:
-        uri = FreezeOperator(task_id="freeze", spec=str(path)).output
-        for stage in STAGES:
-            uri = StageOperator(task_id=stage, stage=stage, frozen_run=uri, engine=engine).output
-        if spec.export:
-            ExportOperator(task_id="export", spec=str(path), graph=uri, engine=engine)
+        BrokenSpecOperator(task_id="broken_spec", problem=problem)
     return dag
+
+
+def _readable_settings(file: Path) -> dict[str, str]:
+    """The top-level texts of a spec that may not even be YAML: from the whole, or else from single lines."""
+    found: dict[str, str] = {}
+    with contextlib.suppress(OSError), file.open("rb") as opened:
+        text = opened.read(MAX_SPEC_BYTES)
+        for part in (*re.findall(rb"^(?:name|schedule):.*", text, re.MULTILINE), text):
+            with contextlib.suppress(GraphBuilderError):
+                if isinstance(data := parse_yaml(part, file.name)[0], dict):
+                    found |= {key: value for key, value in data.items() if isinstance(value, str)}
+    return found

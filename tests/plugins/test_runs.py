@@ -29,13 +29,19 @@ def test_the_example_spec_runs(dags, tmp_path):
     assert counts(open_graph(tmp_path)) == (8, 16)
 
 
-def test_movielens_builds_on_spark_into_s3_with_a_task_for_each_stage(
-    dags, bucket, public_data, spark_engine, monkeypatch
-):
+def test_movielens_builds_on_spark_into_s3_with_a_task_for_each_stage(dags, bucket, public_data, connection):
     folder = public_data / "tables/ml-latest-small"
     spec = yaml.safe_load((ROOT / "examples/movielens.yaml").read_text())
-    add_spec(dags, spec | {"out": f"{bucket}/movielens", "defaults": {"folder": str(folder)}})
-    monkeypatch.setenv("GRAPHBUILDER_ENGINE", "spark")
+    add_spec(
+        dags,
+        spec
+        | {
+            "out": f"{bucket}/movielens",
+            "defaults": {"folder": str(folder)},
+            "airflow": {"spark_conn_id": "spark", "retries": 0},
+        },
+    )
+    connection("spark", conn_type="spark", host="local[2]")
 
     run = load(dags)["movielens"].test()
 

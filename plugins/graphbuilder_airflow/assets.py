@@ -1,0 +1,27 @@
+"""A graph as an Airflow Asset, with an event for each new snapshot."""
+
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+from airflow.sdk import Asset
+
+from graphbuilder_engine.storage import S3
+from graphbuilder_ops.spec.load import SpecLike, load_spec
+
+GROUP = "graphbuilder"
+
+
+def graph_asset(spec: SpecLike, aws_conn_id: str | None = None) -> Asset:
+    """Named as the spec is. The plugin's page reads the graph with the AWS connection, by default the spec's."""
+    checked = load_spec(spec)
+    root, aws_conn_id = checked.graph_uri(), aws_conn_id or checked.airflow.aws_conn_id
+    return Asset(
+        name=checked.name,
+        uri=root if root.startswith(S3) else Path(root).as_uri(),
+        group=GROUP,
+        extra={"aws_conn_id": aws_conn_id} if aws_conn_id else {},
+    )
+
+
+def graph_root(asset_uri: str) -> str:
+    return unquote(urlsplit(asset_uri).path) if asset_uri.startswith("file:") else asset_uri.rstrip("/")

@@ -1,0 +1,43 @@
+"""Airflow leaves a plugin's routes open, so the app itself demands a login, and serves no docs and no static files."""
+
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
+from typing import Annotated, Any
+
+import jinja2
+from airflow.api_fastapi.app import get_auth_manager
+from airflow.api_fastapi.core_api.security import GetUserDep, requires_access_dag, requires_authenticated
+from fastapi import Depends, FastAPI, Query
+from fastapi.responses import HTMLResponse
+
+from graphbuilder_airflow.links import page_url
+from graphbuilder_airflow.page.catalog import PAGE_SIZE, fill, graphs_of
+
+app = FastAPI(dependencies=[Depends(requires_authenticated())], openapi_url=None, redirect_slashes=False)
+
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'self'",
+    "Cache-Control": "no-store",
+}
+_templates = jinja2.Environment(
+    loader=jinja2.PackageLoader(__package__, "."), autoescape=True, undefined=jinja2.StrictUndefined
+)
+_templates.filters |= {"count": "{:,}".format, "moment": "{:%Y-%m-%d %H:%M}".format}
+_templates.globals |= {"page_url": page_url}
+
+
+@app.get("/")
+def graphs(user: GetUserDep) -> HTMLResponse:
+    listings = graphs_of(get_auth_manager().get_authorized_dag_ids(user=user, method="GET"))
+    with ThreadPoolExecutor(8) as pool:
+        reads = [pool.submit(copy_context().run, fill, listing) for listing in listings]
+    return _page("graphs.html", listings=[read.result() for read in reads])
+
+
+@app.get("/dags/{dag_id}", dependencies=[Depends(requires_access_dag("GET"))])
+def snapshots(dag_id: str, before: Annotated[int | None, Query(ge=1)] = None) -> HTMLResponse:
+    return _page("snapshots.html", dag_id=dag_id, listings=[fill(it, PAGE_SIZE, before) for it in graphs_of([dag_id])])
+
+
+def _page(template: str, **values: Any) -> HTMLResponse:
+    return HTMLResponse(_templates.get_template(template).render(values), headers=_HEADERS)
