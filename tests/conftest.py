@@ -4,11 +4,13 @@ import os
 import shutil
 import subprocess
 import uuid
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
 
 from graphbuilder_engine.choose import open_engine
+from tests.servers import connect_server
 from tests.support import ROOT, free_port, missing, wait_for_port
 
 os.environ.update(
@@ -24,11 +26,20 @@ for name in ("AWS_PROFILE", "AWS_SESSION_TOKEN", "AWS_ENDPOINT_URL_S3"):
     os.environ.pop(name, None)
 
 
+collect_ignore = ["production"]  # minutes of real servers: see tests/production/run
+
+
+def pytest_addoption(parser):
+    parser.addoption("--connect", action="store_true", help="reach Spark through a Spark Connect server")
+    parser.addoption("--seeds", default="0-11", help="the rounds of the fault suite, as FIRST-LAST")
+
+
 @pytest.fixture(scope="session")
-def spark_engine():
+def spark_engine(request):
     if not shutil.which("java"):
         missing("Spark needs Java 17 or later")
-    with open_engine("spark") as engine:
+    place = connect_server("local[2]") if request.config.getoption("connect") else nullcontext("spark")
+    with place as choice, open_engine(choice) as engine:
         yield engine
 
 
