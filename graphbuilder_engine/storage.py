@@ -67,7 +67,7 @@ def _s3_endpoint() -> str | None:
 
 def _s3_credentials() -> int:
     """Tells one set of credentials from another, for the caches of clients."""
-    return hash(tuple(map(_s3_variable, _S3_VARIABLES)))
+    return hash((*map(os.environ.get, _S3_VARIABLES), *_own_variables.get({}).items()))
 
 
 @functools.lru_cache(maxsize=16)

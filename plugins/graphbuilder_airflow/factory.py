@@ -139,6 +139,7 @@ class _SpecDags:
             schedule=schedule,
             start_date=datetime.combine(start, time(), UTC) if start else None,
             max_active_runs=1,
+            auto_register=False,  # or Airflow would also find the DAGs of a spec that then turns out broken
             tags={_TAG},
             default_args=self.default_args,
             **{"catchup": False, **options},

@@ -19,6 +19,7 @@ _CHOICES = (
     "seed, tasks.size, partition.*, gates.*, the degree and type limits of transform.subgraph, "
     "and self_loops, duplicates, dangling or direction under transform or edges.TYPE"
 )
+_UNSET = "as in the spec"  # the form would show an empty choice as "null"
 _KEYS = {
     "parts": "partition.parts",
     "method": "partition.method",
@@ -42,11 +43,12 @@ def trigger_form(spec: Spec) -> dict[str, Param]:
             minimum=1,
             maximum=4096,
         ),
-        "method": field(
-            "Partitioning method",
-            "string",
-            f"How the edges are cut. The spec says {spec.partition.method}.",
-            enum=[*methods, None],
+        "method": Param(
+            _UNSET,
+            title="Partitioning method",
+            type="string",
+            description=f"How the edges are cut. The spec says {spec.partition.method}.",
+            enum=[_UNSET, *methods],
         ),
         "max_rejected": field(
             "Most unreadable rows",
@@ -71,7 +73,7 @@ def trigger_form(spec: Spec) -> dict[str, Param]:
 
 
 def form_overrides(params: Mapping[str, Any]) -> list[str]:
-    overrides = [f"{key}={params[name]}" for name, key in _KEYS.items() if params.get(name) is not None]
+    overrides = [f"{key}={params[name]}" for name, key in _KEYS.items() if params.get(name) not in (None, _UNSET)]
     overrides += filter(None, (str(line).strip() for line in params.get("set") or []))
     for override in overrides:
         if not re.fullmatch(_SETTABLE, key := override.partition("=")[0].strip()):

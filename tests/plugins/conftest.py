@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import ROOT
+from tests.support import ROOT, free_port
 
 HOME = Path(tempfile.mkdtemp(prefix="graphbuilder-airflow-"))
 atexit.register(shutil.rmtree, HOME, ignore_errors=True)
@@ -43,3 +43,17 @@ def dags(database):
 @pytest.fixture
 def connection(monkeypatch):
     return lambda name, **fields: monkeypatch.setenv(f"AIRFLOW_CONN_{name.upper()}", json.dumps(fields))
+
+
+@pytest.fixture
+def aws_connection(connection, minio, monkeypatch):
+    """Moves what it takes to reach S3 out of the environment and into a connection. Gives the secret key."""
+
+    def move(name):
+        login, password = os.environ["AWS_ACCESS_KEY_ID"], os.environ["AWS_SECRET_ACCESS_KEY"]
+        connection(name, conn_type="aws", login=login, password=password, extra={"endpoint_url": minio})
+        monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "wrong")
+        monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{free_port()}")
+        return password
+
+    return move

@@ -2,11 +2,21 @@
 
 import yaml
 
+from graphbuilder_ops.jobs.refresh import JOBS
+from graphbuilder_ops.spec.refresh import Refresh, RefreshJob
 from tests.support import write
+
+TRIANGLE = "a,b\nx,y\ny,z\nz,x\n"
 
 
 def add_spec(dags, spec, files=None):
     write(dags / "specs", {**(files or {}), f"{spec['name']}.yaml": yaml.safe_dump(spec, sort_keys=False)})
+
+
+def small(name, out, **settings):
+    """A spec of one task, which reads e.csv and is not retried."""
+    airflow = {"tasks": "one", "retries": 0} | settings.pop("airflow", {})
+    return {"name": name, "out": str(out), "as": "edges", "sources": {"input": "e.csv"}, "airflow": airflow} | settings
 
 
 def load(dags):
@@ -19,3 +29,44 @@ def load(dags):
 
 def states(run):
     return {task.task_id: task.state for task in run.get_task_instances()}
+
+
+def xcoms(run):
+    from airflow.models.xcom import XComModel
+    from airflow.utils.session import create_session
+    from sqlalchemy import select
+
+    with create_session() as session:
+        rows = session.scalars(select(XComModel).where(XComModel.dag_run_id == run.id))
+        return {(row.task_id, row.key): row.value for row in rows}
+
+
+def events(name):
+    from airflow.models.asset import AssetEvent
+    from airflow.utils.session import create_session
+    from sqlalchemy import select
+
+    with create_session() as session:
+        return list(session.scalars(select(AssetEvent.extra).where(AssetEvent.source_dag_id == name)))
+
+
+def error_of(dag, **options):
+    """Run a DAG that must fail, and give what its task raised."""
+    raised = []
+    for task in dag.tasks:
+        task.on_failure_callback = [lambda context: raised.append(context["exception"])]
+    assert dag.test(**options).state == "failed"
+    return str(raised[0])
+
+
+def register_refresh_jobs(monkeypatch, **schedules):
+    """Give every spec these jobs, each of which runs `count_edges`."""
+    monkeypatch.setattr(Refresh, "jobs", lambda _: {name: RefreshJob(schedule=it) for name, it in schedules.items()})
+    for name in schedules:
+        monkeypatch.setitem(JOBS, name, f"{__name__}:count_edges")
+
+
+def count_edges(graph, _settings, engine):
+    result = graph.root / f"edges-of-{graph.id}"
+    result.write(str(sum(engine.map(graph.manifest.edge_files(), lambda file: file.rows))).encode())
+    return result.uri

@@ -6,14 +6,29 @@ import os
 import shutil
 import sqlite3
 from contextlib import closing
+from datetime import UTC, datetime
+from types import SimpleNamespace
 
+import pytest
 import yaml
+from graphbuilder_airflow import ExportOperator, MarkerSensor, graph_asset
 
-from graphbuilder_ops import open_graph
+from graphbuilder_engine.storage import Location
+from graphbuilder_ops import build, open_graph
 from graphbuilder_ops.jobs.verify import verify
 from graphbuilder_ops.spec.model import STAGES
-from tests.plugins.support import add_spec, load, states
-from tests.support import ROOT, counts, edges
+from tests.plugins.support import (
+    TRIANGLE,
+    add_spec,
+    error_of,
+    events,
+    load,
+    register_refresh_jobs,
+    small,
+    states,
+    xcoms,
+)
+from tests.support import ROOT, counts, edges, write
 
 
 def rows(folder, name):
@@ -76,3 +91,124 @@ def test_a_database_source_takes_its_connection_from_airflow(dags, tmp_path):
     assert load(dags)["shop"].test().state == "success"
     assert edges(open_graph(tmp_path / "graph")) == [("x", "y"), ("y", "z")]
     assert "GRAPHBUILDER_CONN_SHOP" not in os.environ
+
+
+def test_only_a_new_snapshot_is_announced_and_its_other_dags_then_use_it(dags, tmp_path, monkeypatch):
+    register_refresh_jobs(monkeypatch, count=None)
+    root = tmp_path / "{{ 6 * 7 }}"
+    add_spec(dags, small("news", root, export=[{"to": "json", "gzip": True}]), {"e.csv": TRIANGLE})
+
+    first, unchanged = (load(dags)["news"].test() for _ in range(2))
+    assert xcoms(first) == {
+        ("build", "return_value"): f"{root}@1",
+        ("build", "_link_SnapshotsLink"): "/graphbuilder/dags/news",
+    }
+    assert (unchanged.state, states(unchanged)) == ("success", {"build": "skipped"})
+    load(dags)["news"].test(run_conf={"parts": 2, "set": ["transform.direction=undirected"]})
+    assert events("news") == [{"snapshot": number, "uri": f"{root}@{number}"} for number in (1, 3)]
+    manifest = open_graph(root).manifest
+    assert (manifest.partition.parts, manifest.edge_types["EDGE"].directed) == (2, False)
+
+    assert xcoms(load(dags)["news_export_json"].test())["export", "return_value"] == [f"{root}/exports/3/json"]
+    assert list(root.glob("exports/3/json/**/*.gz"))
+    assert xcoms(load(dags)["news_refresh_count"].test())["refresh", "return_value"] == f"{root}/edges-of-3"
+    assert (root / "edges-of-3").read_text() == "3"
+
+
+def test_an_export_takes_every_announced_snapshot_and_nothing_else_from_the_events(dags, tmp_path):
+    add_spec(dags, small("many", tmp_path), {"e.csv": TRIANGLE})
+    for parts in (1, 2, 3):
+        build(dags / "specs/many.yaml", overrides={"partition.parts": parts})
+    asset = graph_asset(dags / "specs/many.yaml")
+    extras = [{"snapshot": 2, "uri": "/elsewhere@1"}, {"snapshot": 1}, {"snapshot": "1/../elsewhere"}, {}]
+    context = {"triggering_asset_events": {asset: [SimpleNamespace(asset=asset, extra=extra) for extra in extras]}}
+    exported = ExportOperator(task_id="export", graph=str(tmp_path), to="json").work(context)
+    assert exported == [f"{tmp_path}/exports/{number}/json" for number in (1, 2)]
+
+
+def test_a_run_waits_for_the_marker_of_its_date_and_reads_that_day(dags, tmp_path):
+    source = {"path": "{date}", "wait_for": "_SUCCESS"}
+    days = {"2025-03-01/e.csv": "a,b\nold,x\n", "2025-03-02/e.csv": TRIANGLE, "2025-03-02/_SUCCESS": ""}
+    add_spec(dags, small("daily", tmp_path, sources={"input": source}), days)
+    day = datetime(2025, 3, 1, tzinfo=UTC)
+    assert not MarkerSensor(task_id="wait", spec=dags / "specs/daily.yaml").poke({"logical_date": day})
+    write(dags / "specs", {"2025-03-01/_SUCCESS": ""})
+
+    assert states(load(dags)["daily"].test(logical_date=day)) == {"wait": "success", "build": "success"}
+    assert (edges(open_graph(tmp_path)), open_graph(tmp_path).manifest.as_of) == ([("old", "x")], day)
+
+
+def test_a_retry_reuses_the_finished_stages(dags, tmp_path, monkeypatch):
+    from graphbuilder_ops.jobs import pipeline
+
+    def fails_once(*_):
+        monkeypatch.undo()
+        raise OSError("the store is away")
+
+    add_spec(dags, small("again", tmp_path, airflow={"retries": 1}), {"e.csv": TRIANGLE})
+    monkeypatch.setattr(pipeline, "serialize", fails_once)
+    dag = load(dags)["again"]
+    dag.tasks[0].retry_delay *= 0
+    (task,) = dag.test().get_task_instances()
+    assert (task.state, task.try_number) == ("success", 2)
+    reused = [name for name, report in open_graph(tmp_path).manifest.stages.items() if report.reused]
+    assert reused == list(STAGES[:-1])
+
+
+def test_s3_credentials_come_from_the_connection_and_go_nowhere(dags, bucket, aws_connection, monkeypatch, capfd):
+    add_spec(dags, small("keys", f"{bucket}/g", airflow={"aws_conn_id": "store"}), {"e.csv": TRIANGLE})
+    secret = aws_connection("store")
+    run = load(dags)["keys"].test()
+    assert (run.state, os.environ["AWS_SECRET_ACCESS_KEY"]) == ("success", "wrong")
+    monkeypatch.undo()
+    stored = [file.read() for file in Location(bucket).files()]
+    assert counts(open_graph(f"{bucket}/g")) == (3, 3)
+    assert secret not in repr([stored, xcoms(run), events("keys"), capfd.readouterr()])
+
+
+@pytest.mark.parametrize(
+    ("settings", "conf", "reason"),
+    [
+        ({"airflow": {"spark_conn_id": "misspelt"}}, {}, "`misspelt` isn't defined"),
+        ({"airflow": {"aws_conn_id": "misspelt"}}, {}, "`misspelt` isn't defined"),
+        ({"airflow": {"spark_conn_id": "web"}}, {}, "is of type 'http'"),
+        ({"airflow": {"retries": 5}}, {"set": ["out=/tmp/other"]}, "'out' cannot be set when triggering"),
+        ({"airflow": {"retries": 5}}, {"set": ["seed={{ 6 * 7 }}"]}, "--set seed"),
+        ({"airflow": {"retries": 5}, "gates": {"min_edges": 4}}, {}, "It has 3 edges, and gates.min_edges asks for 4"),
+        ({"airflow": {"spark_conn_id": "spark"}, "tabulate": {"function": "own.py:bad"}}, {}, "ZeroDivisionError"),
+        (
+            {"airflow": {"spark_conn_id": "spark", "spark_conf": {"spark.driver.memory": "lots"}}},
+            {},
+            "Error code is: 1",
+        ),
+    ],
+)
+def test_a_failure_fails_the_task_with_its_reason_and_publishes_nothing(
+    dags, tmp_path, connection, settings, conf, reason
+):
+    """With retries, the task must fail for good at once."""
+    connection("web", conn_type="http", host="127.0.0.1")
+    connection("spark", conn_type="spark", host="local[1]")
+    code = "def bad(rows): return 1 / 0"
+    add_spec(dags, small(name := tmp_path.name, tmp_path, **settings), {"e.csv": TRIANGLE, "own.py": code})
+    assert reason in error_of(load(dags)[name], run_conf=conf)
+    assert not (tmp_path / "log").exists()
+    assert events(name) == []
+
+
+def test_the_operators_work_in_a_users_own_dag(dags, tmp_path):
+    own = f"""
+from airflow.sdk import DAG
+from graphbuilder_airflow import ExportOperator, ExtractOperator, SerializeOperator
+
+with DAG("own") as dag:
+    spec = {{"as": "edges", "sources": {{"input": "{tmp_path}/{{{{ ds }}}}.csv"}}}}
+    run = ExtractOperator(task_id="extract", spec=spec, out="{tmp_path}/g", overrides=["partition.parts=2"])
+    snapshot = SerializeOperator(task_id="rest", frozen_run=run.output)
+    ExportOperator(task_id="export", graph=snapshot.output, to="json", out="{tmp_path}/out")
+"""
+    write(dags, {"own.py": own})
+    write(tmp_path, {"2025-03-01.csv": TRIANGLE})
+    run = load(dags)["own"].test(logical_date=datetime(2025, 3, 1, tzinfo=UTC))
+    assert xcoms(run)["export", "return_value"] == [f"{tmp_path}/out/1/json"]
+    assert open_graph(tmp_path / "g").manifest.partition.parts == 2

@@ -62,8 +62,8 @@ def page():
 
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=["--disable-quic"])
-        page = browser.new_page(viewport={"width": 1400, "height": 900}, locale="en-GB")
-        page.set_default_timeout(60_000)
+        page = browser.new_page(viewport={"width": 1400, "height": 1100}, locale="en-GB")
+        page.set_default_timeout(30_000)
         yield page
         page.screenshot(path=SCREENSHOTS / "last.png")
 
@@ -77,7 +77,7 @@ def test_a_build_triggered_in_the_browser_runs_on_the_cluster_and_starts_its_exp
     page.get_by_role("link", name="Dags").first.wait_for()
     page.goto(f"{airflow.url}/dags/ferries")
     page.get_by_test_id("trigger-dag-button").click()
-    page.locator("#element_parts").fill("3")
+    page.locator("input[name=element_parts]").fill("3")
     page.locator("#element_set").fill("transform.duplicates=merge")
     page.locator("#element_set").blur()
     page.screenshot(path=SCREENSHOTS / "form.png", animations="disabled")

@@ -1,0 +1,118 @@
+"""Which DAGs a folder of specs gives."""
+
+import subprocess
+import sys
+from datetime import UTC, datetime
+
+import pytest
+from graphbuilder_airflow import spec_dags
+from graphbuilder_airflow.form import form_overrides
+
+from graphbuilder_ops import load_spec
+from graphbuilder_ops.spec.model import STAGES
+from tests.plugins.support import add_spec, error_of, load, register_refresh_jobs, small
+from tests.support import ROOT, fails, write
+
+BODY = "out: elsewhere\nas: edges\nsources: {input: e.csv}\n"
+
+
+def test_a_spec_gives_a_dag_for_its_build_each_export_and_each_refresh_job(dags, monkeypatch):
+    register_refresh_jobs(monkeypatch, often=None, weekly="@weekly")
+    exports = ["json", {"to": "json", "out": "copy", "schedule": "0 6 * * 1"}]
+    airflow = {"tasks": "stages", "start": "2025-03-01", "catchup": True}
+    add_spec(dags, small("shop", "s3://graphs/shop", schedule="@daily", export=exports, airflow=airflow))
+    found = load(dags)
+
+    build = found["shop"]
+    (asset,) = build.get_task("serialize").outlets
+    assert (asset.name, asset.uri) == ("shop", "s3://graphs/shop")
+    assert {name: dag.schedule for name, dag in found.items()} == {
+        "shop": "@daily",
+        "shop_export_json": [asset],
+        "shop_export_json_2": "0 6 * * 1",
+        "shop_refresh_often": [asset],
+        "shop_refresh_weekly": "@weekly",
+    }
+    assert tuple(task.task_id for task in build.topological_sort()) == STAGES
+    assert (build.start_date, build.catchup) == (datetime(2025, 3, 1, tzinfo=UTC), True)
+    assert not found["shop_export_json_2"].catchup
+    assert all(build.params.get_param(name).description for name in build.params)
+
+
+def test_a_spec_overrides_the_deployments_defaults(dags):
+    add_spec(dags, small("one", "one", airflow={"spark_conn_id": "own", "spark_conf": {"b": "2"}}))
+    defaults = {"spark_conn_id": "shared", "aws_conn_id": "s3", "owner": "data", "spark_conf": {"a": "1"}}
+    (task,) = spec_dags(dags / "specs", defaults)["one"].tasks
+    task.render_template_fields({})
+    assert (task.spark_conn_id, task.aws_conn_id, task.owner) == ("own", "s3", "data")
+    assert task.spark_conf == {"a": "1", "b": "2"}
+
+
+@pytest.mark.parametrize(
+    ("text", "name", "schedule", "problem"),
+    [
+        (f"name: mine\nschedule: '@hourly'\n{BODY}partition: {{prts: 2}}", "mine", "@hourly", "Did you mean 'parts'?"),
+        ("name: mine\nschedule: '@hourly'\nsources: [", "mine", "@hourly", "not valid YAML"),
+        (f"schedule: dayly\n{BODY}", "z_file", "@daily", "line 1: schedule: 'dayly' is not a schedule"),
+        (f"{BODY}export: [{{to: json, schedule: '61 * * * *'}}]", "z_file", None, "is not a schedule"),
+        (f"{BODY}export: [jsno]", "z_file", None, "Did you mean 'json'?"),
+        (f"{BODY}airflow: {{catchup: true}}", "z_file", None, "catching up needs a first date"),
+        (f"name: a..b\n{BODY}", "z_file", None, "Airflow takes no DAG called 'a..b'"),
+        (f"name: good\n{BODY}", "z_file", None, "the DAG good belongs to good.yaml"),
+        (BODY.replace("elsewhere", "taken"), "z_file", None, "taken belongs to good.yaml"),
+        (BODY.replace("out: elsewhere", ""), "z_file", None, "the graph has nowhere to go"),
+        (b"\xff\xfe\x00\xd8", "z_file", None, "Save the spec as UTF-8"),
+        ("", "z_file", None, "is not a spec"),
+    ],
+)
+def test_a_broken_spec_becomes_a_dag_of_its_name_and_harms_no_other(dags, text, name, schedule, problem):
+    add_spec(dags, small("good", "taken"), {"z file.yml": text})
+    found = load(dags)
+    assert {dag_id: dag.task_ids for dag_id, dag in found.items()} == {"good": ["build"], name: ["broken_spec"]}
+    assert found[name].schedule == schedule
+    assert problem in found[name].tasks[0].problem
+
+
+def test_a_broken_specs_task_fails_with_the_error_as_plain_text(dags):
+    write(dags / "specs", {"bad.yaml": f"{BODY}'{{{{ 6 * 7 }}}}': 1"})
+    assert "bad.yaml, line 4: {{ 6 * 7 }}: there is no setting" in error_of(load(dags)["bad"])
+
+
+def test_parsing_imports_no_engine():
+    code = "import runpy, sys; print(*runpy.run_path(sys.argv[1]), *sys.modules)"
+    command = [sys.executable, "-c", code, ROOT / "dags/graphbuilder_dags.py"]
+    names = set(subprocess.run(command, capture_output=True, text=True, check=True).stdout.split())
+    assert {"ferries", "ferries_export_json"} <= names
+    engines = {f"graphbuilder_engine.{name}" for name in ("base", "embedded", "spark", "kernel")}
+    assert not names & {*engines, "pyspark", "numba", "duckdb", "scipy", "boto3", "graphbuilder_airflow.page"}
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "out=s3://other",
+        "sources.input.path=/etc/passwd",
+        "defaults.folder=/",
+        "tabulate=[{function: 'os:system'}]",
+        "transform={subgraph: {edges: {EDGE: 'true'}}}",
+        "transform.subgraph.edges.EDGE=true",
+        "edges.EDGE.from=other",
+        "edges.EDGE={self_loops: drop}",
+        "export=[{to: json, out: /tmp}]",
+        "airflow.aws_conn_id=other",
+        "seed\nout=x",
+        "seedling=1",
+    ],
+)
+def test_the_form_sets_nothing_that_names_code_or_a_place(line):
+    with fails("cannot be set when triggering"):
+        form_overrides({"set": ["seed=1", line]})
+
+
+def test_what_the_form_may_set_reaches_the_spec():
+    lines = ["edges.EDGE.self_loops=drop", "", " gates.min_edges.EDGE=5", "transform.subgraph.edge_types=[EDGE]"]
+    typed = form_overrides({"parts": 3, "method": "as in the spec", "max_rejected": 0.01, "max_loss": 0, "set": lines})
+    spec = load_spec({"as": "edges", "sources": {"input": "e.csv"}}, typed)
+    assert (spec.partition.parts, spec.partition.method, spec.policies("EDGE").self_loops) == (3, "auto", "drop")
+    assert (spec.gates.max_rejected, spec.gates.max_loss, spec.gates.min_edges) == (0.01, 0, {"EDGE": 5})
+    assert spec.transform.subgraph.edge_types == ["EDGE"]

@@ -1,0 +1,82 @@
+"""The plugin's pages inside Airflow's own API server."""
+
+import os
+import re
+
+import pytest
+from airflow.api_fastapi.auth.managers.simple.simple_auth_manager import SimpleAuthManager
+from airflow.api_fastapi.auth.managers.simple.user import SimpleAuthManagerUser
+from fastapi.testclient import TestClient
+
+from graphbuilder_ops import build
+from tests.plugins.support import TRIANGLE, add_spec, load, small
+from tests.support import write
+
+
+@pytest.fixture(scope="module")
+def server(database):
+    from airflow.api_fastapi.app import create_app
+
+    return TestClient(create_app("core"))
+
+
+@pytest.fixture
+def get(server, monkeypatch):
+    """Asks as a user who may read every DAG but `secret`."""
+    from airflow.api_fastapi.app import get_auth_manager
+
+    def may_read(_, *, method, user, details=None, **others):
+        return method == "GET" and not (details and details.id == "secret")
+
+    monkeypatch.setattr(SimpleAuthManager, "is_authorized_dag", may_read)
+    token = get_auth_manager().generate_jwt(SimpleAuthManagerUser(username="reader", role="viewer"))
+    return lambda path: server.get(f"/graphbuilder/{path}", headers={"Authorization": f"Bearer {token}"})
+
+
+def words(response):
+    assert response.status_code == 200
+    return " ".join(re.sub(r"<[^>]*>", " ", response.text).split())
+
+
+def test_without_a_login_every_route_refuses(server):
+    from graphbuilder_airflow.page.routes import app
+
+    paths = [re.sub(r"{.*?}", "x", route.path) for route in app.routes]
+    assert {path: server.get(f"/graphbuilder{path}").status_code for path in paths} == {"/": 401, "/dags/x": 401}
+
+
+def test_a_user_sees_the_figures_of_just_the_dags_that_they_may_read(dags, get, tmp_path):
+    edge = {"from": "input", "source": {"type": "V", "key": "a"}, "target": {"type": "V", "key": "b"}}
+    add_spec(dags, small("shown", tmp_path / "a b", edges={"<script>": edge}), {"e.csv": TRIANGLE})
+    add_spec(dags, small("secret", tmp_path / "secret"))
+    add_spec(dags, small("unbuilt", tmp_path / "unbuilt"))
+    add_spec(dags, small("damaged", tmp_path / "damaged"))
+    write(tmp_path, {"damaged/log/0000000001.json": "?"})
+    assert load(dags)["shown"].test().state == "success"
+
+    overview = words(get(""))
+    assert re.search(rf"shown {tmp_path}/a b 1 \S+ \S+ 6 6 0 8 ", overview)
+    assert "unbuilt No snapshot yet" in overview
+    assert "damaged Could not be read" in overview
+    assert "secret" not in overview
+    assert get("dags/secret").status_code == 403
+    assert "&lt;script&gt; directed edge 3" in words(get("dags/shown"))
+    assert "names no graph" in words(get("dags/other"))
+
+
+def test_snapshots_on_s3_are_read_with_the_aws_connection_page_by_page(dags, get, bucket, aws_connection, monkeypatch):
+    monkeypatch.setattr("graphbuilder_airflow.page.routes.PAGE_SIZE", 2)
+    add_spec(dags, small("paged", f"{bucket}/g", airflow={"aws_conn_id": "store"}), {"e.csv": TRIANGLE})
+    for day, parts in ((1, 2), (2, 2), (4, 3)):  # the second finds nothing changed
+        build(dags / "specs/paged.yaml", overrides={"partition.parts": parts}, as_of=f"2025-03-0{day}")
+    build(dags / "specs/paged.yaml", as_of="2025-03-03")
+    aws_connection("store")
+    load(dags)["paged"].test(mark_success_pattern=".*")
+    before = dict(os.environ)
+
+    first, older = get("dags/paged"), get("dags/paged?before=3")
+    assert re.search(r"4 2025-03-03 00:00 3 3 0 8 .* 3 latest 2025-03-04 00:00 3 3 0 3 ", words(first))
+    assert 'href="?before=3"' in first.text
+    assert "Build time 1 2025-03-01 00:00 3 3 0 2 " in words(older)
+    assert "Older" not in older.text
+    assert dict(os.environ) == before
