@@ -53,7 +53,7 @@ class SparkEngine(Engine):
             if self._remote:
                 self._started = builder.remote(self._remote).create()
             elif _SET_UP_BY & os.environ.keys():
-                self._started = builder.appName("graphbuilder").getOrCreate()
+                self._started = builder.getOrCreate()
             else:
                 self._started = builder.appName("graphbuilder").config(map=local_settings()).getOrCreate()
         return self._given or self._started

@@ -34,6 +34,11 @@ def pytest_addoption(parser):
     parser.addoption("--seeds", default="0-11", help="the rounds of the fault suite, as FIRST-LAST")
 
 
+def pytest_itemcollected(item):
+    if "spark_engine" in item.fixturenames:
+        item.extra_keyword_matches.add("spark")  # so that `-k spark` finds every test that runs on it
+
+
 @pytest.fixture(scope="session")
 def spark_engine(request):
     if not shutil.which("java"):

@@ -63,5 +63,5 @@ def eventually(probe, seconds=180):
     while not (found := probe()):
         if time.monotonic() > deadline:
             pytest.fail(f"waited {seconds} s for line {probe.__code__.co_firstlineno} of {probe.__code__.co_filename}")
-        time.sleep(0.3)
+        time.sleep(0.5)
     return found

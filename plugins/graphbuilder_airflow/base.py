@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
 from airflow.sdk import BaseHook, BaseOperator, Context
-from airflow.sdk.exceptions import AirflowException, AirflowFailException, AirflowTaskTerminated
+from airflow.sdk.exceptions import AirflowException, AirflowFailException
 from airflow.sdk.log import mask_secret
 
 from graphbuilder_airflow.connections import aws_variables, environment
@@ -120,4 +120,4 @@ class JobOperator(BaseOperator):
 
 def _terminate() -> None:
     """Airflow calls this from a signal handler and then lets the task go on, so only an exception stops the engine."""
-    raise AirflowTaskTerminated("The task was stopped, and its job with it.")
+    raise AirflowException("The task was stopped, and its job with it.")  # AirflowTaskTerminated would forbid a retry

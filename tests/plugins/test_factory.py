@@ -3,6 +3,7 @@
 import subprocess
 import sys
 from datetime import UTC, datetime
+from importlib.metadata import version
 
 import pytest
 from graphbuilder_airflow import spec_dags
@@ -76,6 +77,10 @@ def test_a_broken_spec_becomes_a_dag_of_its_name_and_harms_no_other(dags, text, 
 def test_a_broken_specs_task_fails_with_the_error_as_plain_text(dags):
     write(dags / "specs", {"bad.yaml": f"{BODY}'{{{{ 6 * 7 }}}}': 1"})
     assert "bad.yaml, line 4: {{ 6 * 7 }}: there is no setting" in error_of(load(dags)["bad"])
+
+
+def test_the_two_packages_that_write_the_pyspark_folder_are_of_one_version():
+    assert version("pyspark") == version("pyspark-client")
 
 
 def test_parsing_imports_no_engine():

@@ -1,7 +1,6 @@
 """A real Airflow on Postgres, with the Spark cluster and S3, used through a browser and its API."""
 
 import json
-import re
 import shutil
 import sys
 import time
@@ -14,10 +13,9 @@ import yaml
 
 from graphbuilder_engine.storage import Location
 from graphbuilder_ops import open_graph
-from graphbuilder_ops.spec.model import STAGES
 from tests.production.client import Airflow
 from tests.servers import connect_server, eventually, family, running
-from tests.support import ROOT, counts, edges, free_port, write
+from tests.support import ROOT, counts, free_port, write
 
 SCREENSHOTS = ROOT / ".tools/screenshots"
 ENDLESS = """
@@ -65,7 +63,6 @@ def page():
         page = browser.new_page(viewport={"width": 1400, "height": 1100}, locale="en-GB")
         page.set_default_timeout(30_000)
         yield page
-        page.screenshot(path=SCREENSHOTS / "last.png")
 
 
 def test_a_build_triggered_in_the_browser_runs_on_the_cluster_and_starts_its_export(stack, airflow, page):
@@ -78,7 +75,7 @@ def test_a_build_triggered_in_the_browser_runs_on_the_cluster_and_starts_its_exp
     page.goto(f"{airflow.url}/dags/ferries")
     page.get_by_test_id("trigger-dag-button").click()
     page.locator("input[name=element_parts]").fill("3")
-    page.locator("#element_set").fill("transform.duplicates=merge")
+    page.locator("#element_set").fill("transform.direction=undirected")
     page.locator("#element_set").blur()
     page.screenshot(path=SCREENSHOTS / "form.png", animations="disabled")
     page.get_by_test_id("trigger-dag-submit").click()
@@ -87,31 +84,30 @@ def test_a_build_triggered_in_the_browser_runs_on_the_cluster_and_starts_its_exp
 
     seen = []
     eventually(lambda: seen.extend(command_lines(stack)) or airflow.ask(run)["end_date"], 600)
-    assert {name: it["state"] for name, it in airflow.tasks(run).items()} == dict.fromkeys(("wait", *STAGES), "success")
+    assert {name: it["state"] for name, it in airflow.tasks(run).items()} == {"wait": "success", "build": "success"}
     graph = open_graph("s3://graphs/ferries")
-    assert (counts(graph), graph.manifest.partition.parts) == ((8, 15), 3)
-    assert ("ALD", "HAL", 2) in edges(graph, "weight")
-    assert "graphbuilder-ferries-serialize" in [app["name"] for app in stack.cluster()["completedapps"]]
+    assert (counts(graph), graph.manifest.partition.parts) == ((8, 16), 3)
+    assert not graph.manifest.edge_types["EDGE"].directed
+    assert "graphbuilder-ferries-build" in [app["name"] for app in stack.cluster()["completedapps"]]
 
     export = airflow.finished(airflow.first_run("ferries_export_json"))
     assert (export["run_type"], export["state"]) == ("asset_triggered", "success")
     assert Location("s3://graphs/ferries/exports/1/json/export.json").exists()
 
-    passed = [airflow.ask(f"{run}/taskInstances/{stage}/xcomEntries/return_value")["value"] for stage in STAGES]
-    assert all(re.fullmatch(r"s3://graphs/ferries[\w/.@-]+", value) for value in passed)
+    assert airflow.ask(f"{run}/taskInstances/build/xcomEntries/return_value")["value"] == "s3://graphs/ferries@1"
     logs = [file.read_text() for file in stack.folder.glob("**/*.log")]
     stored = [file.read().decode(errors="replace") for file in graph.root.files()]
-    tasks = [json.dumps(airflow.ask(f"{run}/taskInstances/{stage}")) for stage in STAGES]
+    tasks = [json.dumps(airflow.tasks(run))]
     assert any("graphbuilder_driver.py" in line for line in seen)
     for key in ("S3_ACCESS_KEY", "S3_SECRET_KEY"):
         assert not any(stack.secrets[key] in text for text in (*logs, *seen, *stored, *tasks))
 
-    page.goto(f"{airflow.url}{run.replace('dagRuns', 'runs')}/tasks/serialize/details")
+    page.goto(f"{airflow.url}{run.replace('dagRuns', 'runs')}/tasks/build/details")
     link = page.get_by_role("link", name="Snapshots")
     link.wait_for()
     page.screenshot(path=SCREENSHOTS / "run.png")
     page.goto(airflow.url + link.get_attribute("href"))
-    assert page.locator("tr", has_text="latest").locator("td").all_inner_texts()[2:6] == ["8", "15", "0", "3"]
+    assert page.locator("tr", has_text="latest").locator("td").all_inner_texts()[2:6] == ["8", "16", "0", "3"]
     page.screenshot(path=SCREENSHOTS / "snapshots.png")
     page.goto(f"{airflow.url}/plugin/graphs")
     page.frame_locator("iframe").get_by_role("link", name="ferries").wait_for()
