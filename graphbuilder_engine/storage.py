@@ -151,8 +151,18 @@ class Location:
         return self.filesystem.open_input_file(self.path)
 
     def read(self) -> bytes:
-        with self.open() as file:
+        with self._vanishing(), self.open() as file:
             return file.read()
+
+    @contextlib.contextmanager
+    def _vanishing(self) -> Iterator[None]:
+        """On S3 a file can be deleted while it is open, and pyarrow's error for that is no FileNotFoundError."""
+        try:
+            yield
+        except OSError as error:
+            if "NO_SUCH_KEY" in str(error):
+                raise FileNotFoundError(f"{self} was deleted while it was being read.") from error
+            raise
 
     def create(self, compression: str | None = None) -> pa.NativeFile:
         if self.is_local:
@@ -172,7 +182,7 @@ class Location:
             writer.write_table(table)
 
     def read_table(self, columns: list[str] | None = None) -> pa.Table:
-        with pa.memory_map(self.path) if self.is_local else self.open() as file:
+        with self._vanishing(), pa.memory_map(self.path) if self.is_local else self.open() as file:
             reader = pa.ipc.open_file(file, options=pa.ipc.IpcReadOptions(use_threads=False))
             if columns and not self.is_local:  # a mapped file costs nothing until it is touched
                 fields = list(map(reader.schema.get_field_index, columns))

@@ -76,7 +76,7 @@ def eight_racing(rng, folder, bucket, _endpoint):
     root = build(old.spec, out=f"{store}/graph").root.uri
     with reader(root, [old, *new]):
         results = race([version.spec for version in itertools.islice(itertools.cycle(new), 8)], root)
-    assert [status for status, _ in results] == [0] * 8, results
+    assert [status for status, _ in results] == [0] * 8, "".join(text for status, text in results if status)
     snapshots = [open_graph(f"{root}@{number}") for number in range(1, len((Location(root) / "log").files()) + 1)]
     assert not any(map(verify, snapshots))
     assert {repr(edges(it, "weight")) for it in snapshots} == {repr(version.edges) for version in (old, *new)}

@@ -106,7 +106,7 @@ def test_a_build_triggered_in_the_browser_runs_on_the_cluster_and_starts_its_exp
     link = page.get_by_role("link", name="Snapshots")
     link.wait_for()
     page.screenshot(path=SCREENSHOTS / "run.png")
-    page.goto(airflow.url + link.get_attribute("href"))
+    page.goto(link.evaluate("link => link.href"))
     assert page.locator("tr", has_text="latest").locator("td").all_inner_texts()[2:6] == ["8", "16", "0", "3"]
     page.screenshot(path=SCREENSHOTS / "snapshots.png")
     page.goto(f"{airflow.url}/plugin/graphs")
