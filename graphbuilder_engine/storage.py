@@ -160,7 +160,7 @@ class Location:
         try:
             yield
         except OSError as error:
-            if "NO_SUCH_KEY" in str(error):
+            if not (isinstance(error, FileNotFoundError) or self.exists()):
                 raise FileNotFoundError(f"{self} was deleted while it was being read.") from error
             raise
 

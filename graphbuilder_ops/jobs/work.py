@@ -4,6 +4,8 @@ import re
 import time
 from collections.abc import Callable
 
+from pydantic import ValidationError
+
 from graphbuilder_engine.storage import Location, unique_name
 from graphbuilder_ops.jobs.run import WORK, Run
 from graphbuilder_ops.spec.model import STAGES
@@ -22,7 +24,7 @@ def finished(run: Run, stage: str) -> Draft | None:
     record = stage_folder(run, stage) / _DONE
     try:
         draft = Draft.model_validate_json(record.read())
-    except FileNotFoundError:
+    except (FileNotFoundError, ValidationError):  # a twin may replace the record while S3 serves it
         return None
     needed = draft.files()
     if needed <= {file for folder in {file.parent for file in needed} for file in folder.files()}:

@@ -51,7 +51,7 @@ class Stack(ExitStack):
 
     def native(self, text):
         hosts = "|".join(self.services)
-        text = re.sub(rf"^({hosts})$|(?<=[/@])({hosts})(?=:\d)|0\.0\.0\.0", "127.0.0.1", text)
+        text = re.sub(rf"^({hosts})$|(?<=[/@])({hosts})(?=:\d{{4}}\b)|0\.0\.0\.0", "127.0.0.1", text)
         text = re.sub(r"\b\d{4}\b", lambda found: str(self.ports.get(int(found[0]), found[0])), text)
         return text.replace("/srv/", f"{self.folder}/srv/")
 
@@ -102,3 +102,5 @@ class Stack(ExitStack):
         assert self._run("postgres", [*as_user, *initdb, "--no-sync", "--encoding=UTF8"], None).wait() == 0
         server = [programs / "postgres", "-D", data, "-h", "127.0.0.1", "-p", self.ports[5432], "-k", ""]
         self._run("postgres", [*as_user, *server], 5432)
+        is_ready = [programs / "pg_isready", "--quiet", "--host=127.0.0.1", f"--port={self.ports[5432]}"]
+        eventually(lambda: subprocess.run(is_ready, check=False).returncode == 0)
