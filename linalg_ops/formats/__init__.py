@@ -1,0 +1,1 @@
+"""Matrices from and to tables and files."""

@@ -1,0 +1,186 @@
+"""What every distributed matrix offers, stored or implicit."""
+
+import numbers
+import os
+from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+
+from graphbuilder_engine.errors import GraphBuilderError
+from linalg_ops.tiles import Array, dense
+from linalg_ops.workspace import Cuts, Workspace
+
+if TYPE_CHECKING:
+    from linalg_ops.blocks import BlockMatrix
+    from linalg_ops.coordinates import CoordinateMatrix
+    from linalg_ops.rows import RowMatrix
+
+
+class Matrix(ABC):
+    """An immutable matrix of float64 in a workspace."""
+
+    __array_ufunc__ = None  # so that `array @ matrix` comes here
+
+    space: Workspace
+    shape: tuple[int, int]
+    sparse: bool
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.shape[0]} x {self.shape[1]}, {'sparse' if self.sparse else 'dense'}>"
+
+    @property
+    @abstractmethod
+    def T(self) -> "Matrix": ...
+
+    @abstractmethod
+    def scaled_by(self, factor: float) -> "Matrix": ...
+
+    @abstractmethod
+    def to_rows(self) -> "RowMatrix": ...
+
+    @abstractmethod
+    def operator(self, width: int = 1) -> "Operator":
+        """The matrix laid out for repeated products with about `width` vectors."""
+
+    def to_blocks(self) -> "BlockMatrix":
+        return self.to_rows().to_blocks()
+
+    def to_coordinates(self) -> "CoordinateMatrix":
+        return self.to_blocks().to_coordinates()
+
+    def to_scipy(self) -> Array:
+        """The whole matrix on the driver, as a CSR array."""
+        return self.to_coordinates().to_scipy()
+
+    def to_numpy(self) -> np.ndarray:
+        """The whole matrix on the driver."""
+        return dense(self.to_scipy()) if self.sparse else self.to_rows().to_numpy()
+
+    def to_arrow(self) -> pa.Table:
+        """The whole matrix on the driver: `row` and `vector` for a dense RowMatrix, else `row`, `col` and `value`."""
+        from linalg_ops.formats.tables import to_arrow
+
+        return to_arrow(self)
+
+    def to_pandas(self) -> Any:
+        return self.to_arrow().to_pandas()
+
+    def to_spark(self, spark: Any) -> Any:
+        """A DataFrame with the columns of `to_arrow()`. It reads from the workspace, so use it before that closes."""
+        from linalg_ops.formats.tables import to_spark
+
+        return to_spark(self, spark)
+
+    def write_parquet(self, folder: str | os.PathLike[str]) -> None:
+        """Into a new or empty folder, with the columns of `to_arrow()`."""
+        from linalg_ops.formats.tables import write_parquet
+
+        write_parquet(self, folder)
+
+    def write_matrix_market(self, file: str | os.PathLike[str]) -> None:
+        from linalg_ops.formats.market import write_matrix_market
+
+        write_matrix_market(self, file)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.asarray(self.to_numpy(), dtype)
+
+    def centered(self) -> "Operator":
+        """A - 1 m', with m the columns' means. It is never formed, so a sparse matrix stays small."""
+        from linalg_ops.implicit import centered
+
+        return centered(self.operator())
+
+    def degree_scaled(self, rows: float = -0.5, cols: float = -0.5) -> "Operator":
+        """R^rows A C^cols, with R and C the diagonals of row and column sums. An empty row or column stays zero."""
+        from linalg_ops.implicit import degree_scaled
+
+        return degree_scaled(self.operator(), rows, cols)
+
+    def __matmul__(self, other: Any) -> Any:
+        from linalg_ops.algebra import multiply
+
+        return multiply(self, other)
+
+    def __rmatmul__(self, other: Any) -> Any:
+        from linalg_ops.algebra import multiply_from_left
+
+        return multiply_from_left(other, self)
+
+    def __add__(self, other: Any) -> "Matrix":
+        from linalg_ops.algebra import add
+
+        return add(self, other)
+
+    __radd__ = __add__
+
+    def __sub__(self, other: Any) -> "Matrix":
+        from linalg_ops.algebra import add
+
+        return add(self, other, -1.0)
+
+    def __rsub__(self, other: Any) -> "Matrix":
+        return -self + other
+
+    def __mul__(self, factor: Any) -> "Matrix":
+        return self.scaled_by(_scalar(factor))
+
+    __rmul__ = __mul__
+
+    def __truediv__(self, divisor: Any) -> "Matrix":
+        if _scalar(divisor) == 0:
+            raise GraphBuilderError("A matrix cannot be divided by 0.")
+        return self * (1 / divisor)
+
+    def __neg__(self) -> "Matrix":
+        return self.scaled_by(-1.0)
+
+
+class Operator(Matrix):
+    """A matrix that multiplies vectors in place. Solvers need nothing else of it.
+
+    A product is lazy, and computed again on each use: `persist()` it, or use it once.
+    """
+
+    row_cuts: Cuts
+    col_cuts: Cuts
+
+    @abstractmethod
+    def times(self, x: "RowMatrix") -> "RowMatrix":
+        """A X, in the stripes `row_cuts`, for a dense and stored X."""
+
+    def transpose_times(self, y: "RowMatrix") -> "RowMatrix":
+        """A' Y, in the stripes `col_cuts`."""
+        return self.T.operator().times(y)
+
+    @property
+    @abstractmethod
+    def magnitude(self) -> float:
+        """About the largest entry's size."""
+
+    @property
+    @abstractmethod
+    def nbytes(self) -> int:
+        """What a product reads of it."""
+
+    @property
+    def cancelled(self) -> float:
+        """The norm of what is subtracted inside a product. Rounding errors are relative to it too."""
+        return 0.0
+
+    def operator(self, width: int = 1) -> "Operator":
+        return self
+
+
+def _scalar(value: Any) -> float:
+    if not isinstance(value, numbers.Real):
+        raise GraphBuilderError(f"* and / take a number, not a {type(value).__name__}. For a matrix product, use @.")
+    if not np.isfinite(float(value)):
+        raise GraphBuilderError(f"A matrix cannot be scaled by {value}. Give a finite number.")
+    return float(value)
+
+
+def size(shape: tuple[int, ...]) -> str:
+    return " x ".join(f"{length:,}" for length in shape)

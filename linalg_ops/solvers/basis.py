@@ -1,0 +1,103 @@
+"""An orthonormal basis that is distributed like the matrix, and grows a block at a time."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from graphbuilder_engine.errors import GraphBuilderError
+from linalg_ops.kernels import inner
+from linalg_ops.rows import RowMatrix, combination
+from linalg_ops.workspace import Cuts, Workspace
+
+_EPSILON = np.finfo(float).eps
+_WELL_CONDITIONED = 1e-3  # the least eigenvalue of a scaled Gramian at which one round gives about 1e-13
+_ROUNDS = 12
+
+
+class Orthonormal(NamedTuple):
+    """W = basis `along` + `q` `r`"""
+
+    q: RowMatrix
+    along: np.ndarray
+    r: np.ndarray
+
+
+class Basis:
+    def __init__(self, space: Workspace, cuts: Cuts, rng: np.random.Generator) -> None:
+        self.space, self.cuts, self.rng = space, cuts, rng
+        self.blocks: list[RowMatrix] = []
+
+    @property
+    def width(self) -> int:
+        return sum(block.shape[1] for block in self.blocks)
+
+    @property
+    def room(self) -> int:
+        return self.cuts[-1] - self.width
+
+    def terms(self, coefficients: np.ndarray) -> list[tuple[RowMatrix, np.ndarray]]:
+        starts = np.cumsum([block.shape[1] for block in self.blocks])
+        return list(zip(self.blocks, np.split(coefficients, starts), strict=False))
+
+    def rotate(self, coefficients: np.ndarray) -> None:
+        """Become these orthonormal combinations of the present vectors."""
+        self.blocks = [combination(self.terms(coefficients)).persist()]
+
+    def noise(self, width: int) -> RowMatrix:
+        return RowMatrix.random(self.space, self.cuts, width, int(self.rng.integers(1 << 62)))
+
+    def fresh(self, width: int, start: RowMatrix | None = None) -> RowMatrix:
+        """Orthonormal vectors outside the basis, as many as fit: those of `start`, and then random ones."""
+        width = min(width, self.room)
+        if start is None:
+            return self.orthonormalize(self.noise(width)).q
+        given = min(start.shape[1], width)
+        terms = [(start.recut(self.cuts), np.eye(start.shape[1], width))]
+        terms.append((self.noise(width - given), np.eye(width - given, width, given) / np.sqrt(self.cuts[-1])))
+        return self.orthonormalize(combination(terms)).q
+
+    def orthonormalize(self, w: RowMatrix, guess: np.ndarray | None = None) -> Orthonormal:
+        """Split W into its part along the basis and a new orthonormal block, which is not added to the basis.
+
+        Each round is one job, which applies the last correction and measures B'W and W'W. With a good `guess` at
+        B'W, one round and the final correction do. Where W has lost rank, random vectors fill the block.
+        """
+        width = w.shape[1]
+        if width > self.room:
+            return self._complete(w.persist())
+        along, r = np.zeros((self.width, width)) if guess is None else guess.copy(), np.eye(width)
+        w = combination([(w, r), *self.terms(-along)]) if along.any() else w
+        floor = None
+        for _ in range(_ROUNDS):
+            w, overlap, gramian = self._measured(w)
+            norms = np.sqrt(gramian.diagonal())
+            lost = norms < (np.inf if floor is None else 1e-3)
+            floor = _EPSILON * max(norms.max(), np.abs(along).max(initial=0)) if floor is None else floor
+            lost &= norms * np.linalg.norm(r, axis=1) <= floor
+            if lost.any():
+                r[lost] = 0
+                refill = np.eye(width)[lost] / np.sqrt(self.cuts[-1])
+                w = combination([(w, np.diag(1.0 * ~lost)), (self.noise(len(refill)), refill)])
+                continue
+            squares, axes = np.linalg.eigh((gramian - overlap.T @ overlap) / np.outer(norms, norms))
+            lengths = np.sqrt(np.maximum(squares, 1e-14))
+            transform = axes / lengths / norms[:, None]
+            along, r = along + overlap @ r, (axes * lengths * norms[:, None]).T @ r
+            w = combination([(w, transform), *self.terms(-overlap @ transform)])
+            if squares[0] > _WELL_CONDITIONED:
+                return Orthonormal(w.persist(), along, r)
+        raise GraphBuilderError("The vectors could not be made orthogonal. Try another seed.")
+
+    def _measured(self, w: RowMatrix) -> tuple[RowMatrix, np.ndarray, np.ndarray]:
+        blocks = self.blocks
+
+        def products(index: int, own: np.ndarray) -> np.ndarray:
+            return np.vstack([*(inner(block.block(index), own) for block in blocks), inner(own, own)])
+
+        w, parts = w.persist_and(products)
+        return w, *np.split(sum(parts), [self.width])
+
+    def _complete(self, w: RowMatrix) -> Orthonormal:
+        """The last block of a basis of the whole space is narrower than W."""
+        q = self.fresh(self.room) if self.room else self.noise(0)
+        return Orthonormal(q, self._measured(w)[1], q.inner(w))
