@@ -188,7 +188,7 @@ def spread(keys: np.ndarray, buckets: int) -> np.ndarray:
     return (keys.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(32)).astype(np.int64) % buckets
 
 
-def scatter(columns: dict[str, Any], buckets: np.ndarray, tag: str = "") -> Iterator[Piece]:
+def scatter(columns: dict[str, Any] | pa.Table, buckets: np.ndarray, tag: str = "") -> Iterator[Piece]:
     counts = np.bincount(buckets)
     order = np.argsort(buckets.astype(np.min_scalar_type(len(counts))), kind="stable")
     table, starts = pa.table(columns), np.cumsum(counts) - counts

@@ -56,7 +56,7 @@ def svd(
     """
     _check(matrix, rank, method, tolerance, seed, max_passes, block_size)
     space, operator = matrix.space, matrix.operator(rank)
-    method = _choose(matrix.shape, rank, tolerance) if method == "auto" else method
+    method = choose_method(method, matrix.shape, rank, tolerance)
     block_size = block_size or 8 * min(8, math.ceil(rank / 40))
     task = _Task(operator, rank, method, tolerance, seed, _warm(operator, rank, start), max_passes, block_size)
     before, shelf = replace(space.usage), space.shelf()
@@ -129,7 +129,9 @@ def _signs(vectors: RowMatrix) -> np.ndarray:
     return np.sign(vectors.fold(leading, combine=lambda a, b: leading(np.vstack([a, b])))[0])
 
 
-def _choose(shape: tuple[int, int], rank: int, tolerance: float) -> str:
+def choose_method(method: str, shape: tuple[int, int], rank: int, tolerance: float) -> str:
+    if method != "auto":
+        return method
     short, long = sorted(shape)
     if short <= 200 or (short <= 2000 and long >= 4 * short) or (short <= 8000 and 4 * rank >= short):
         return "gramian"
@@ -150,7 +152,7 @@ def _check(matrix: Any, rank: Any, method: str, tolerance: float, seed: Any, pas
             raise GraphBuilderError(f"{name} is {value!r}. Give a whole number, {least} or more.")
     if rank > min(matrix.shape):
         raise GraphBuilderError(
-            f"rank is {rank}, but a {size(matrix.shape)} matrix has {min(matrix.shape):,} singular values. Ask for fewer."
+            f"rank is {rank}, but a {size(matrix.shape)} matrix has {min(matrix.shape):,} values. Ask for fewer."
         )
     if not 0 < tolerance < 1:
         raise GraphBuilderError(f"tolerance is {tolerance}. Give a number between 0 and 1, such as 1e-8.")
@@ -165,7 +167,7 @@ def _warm(matrix: Operator, rank: int, start: SVD | RowMatrix | np.ndarray | Non
     vectors = guess if isinstance(guess, RowMatrix) else RowMatrix.from_numpy(matrix.space, guess)
     if vectors.shape[0] != matrix.shape[1] or not vectors.shape[1]:
         raise GraphBuilderError(
-            f"start is {size(vectors.shape)}, but the matrix is {size(matrix.shape)}. Give a row for each of its columns."
+            f"start is {size(vectors.shape)}, but the matrix is {size(matrix.shape)}. Give a row for each column."
         )
     leading = np.eye(vectors.shape[1], min(rank, vectors.shape[1]))
     return combination([(vectors.densified().recut(matrix.col_cuts), leading)]).persist()

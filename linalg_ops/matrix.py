@@ -84,9 +84,6 @@ class Matrix(ABC):
 
         write_matrix_market(self, file)
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        return np.asarray(self.to_numpy(), dtype)
-
     def centered(self) -> "Operator":
         """A - 1 m', with m the columns' means. It is never formed, so a sparse matrix stays small."""
         from linalg_ops.implicit import centered

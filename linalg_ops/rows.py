@@ -198,7 +198,7 @@ class RowMatrix(Operator):
 
     def to_numpy(self) -> np.ndarray:
         self.space.require_open()
-        array = np.require(dense(self.persist().rows(0, self.shape[0])), requirements="CW")
+        array = np.require(dense(self.persist().rows(0, self.shape[0])), requirements=["C", "W"])
         largest_finite(array)
         return array
 

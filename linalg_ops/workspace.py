@@ -1,6 +1,7 @@
 """A workspace: the engine that runs a matrix's tasks, and the scratch folder that holds its blocks."""
 
 import functools
+import itertools
 import math
 import operator
 import os
@@ -147,7 +148,7 @@ def even_cuts(length: int, count: int) -> Cuts:
 
 
 def spans(cuts: Cuts) -> list[tuple[int, int]]:
-    return list(zip(cuts, cuts[1:], strict=False))
+    return list(itertools.pairwise(cuts))
 
 
 def stripe_of(ids: np.ndarray, cuts: Cuts) -> np.ndarray:

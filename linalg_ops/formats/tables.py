@@ -103,7 +103,7 @@ def read_rows(space: Workspace, table: Any, vector: str = "vector", row: str | N
     measured = space.map(pieces, measure)
     if len(widths := set().union(*(own for own, _ in measured))) != 1 or 0 in widths:
         raise GraphBuilderError(
-            f"{source.name} has lists of the lengths {sorted(widths)[:5]} in {vector!r}. Give all one length, 1 or more."
+            f"{source.name} has lists of the lengths {sorted(widths)[:5]} in {vector!r}. Give all one length."
         )
     width, height = widths.pop(), max(last for _, last in measured)
 

@@ -95,7 +95,8 @@ class Basis:
             return np.vstack([*(inner(block.block(index), own) for block in blocks), inner(own, own)])
 
         w, parts = w.persist_and(products)
-        return w, *np.split(sum(parts), [self.width])
+        overlap, gramian = np.split(np.sum(parts, axis=0), [self.width])
+        return w, overlap, gramian
 
     def _complete(self, w: RowMatrix) -> Orthonormal:
         """The last block of a basis of the whole space is narrower than W."""

@@ -57,7 +57,7 @@ class _Squared(_Recurrence):
 
     def step(self) -> _Ritz:
         y, parts = self.problem.times(self.block).persist_and(lambda _, rows: inner(rows, rows))
-        self._border(self._advance(self.problem.transpose_times(y), sum(parts), self.coupling.T))
+        self._border(self._advance(self.problem.transpose_times(y), np.sum(parts, axis=0), self.coupling.T))
         squares, vectors = np.linalg.eigh(self.projected, "U")
         values, vectors = np.sqrt(np.maximum(squares[::-1], 0)), vectors[:, ::-1]
         residuals = np.linalg.norm(self.coupling @ vectors, axis=0) / np.maximum(values, 1e-8 * values[0] or 1)
