@@ -9,7 +9,8 @@ import typer
 
 from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_engine.version import RELEASE
-from graphbuilder_ops.cli import text
+from graphbuilder_ops.cli import analytics, text
+from graphbuilder_ops.cli.arguments import EngineOption, GraphArgument
 
 if TYPE_CHECKING:
     from graphbuilder_ops.jobs.run import Run
@@ -17,11 +18,9 @@ if TYPE_CHECKING:
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
-GraphArgument = Annotated[str, typer.Argument(help="A graph's folder or s3:// URI; add @ID for an older snapshot.")]
 Inputs = Annotated[list[str], typer.Argument(metavar="SPEC | PATH...", help="A spec; or with --as, data files.")]
 Kind = Annotated[str | None, typer.Option("--as", metavar="KIND", help="A ready spec for the files, such as edges.")]
 Sets = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override a key of the spec.")]
-EngineOption = Annotated[str, typer.Option(help="embedded, spark or sc://HOST:PORT.")]
 
 
 @app.callback(invoke_without_command=True)
@@ -99,19 +98,23 @@ def show(
     from graphbuilder_ops.store.graph import open_graph
 
     snapshot = open_graph(graph)
-    text.say(json.dumps(snapshot.describe(), indent=1) if as_json else text.description(snapshot))
+    if as_json:
+        text.say(json.dumps(snapshot.describe(), indent=1))
+    else:
+        text.say(text.description(snapshot) + analytics.results_description(snapshot))
 
 
 @app.command()
 def verify(graph: GraphArgument, engine: EngineOption = "embedded") -> None:
-    """Check every file of a snapshot against its manifest."""
+    """Check every file of a snapshot, and of its results, against its manifest."""
     from graphbuilder_ops.jobs.verify import verify
     from graphbuilder_ops.store.graph import open_graph
 
     snapshot = open_graph(graph)
     if problems := verify(snapshot, engine):
         raise GraphBuilderError("\n".join([f"{snapshot.uri} is damaged. Restore these files from a copy:", *problems]))
-    text.say(f"{snapshot.uri} is whole: {len(snapshot.manifest.files()):,} files match their checksums.")
+    files = len(snapshot.manifest.files()) + sum(len(result.manifest.files) for result in snapshot.results().values())
+    text.say(f"{snapshot.uri} is whole: {files:,} files match their checksums.")
 
 
 @app.command()
@@ -131,6 +134,9 @@ def export(
         on_stage("export")
         exported = export(graph, to, out, running, **({"gzip": True} if gzip else {}))
     text.say(text.export_report(exported))
+
+
+app.command()(analytics.svd)
 
 
 @app.command()

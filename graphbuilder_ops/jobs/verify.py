@@ -15,30 +15,35 @@ from graphbuilder_ops.store.manifest import DataFile
 
 
 def verify(graph: Graph, engine: Any = "embedded") -> list[str]:
-    """What is wrong with the snapshot; nothing if it is whole."""
-    manifest, first_ids = graph.manifest, dict[str, int]()
-    for kind in manifest.vertex_types.values():
-        for files in (kind.files, kind.placement):
-            starts = kind.first_id + np.cumsum([0, *(file.rows for file in files)])
-            first_ids |= {file.path: int(start) for file, start in zip(files, starts, strict=False)}
-    checks = [(file, first_ids.get(file.path)) for file in manifest.files()]
+    """What is wrong with the snapshot and the results that serve it; nothing if they are whole."""
+    manifest = graph.manifest
+    first_ids: dict[str, int] = {}
+    folders = {graph.folder: manifest.files()} | {it.folder: it.manifest.files for it in graph.results().values()}
+    numbered = [
+        (kind.first_id, files) for kind in manifest.vertex_types.values() for files in (kind.files, kind.placement)
+    ]
+    for first_id, files in [*numbered, *((0, files) for folder, files in folders.items() if folder != graph.folder)]:
+        starts = first_id + np.cumsum([0, *(file.rows for file in files)])
+        first_ids |= {file.path: int(start) for file, start in zip(files, starts, strict=False)}
+    checks = [(folder, file, first_ids.get(file.path)) for folder, files in folders.items() for file in files]
     with open_engine(engine) as running:
-        results = running.map(checks, partial(_check, graph.folder, manifest.statistics.vertices))
+        results = running.map(checks, partial(_check, manifest.statistics.vertices))
     problems = [
-        f"{graph.folder / file.path} {problem}"
-        for (file, _), (problem, _) in zip(checks, results, strict=True)
+        f"{folder / file.path} {problem}"
+        for (folder, file, _), (problem, _) in zip(checks, results, strict=True)
         if problem
     ]
     if not problems and sum(degrees for _, degrees in results) != 2 * sum(file.rows for file in manifest.edge_files()):
         problems.append("The vertices' degrees do not add up to the edges.")
-    listed = {graph.folder / path for path in ("manifest.json", *(file.path for file in manifest.files()))}
-    strangers = [file for file in graph.folder.files() if file not in listed and not file.name.startswith(".")]
+    listed = {folder / file.path for folder, file, _ in checks} | {folder / "manifest.json" for folder in folders}
+    found = [file for folder in folders for file in folder.files()]
+    strangers = [file for file in found if file not in listed and not file.name.startswith(".")]
     return problems + [f"{file} is not part of the snapshot, and would mislead other readers." for file in strangers]
 
 
-def _check(folder: Location, vertices: int, check: tuple[DataFile, int | None]) -> tuple[str | None, int]:
+def _check(vertices: int, check: tuple[Location, DataFile, int | None]) -> tuple[str | None, int]:
     """The file's problem, and the sum of the degrees in it."""
-    file, first_id = check
+    folder, file, first_id = check
     try:
         data = (folder / file.path).read()
     except FileNotFoundError:

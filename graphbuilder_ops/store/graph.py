@@ -10,12 +10,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from graphbuilder_engine.errors import GraphBuilderError, suggest
 from graphbuilder_engine.storage import Location, resolve
 from graphbuilder_ops.store import tables
 from graphbuilder_ops.store.log import Log, SnapshotRef
-from graphbuilder_ops.store.manifest import DataFile, Manifest
+from graphbuilder_ops.store.manifest import DataFile, EdgeType, Manifest
+from graphbuilder_ops.store.results import Result
 
 if TYPE_CHECKING:
     import networkx
@@ -69,7 +71,7 @@ class Graph:
     def edges(self, types: Types = None) -> pa.Table:
         """src, dst, type, weight, partition, `key` where the type has one, and the properties."""
         parts = {}
-        for name, kind in _chosen(self.manifest.edge_types, types, "edge").items():
+        for name, kind in self.edge_types(types).items():
             table = self._read(kind.files, tables.edge_schema(kind))
             numbers = np.array([file.partition for file in kind.files], np.int32)
             partition = pa.array(numbers.repeat([file.rows for file in kind.files]))
@@ -88,18 +90,53 @@ class Graph:
     def first_rejected(self) -> dict[str, Any]:
         return self._read(self.manifest.rejected[:1], tables.REJECTED).slice(0, 1).to_pylist()[0]
 
+    def results(self) -> dict[str, Result]:
+        """The newest result of each name, as the log has them now. It may come from another snapshot."""
+        log = Log(self.root)
+        return {name: Result.at(log, result) for name, result in sorted(log.results(self.id).items())}
+
+    def find_result(self, name: str) -> Result | None:
+        log = Log(self.root)
+        return Result.at(log, found) if (found := log.results(self.id).get(name)) else None
+
+    def result(self, name: str) -> pa.Table:
+        """id, type, key and the result's columns, for each vertex in the order of `id`.
+
+        Vertices are matched by `uid`, and those that are newer than the result have nulls. The schema's metadata
+        names the `snapshot` that the result was computed on.
+        """
+        result = self._require_result(name)
+        rows = self._read(result.manifest.files, result.schema, result.folder)
+        kinds = self.manifest.vertex_types
+        ours = {kind: self._read(kinds[kind].files, tables.VERTEX) for kind in kinds}
+        typed = {kind: table.add_column(2, "type", pa.repeat(kind, len(table))) for kind, table in ours.items()}
+        table = _stacked(typed, tables.VERTEX.insert(2, pa.field("type", pa.string())))
+        if result.snapshot != self.id:
+            rows = rows.take(pc.index_in(table["uid"], rows["uid"]))
+        for column in result.manifest.columns:
+            table = table.append_column(column, rows[column.name])
+        return table.drop_columns("uid").replace_schema_metadata({"snapshot": str(result.snapshot)})
+
+    def singular_values(self, name: str = "svd") -> np.ndarray:
+        """From the largest down."""
+        result = self._require_result(name)
+        if result.manifest.job != "svd":
+            raise GraphBuilderError(f"The result {name!r} comes from {result.manifest.job}. Name one of svd's.")
+        return np.array(result.summary["values"])
+
     def describe(self) -> dict[str, Any]:
-        """The manifest as plain data, with the snapshot's id, folder and counts."""
+        """The manifest as plain data, with the snapshot's id, folder, counts and results."""
         statistics = self.manifest.statistics
         ours = {"id": self.id, "folder": self.folder.uri, "vertices": statistics.vertices, "edges": statistics.edges}
-        return ours | self.manifest.model_dump(mode="json")
+        results = {name: result.describe() for name, result in self.results().items()}
+        return ours | self.manifest.model_dump(mode="json") | {"results": results}
 
     def to_scipy(self, types: Types = None) -> "scipy.sparse.csr_array":
         """The weighted adjacency matrix over `id`. Parallel edges add up, and an undirected edge goes both ways."""
         import scipy.sparse
 
         entries = [tables.EDGE.empty_table()]
-        for kind in _chosen(self.manifest.edge_types, types, "edge").values():
+        for kind in self.edge_types(types).values():
             entries.append(edges := self._read(kind.files, tables.EDGE))
             if not kind.directed:
                 crossing = edges.filter(edges["src"].to_numpy() != edges["dst"].to_numpy())
@@ -132,9 +169,20 @@ class Graph:
 
         return spark_frames(spark, self.folder, self.manifest)
 
-    def _read(self, files: list[DataFile], schema: pa.Schema) -> pa.Table:
+    def edge_types(self, types: Types = None) -> dict[str, EdgeType]:
+        return _chosen(self.manifest.edge_types, types, "edge")
+
+    def _require_result(self, name: str) -> Result:
+        if result := self.find_result(name):
+            return result
+        names = Log(self.root).results(self.id)
+        remedy = suggest(name, names) if names else "Compute one first, such as with `graphbuilder svd`."
+        raise GraphBuilderError(f"{self.root} has no result {name!r}. {remedy}")
+
+    def _read(self, files: list[DataFile], schema: pa.Schema, folder: Location | None = None) -> pa.Table:
+        folder = folder or self.folder
         with ThreadPoolExecutor() as pool:
-            parts = pool.map(lambda file: tables.read_parquet(self.folder / file.path, schema.names), files)
+            parts = pool.map(lambda file: tables.read_parquet(folder / file.path, schema.names), files)
             return pa.concat_tables([part.cast(schema) for part in parts] or [schema.empty_table()])
 
 

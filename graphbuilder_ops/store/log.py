@@ -5,11 +5,13 @@ import json
 import re
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Literal, TypeVar
+from typing import Any, Literal, TypeVar
+
+from pydantic import Field
 
 from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_engine.storage import Location
-from graphbuilder_ops.store.manifest import FORMAT_VERSION, Manifest, Record
+from graphbuilder_ops.store.manifest import FORMAT_VERSION, Manifest, Record, ResultManifest
 
 Stored = TypeVar("Stored", bound=Record)
 
@@ -23,10 +25,24 @@ class SnapshotRef(Record):
     as_of: datetime
 
 
+class ResultRef(Record):
+    id: int
+    """The number of the entry that committed it."""
+    path: str
+    manifest_sha256: str
+    name: str
+    snapshot: int
+    as_of: datetime
+    """Its snapshot's."""
+
+    def order(self) -> tuple[datetime, int, int]:
+        return self.as_of, self.snapshot, self.id
+
+
 class Entry(Record):
     format_version: int = FORMAT_VERSION
     number: int
-    kind: Literal["snapshot", "unchanged"]
+    kind: Literal["snapshot", "unchanged", "result"]
     """`unchanged` says that the latest snapshot still holds at a later `as_of`, so that no backfill displaces it."""
     attempt: str
     committed_at: datetime
@@ -34,6 +50,10 @@ class Entry(Record):
     """The snapshot published last, which holds the uid ledger."""
     latest: SnapshotRef
     """The snapshot with the greatest (as_of, id)."""
+    result: ResultRef | None = None
+    """The result that this entry commits."""
+    results: dict[str, ResultRef] = Field(default_factory=dict)
+    """For each name, the last result of the latest snapshot that has one."""
 
 
 @dataclass(frozen=True)
@@ -53,34 +73,78 @@ class Log:
         return self.entry(numbers[-1]) if numbers else None
 
     def manifest(self, snapshot: SnapshotRef) -> Manifest:
-        file = self.root / snapshot.path / "manifest.json"
-        if not file.exists() or hashlib.sha256(data := file.read()).hexdigest() != snapshot.manifest_sha256:
-            raise GraphBuilderError(f"{file} is missing or was altered. Restore it from a copy.")
-        return _parse(Manifest, data, file)
+        return self._read_manifest(Manifest, snapshot)
+
+    def result_manifest(self, result: ResultRef) -> ResultManifest:
+        return self._read_manifest(ResultManifest, result)
+
+    def results(self, snapshot: int) -> dict[str, ResultRef]:
+        """The newest result of each name; but a snapshot that is not the latest keeps those that it has of its own."""
+        numbers = self.numbers()
+        head = self.entry(numbers[-1])
+        if head.latest.id == snapshot:
+            return head.results
+        committed = (self.entry(number).result for number in numbers if number > snapshot)
+        return head.results | {it.name: it for it in committed if it and it.snapshot == snapshot}
 
     def publish(self, head: Entry | None, path: str, manifest: Manifest) -> Entry | None:
-        """Commit the snapshot in `path` as the entry after `head`. None if another run took that number."""
-        data = manifest.model_dump_json(indent=1, exclude_none=False).encode()
-        (self.root / path / "manifest.json").write(data, durable=True)
-        number = head.number + 1 if head else 1
-        new = SnapshotRef(id=number, path=path, manifest_sha256=hashlib.sha256(data).hexdigest(), as_of=manifest.as_of)
-        latest = head.latest if head and head.latest.as_of > new.as_of else new
-        now = datetime.now(UTC)
-        return self._append(
-            Entry(number=number, kind="snapshot", attempt=path, committed_at=now, newest=new, latest=latest)
-        )
+        """Commit the snapshot in `path` as the entry after `head`. None if another build got there first."""
+        digest = self._write_manifest(path, manifest)
+        while True:
+            number = head.number + 1 if head else 1
+            new = SnapshotRef(id=number, path=path, manifest_sha256=digest, as_of=manifest.as_of)
+            latest = head.latest if head and head.latest.as_of > new.as_of else new
+            own = {"kind": "snapshot", "attempt": path, "newest": new, "latest": latest}
+            if entry := self._append(_after(head, own)):
+                return entry
+            if (head := self.entry(number)).kind != "result":  # a result changes nothing that a build relies on
+                return None
 
     def confirm(self, head: Entry, as_of: datetime, attempt: str) -> Entry | None:
         """Commit that the latest snapshot holds at `as_of` too."""
         latest = head.latest.model_copy(update={"as_of": as_of})
-        changes = {"number": head.number + 1, "kind": "unchanged", "attempt": attempt, "latest": latest}
-        return self._append(head.model_copy(update={**changes, "committed_at": datetime.now(UTC)}))
+        return self._append(_after(head, {"kind": "unchanged", "attempt": attempt, "latest": latest}))
+
+    def publish_result(self, path: str, manifest: ResultManifest, as_of: datetime) -> ResultRef:
+        """Commit the result in `path`, whatever else has been committed meanwhile."""
+        digest, name = self._write_manifest(path, manifest), manifest.name
+        while True:
+            head = self.entry(self.numbers()[-1])
+            as_of = head.latest.as_of if head.latest.id == manifest.snapshot else as_of
+            new = ResultRef(
+                id=head.number + 1,
+                path=path,
+                manifest_sha256=digest,
+                name=name,
+                snapshot=manifest.snapshot,
+                as_of=as_of,
+            )
+            results = head.results | {name: max(new, head.results.get(name, new), key=ResultRef.order)}
+            if self._append(_after(head, {"kind": "result", "attempt": path, "result": new, "results": results})):
+                return new
+
+    def _write_manifest(self, path: str, manifest: Record) -> str:
+        data = manifest.model_dump_json(indent=1, exclude_none=False).encode()
+        (self.root / path / "manifest.json").write(data, durable=True)
+        return hashlib.sha256(data).hexdigest()
+
+    def _read_manifest(self, model: type[Stored], committed: SnapshotRef | ResultRef) -> Stored:
+        file = self.root / committed.path / "manifest.json"
+        if not file.exists() or hashlib.sha256(data := file.read()).hexdigest() != committed.manifest_sha256:
+            raise GraphBuilderError(f"{file} is missing or was altered. Restore it from a copy.")
+        return _parse(model, data, file)
 
     def _append(self, entry: Entry) -> Entry | None:
         return entry if self._file(entry.number).create_once(entry.model_dump_json(indent=1).encode()) else None
 
     def _file(self, number: int) -> Location:
         return self.root / "log" / f"{number:010}.json"
+
+
+def _after(head: Entry | None, own: dict[str, Any]) -> Entry:
+    """The next entry, which carries on all that it does not change."""
+    number = head.number + 1 if head else 1
+    return Entry(**dict(head or {}) | {"number": number, "committed_at": datetime.now(UTC), "result": None} | own)
 
 
 def _parse(model: type[Stored], data: bytes, file: Location) -> Stored:

@@ -1,4 +1,4 @@
-"""A snapshot's manifest. docs/snapshots.md describes the format."""
+"""The manifests of snapshots and results. docs/snapshots.md and docs/results.md describe them."""
 
 import base64
 from collections import Counter
@@ -137,3 +137,19 @@ class Manifest(Record):
 
     def files(self) -> list[DataFile]:
         return [*self.vertex_files(), *self.placement_files(), *self.edge_files(), *self.rejected, *self.retired]
+
+
+class ResultManifest(Record):
+    format_version: int = FORMAT_VERSION
+    name: str
+    job: str
+    snapshot: int
+    code_version: str
+    settings: dict[str, Any]
+    columns: ArrowSchema
+    """Besides `id` and `uid`."""
+    files: list[DataFile]
+    """A row for each vertex of the snapshot, in the order of `id`."""
+    summary: dict[str, Any]
+    """What the job found that is not about one vertex."""
+    seconds: float

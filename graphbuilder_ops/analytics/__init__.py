@@ -1,0 +1,1 @@
+"""Graph in, result out. Nothing here commits."""

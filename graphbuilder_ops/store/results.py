@@ -1,0 +1,45 @@
+"""A committed result: columns for the vertices of one snapshot. docs/results.md describes the format."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import pyarrow as pa
+
+from graphbuilder_engine.storage import Location
+from graphbuilder_ops.store.log import Log, ResultRef
+from graphbuilder_ops.store.manifest import ResultManifest
+
+KEYS = pa.schema({"id": pa.int64(), "uid": pa.int64()})
+
+
+@dataclass(frozen=True)
+class Result:
+    root: Location
+    id: int
+    """The number of the log entry that committed it."""
+    folder: Location = field(repr=False)
+    manifest: ResultManifest = field(repr=False)
+
+    @classmethod
+    def at(cls, log: Log, result: ResultRef) -> "Result":
+        return cls(log.root, result.id, log.root / result.path, log.result_manifest(result))
+
+    @property
+    def uri(self) -> str:
+        return self.folder.uri
+
+    @property
+    def snapshot(self) -> int:
+        """The id of the snapshot that it was computed on."""
+        return self.manifest.snapshot
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        return self.manifest.summary
+
+    @property
+    def schema(self) -> pa.Schema:
+        return pa.schema([*KEYS, *self.manifest.columns])
+
+    def describe(self) -> dict[str, Any]:
+        return {"id": self.id, "folder": self.uri} | self.manifest.model_dump(mode="json")
