@@ -5,12 +5,14 @@ from typing import Any
 import numba as nb
 import numpy as np
 from llvmlite import ir
+from numba.core import cgutils
 from numba.extending import intrinsic
 
 from graphbuilder_engine.kernel import F64, I32, MutF64, kernel, prefetch
 
 _SLAB_BYTES = 256 << 10  # of a temporary that should stay in the cache
 _AHEAD = 24  # entries between a prefetch and its use
+_THIN = 1024  # with up to this many coefficients, BLAS spends more on packing a tall factor than on the product
 
 
 def aligned_zeros(rows: int, width: int) -> np.ndarray:
@@ -21,7 +23,10 @@ def aligned_zeros(rows: int, width: int) -> np.ndarray:
 
 
 def add_product(out: np.ndarray, left: np.ndarray, right: np.ndarray) -> None:
-    """out += left @ right, without a temporary as big as `out`."""
+    """out += left @ right for a C-ordered `out`, without a temporary of its size."""
+    if right.size <= _THIN and left.flags.c_contiguous:
+        _add_thin_product(out.reshape(-1), left.reshape(-1), right.ravel(), len(out), *right.shape)
+        return
     step = max(_SLAB_BYTES // (8 * max(out.shape[1], 1)), min(right.shape))
     for start in range(0, len(out), step):
         out[start : start + step] += left[start : start + step] @ right
@@ -33,30 +38,83 @@ def add_rows(out: np.ndarray, rows: np.ndarray, x: np.ndarray) -> None:
     add_sparse_product(out.reshape(-1), rows.astype(np.int32), places, np.empty(0), 1.0, x.ravel(), out.shape[1])
 
 
-def _lanes(count: int) -> Any:
-    """out[at : at + count] += factor * x[start : start + count] as one vector operation, which Numba does not find."""
+class _Lanes:
+    """Builds operations on `count` neighbouring numbers as one vector, which Numba does not find by itself."""
+
+    def __init__(self, count: int, context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        self.vector, self.builder = ir.VectorType(ir.DoubleType(), count), builder
+        self._data = lambda index: context.make_array(signature.args[index])(context, builder, arguments[index]).data
+
+    def address(self, array: int, offset: Any) -> Any:
+        return self.builder.gep(self._data(array), [offset])
+
+    def load(self, address: Any) -> Any:
+        return self.builder.load(self.builder.bitcast(address, self.vector.as_pointer()), align=8)
+
+    def store(self, value: Any, address: Any) -> None:
+        self.builder.store(value, self.builder.bitcast(address, self.vector.as_pointer()), align=8)
+
+    def add_scaled(self, total: Any, factor: Any, address: Any) -> Any:
+        factors = ir.Constant(self.vector, ir.Undefined)
+        for lane in range(self.vector.count):
+            factors = self.builder.insert_element(factors, factor, ir.IntType(32)(lane))
+        fused = ["contract"]
+        return self.builder.fadd(total, self.builder.fmul(factors, self.load(address), flags=fused), flags=fused)
+
+
+def _scaled_adder(count: int) -> Any:
+    """out[at : at + count] += factor * x[start : start + count]"""
 
     @intrinsic
-    def add_scaled(_context: Any, out: Any, at: Any, x: Any, start: Any, factor: Any) -> Any:
+    def add(_context: Any, out: Any, at: Any, x: Any, start: Any, factor: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-            vector = ir.VectorType(ir.DoubleType(), count)
-
-            def address(index: int) -> Any:
-                data = context.make_array(signature.args[index])(context, builder, arguments[index]).data
-                return builder.bitcast(builder.gep(data, [arguments[index + 1]]), vector.as_pointer())
-
-            factors = ir.Constant(vector, ir.Undefined)
-            for lane in range(count):
-                factors = builder.insert_element(factors, arguments[4], ir.IntType(32)(lane))
-            scaled = builder.fmul(factors, builder.load(address(2), align=8))
-            builder.store(builder.fadd(builder.load(address(0), align=8), scaled), address(0), align=8)
+            lanes = _Lanes(count, context, builder, signature, arguments)
+            target = lanes.address(0, arguments[1])
+            lanes.store(lanes.add_scaled(lanes.load(target), arguments[4], lanes.address(2, arguments[3])), target)
 
         return nb.void(out, at, x, start, factor), generate
 
-    return add_scaled
+    return add
 
 
-_add_eight, _add_four, _add_one = _lanes(8), _lanes(4), _lanes(1)
+def _sum_adder(count: int) -> Any:
+    """out[at : at + count] += a[first + k] * x[start + k * stride :][:count] for each k < terms, in a register."""
+
+    @intrinsic
+    def add(_context: Any, out: Any, at: Any, x: Any, start: Any, stride: Any, a: Any, first: Any, terms: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+            _, at, _, start, stride, _, first, terms = arguments
+            lanes = _Lanes(count, context, builder, signature, arguments)
+            total = cgutils.alloca_once_value(builder, lanes.load(lanes.address(0, at)))
+            with cgutils.for_range(builder, terms) as loop:
+                factor = builder.load(lanes.address(5, builder.add(first, loop.index)))
+                row = lanes.address(2, builder.add(start, builder.mul(loop.index, stride)))
+                builder.store(lanes.add_scaled(builder.load(total), factor, row), total)
+            lanes.store(builder.load(total), lanes.address(0, at))
+
+        return nb.void(out, at, x, start, stride, a, first, terms), generate
+
+    return add
+
+
+_add_eight, _add_four, _add_one = map(_scaled_adder, (8, 4, 1))
+_sum_eight, _sum_four, _sum_one = map(_sum_adder, (8, 4, 1))
+
+
+@kernel
+def _add_thin_product(out: MutF64, left: F64, right: F64, rows: int, terms: int, width: int) -> None:
+    for row in range(rows):
+        at, first, lane = row * width, row * terms, 0
+        prefetch(left, first + 256)
+        while lane + 8 <= width:
+            _sum_eight(out, at + lane, right, lane, width, left, first, terms)
+            lane += 8
+        if lane + 4 <= width:
+            _sum_four(out, at + lane, right, lane, width, left, first, terms)
+            lane += 4
+        while lane < width:
+            _sum_one(out, at + lane, right, lane, width, left, first, terms)
+            lane += 1
 
 
 @kernel
@@ -82,7 +140,3 @@ def add_sparse_product(out: MutF64, rows: I32, cols: I32, values: F64, factor: f
         while lane < width:
             _add_one(out, at + lane, x, start + lane, scale)
             lane += 1
-
-
-def inner(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    return left.T @ right

@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 
 from graphbuilder_engine.errors import GraphBuilderError
-from linalg_ops.kernels import inner
 from linalg_ops.rows import RowMatrix, combination
 from linalg_ops.workspace import Cuts, Workspace
 
@@ -92,7 +91,7 @@ class Basis:
         blocks = self.blocks
 
         def products(index: int, own: np.ndarray) -> np.ndarray:
-            return np.vstack([*(inner(block.block(index), own) for block in blocks), inner(own, own)])
+            return np.vstack([*(block.block(index).T @ own for block in blocks), own.T @ own])
 
         w, parts = w.persist_and(products)
         overlap, gramian = np.split(np.sum(parts, axis=0), [self.width])

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from linalg_ops.kernels import inner
 from linalg_ops.rows import RowMatrix
 from linalg_ops.solvers.problem import Problem
 
@@ -56,7 +55,7 @@ class _Squared(_Recurrence):
     """On A'A: one basis, and three jobs a step."""
 
     def step(self) -> _Ritz:
-        y, parts = self.problem.times(self.block).persist_and(lambda _, rows: inner(rows, rows))
+        y, parts = self.problem.times(self.block).persist_and(lambda _, rows: rows.T @ rows)
         self._border(self._advance(self.problem.transpose_times(y), np.sum(parts, axis=0), self.coupling.T))
         squares, vectors = np.linalg.eigh(self.projected, "U")
         values, vectors = np.sqrt(np.maximum(squares[::-1], 0)), vectors[:, ::-1]
