@@ -135,6 +135,8 @@ class Workspace:
         self.usage.jobs += 1
         for _, usage in results:
             self.usage.add(usage)
+            if enclosing := task_usage.get():
+                enclosing.add(usage)
         return [result for result, _ in results]
 
     def require_open(self) -> None:

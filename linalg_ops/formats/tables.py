@@ -18,7 +18,8 @@ from linalg_ops.coordinates import ENTRY_BYTES, CoordinateMatrix, Part, as_entri
 from linalg_ops.formats.vectors import as_array, as_lists, rows_by_index
 from linalg_ops.matrix import Matrix
 from linalg_ops.rows import RowMatrix
-from linalg_ops.tiles import NO_ENTRIES
+from linalg_ops.scratch import Stored
+from linalg_ops.tiles import NO_ENTRIES, Tile
 from linalg_ops.workspace import Workspace, spans
 
 _SHAPE = b"linalg_ops.shape"
@@ -62,8 +63,8 @@ def read_entries(
 
     With `value=None` each entry is 1. The shape is the one that `write_parquet` stored, or the least that fits.
     """
-    columns, shelf = [row, col, *([value] if value else [])], space.shelf()
-    source = _source(space, table, columns, shelf.folder)
+    columns, shelf, staging = [row, col, *([value] if value else [])], space.shelf(), space.shelf()
+    source = _source(space, table, columns, staging.folder)
     source.require(*columns)
     shape = shape or source.stored_shape()
 
@@ -86,8 +87,8 @@ def read_rows(space: Workspace, table: Any, vector: str = "vector", row: str | N
 
     `row` names the column of row numbers, by default the one called "row". Without one, rows keep the table's order.
     """
-    shelf = space.shelf()
-    source = _source(space, table, [vector, row or "row"], shelf.folder)
+    shelf, staging = space.shelf(), space.shelf()
+    source = _source(space, table, [vector, row or "row"], staging.folder)
     source.require(vector, row)
     row = row or ("row" if "row" in source.schema.names else None)
     if not hasattr(kind := source.schema.field(vector).type, "value_type"):
@@ -95,24 +96,34 @@ def read_rows(space: Workspace, table: Any, vector: str = "vector", row: str | N
     pieces = [piece for piece, length in enumerate(source.lengths) if length]
     starts = np.cumsum([0, *source.lengths])
 
-    def measure(piece: int) -> tuple[set[int], int]:
+    def store(piece: int) -> tuple[Tile, Stored | None, int]:
+        """The rows; their numbers, unless those count up from the tile's top; and the height that they need."""
         found = source.read(piece, [vector, *([row] if row else [])])
-        last = extent(as_entries(found[row], found[row]))[0] if row else starts[piece + 1]
-        return set(pc.list_value_length(found[vector]).unique().to_pylist()), int(last)
+        index = as_entries(found[row], found[row]).rows if row else np.arange(starts[piece], starts[piece + 1])
+        rows = as_array(found[vector], width_of(pc.list_value_length(found[vector]).unique().to_pylist()))
+        if index[0] >= 0 and (np.diff(index) == 1).all():
+            return Tile.store(shelf, rows, int(index[0]), 0), None, int(index[-1]) + 1
+        return Tile(0, 0, rows.shape, np.nan, shelf.put(rows)), shelf.put(index), int(index.max()) + 1
 
-    measured = space.map(pieces, measure)
-    if len(widths := set().union(*(own for own, _ in measured))) != 1 or 0 in widths:
-        raise GraphBuilderError(
-            f"{source.name} has lists of the lengths {sorted(widths)[:5]} in {vector!r}. Give all one length."
-        )
-    width, height = widths.pop(), max(last for _, last in measured)
+    def width_of(lengths: list[int]) -> int:
+        if len(set(lengths)) != 1 or 0 in lengths:
+            shown = sorted(set(lengths))[:5]
+            raise GraphBuilderError(
+                f"{source.name} has lists of the lengths {shown} in {vector!r}. Give all one length."
+            )
+        return lengths[0]
 
-    def read(piece: int) -> tuple[np.ndarray, np.ndarray]:
-        found = source.read(piece, [vector, *([row] if row else [])])
-        index = found[row].to_numpy().astype(np.int64) if row else np.arange(starts[piece], starts[piece + 1])
-        return index, as_array(found[vector], width)
+    stored = sorted(space.map(pieces, store), key=lambda part: part[2])
+    width, cuts = width_of([tile.shape[1] for tile, _, _ in stored]), (0, *(height for _, _, height in stored))
+    if all(index is None and tile.top == top for (tile, index, _), top in zip(stored, cuts, strict=False)):
+        return RowMatrix.of_tiles(space, cuts, [tile for tile, _, _ in stored])
 
-    return rows_by_index(space, pieces, read, space.cuts(height, 8 * width), width)
+    def read(part: tuple[Tile, Stored | None, int]) -> tuple[np.ndarray, np.ndarray]:
+        tile, index, height = part
+        rows = tile.dense_part((0, tile.shape[0]), (0, width))
+        return np.arange(tile.top, height) if index is None else index.read(), rows
+
+    return rows_by_index(space, stored, read, space.cuts(cuts[-1], 8 * width), width)
 
 
 def _source(space: Workspace, table: Any, columns: list[str], scratch: Location) -> _Source:

@@ -66,13 +66,14 @@ class Basis:
             return self._complete(w.persist())
         along, r = np.zeros((self.width, width)) if guess is None else guess.copy(), np.eye(width)
         w = combination([(w, r), *self.terms(-along)]) if along.any() else w
-        floor = None
-        for _ in range(_ROUNDS):
+        scale = 0.0
+        for turn in range(_ROUNDS):
             w, overlap, gramian = self._measured(w)
             norms = np.sqrt(gramian.diagonal())
-            lost = norms < (np.inf if floor is None else 1e-3)
-            floor = _EPSILON * max(norms.max(), np.abs(along).max(initial=0)) if floor is None else floor
-            lost &= norms * np.linalg.norm(r, axis=1) <= floor
+            # A column is lost if it adds no more to W than the rounds have rounded, and has not become a unit vector.
+            scale = scale if turn else max(norms.max(), np.abs(along).max(initial=0))
+            lost = norms * np.linalg.norm(r, axis=1) <= _EPSILON * 2 ** (turn + 1) * scale
+            lost &= norms < 1e-3 if turn else True
             if lost.any():
                 r[lost] = 0
                 refill = np.eye(width)[lost] / np.sqrt(self.cuts[-1])

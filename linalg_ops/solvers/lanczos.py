@@ -11,6 +11,7 @@ from linalg_ops.solvers.problem import Problem
 _SAME = 1e-4  # values this close may be one repeated value
 _SETTLED = 0.02  # of the gap below the wanted values: the residual at which the next value cannot be hiding a larger
 _SEARCH_STEPS = 4
+_GROW_AT = (12, 24)  # restarts after which the basis doubles: a cluster stalls it until it is kept whole
 _MARGIN = 0.5  # of the allowed residual, as an estimate leaves out rounding
 
 
@@ -114,7 +115,7 @@ def _iterate(problem: Problem, kind: type[_Recurrence], start: RowMatrix | None)
     rank, before = problem.rank, np.zeros(problem.rank)
     width = problem.block_size + (start.shape[1] if start else 0)
     recurrence, limit = kind(problem, problem.right_basis().fresh(width, start)), basis_limit(rank, width)
-    searching, steps = start is not None, 0
+    searching, steps, restarts = start is not None, 0, 0
     while True:
         ritz, basis, steps = recurrence.step(), recurrence.basis, steps + 1
         if basis.width <= rank and basis.room:
@@ -129,7 +130,7 @@ def _iterate(problem: Problem, kind: type[_Recurrence], start: RowMatrix | None)
             converged = steps >= _SEARCH_STEPS and ritz.residuals[rank] <= max(_SETTLED * gap, allowed[rank])
         wanted = ritz.values[:rank]
         grown = (wanted > before + 4 * allowed[:rank]).any()
-        if converged and basis.room and grown and _most_copies(wanted, allowed[rank - 1]) >= problem.block_size:
+        if converged and basis.room and grown and _most_copies(wanted, allowed[:rank]) >= problem.block_size:
             recurrence.search(ritz, rank)
             searching, steps, before = True, 0, wanted
         elif converged:
@@ -137,9 +138,11 @@ def _iterate(problem: Problem, kind: type[_Recurrence], start: RowMatrix | None)
             return basis.blocks[0]
         elif full:
             recurrence.restart(ritz, rank + (limit - rank - width) // 3)
+            if (restarts := restarts + 1) in _GROW_AT:
+                limit += limit - rank
 
 
-def _most_copies(values: np.ndarray, allowed: float) -> int:
+def _most_copies(values: np.ndarray, allowed: np.ndarray) -> int:
     """Of any value above the last: a missed copy of that one would change nothing."""
-    above = values[values > values[-1] + allowed]
-    return int((np.abs(above[:, None] - above) <= _SAME * above).sum(axis=1).max(initial=0))
+    copies = (np.abs(values[:, None] - values) <= np.maximum(_SAME * values, 4 * allowed)).sum(axis=0)
+    return int(copies[values > values[-1] + allowed[-1]].max(initial=0))

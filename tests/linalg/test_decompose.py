@@ -17,6 +17,7 @@ HARD = {
     "two values repeat": (with_values(260, 230, [*[7] * 17, *[5] * 26, *DECAY]), 44),
     "empty rows and blocks": (scattered(260, 220, density=0.03) * 0.9 ** np.arange(220), 5),
     "one entry": (np.pad([[-2.0]], ((70, 80), (90, 40))), 4),
+    "star": (np.pad(np.ones((1, 382)), ((0, 382), (1, 0))) + np.pad(np.ones((382, 1)), ((1, 0), (0, 382))), 19),
     "zeros": (np.zeros((150, 130)), 3),
     "identity": (np.eye(140), 11),
     "wide": (with_values(130, 300, DECAY), 6),
@@ -31,6 +32,13 @@ def test_hard_cases_match_lapack(space, case, method):
     array, rank = HARD[case]
     layout = CoordinateMatrix if np.count_nonzero(array) < array.size / 2 else BlockMatrix
     assert_svd(svd(layout.from_numpy(space, array), rank, method=method), array, rank)
+
+
+def test_a_cluster_wider_than_the_basis_converges():
+    rng = np.random.default_rng(0)
+    array = with_values(400, 380, np.r_[1 + 1e-5 * rng.random(60), 0.99 * rng.random(250)])
+    with Workspace() as space:
+        assert_svd(svd(BlockMatrix.from_numpy(space, array), 5), array, 5)
 
 
 @pytest.mark.parametrize("method", ["auto", "randomized"])
