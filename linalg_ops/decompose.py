@@ -57,11 +57,12 @@ def svd(
     _check(matrix, rank, method, tolerance, seed, max_passes, block_size)
     space, operator = matrix.space, matrix.operator(rank)
     method = choose_method(method, matrix.shape, rank, tolerance)
-    block_size = block_size or 8 * min(8, math.ceil(rank / 40))
+    width = {"lanczos": basis_limit(rank, 8), "randomized": 2 * oversampled(rank)}.get(method, 3 * rank)
+    fits = operator.nbytes <= 2 * space.block_bytes and operator.nbytes + 8 * width * sum(matrix.shape) <= space.memory
+    # Narrow blocks take the least arithmetic, and wider ones the fewest passes and jobs.
+    block_size = block_size or (4 if fits and rank <= 24 else 8 * min(8, math.ceil(rank / 40)))
     task = _Task(operator, rank, method, tolerance, seed, _warm(operator, rank, start), max_passes, block_size)
     before, shelf = replace(space.usage), space.shelf()
-    width = {"lanczos": basis_limit(rank, block_size), "randomized": 2 * oversampled(rank)}.get(method, 3 * rank)
-    fits = operator.nbytes <= 2 * space.block_bytes and operator.nbytes + 8 * width * sum(matrix.shape) <= space.memory
     solved = space.map([task], lambda it: it.solve(shelf))[0] if fits and not space.is_embedded else task.solve(shelf)
     usage = replace(space.usage)
     usage.add(before, -1)

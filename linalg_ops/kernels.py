@@ -8,7 +8,7 @@ from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from graphbuilder_engine.kernel import F64, I32, MutF64, kernel, prefetch
+from graphbuilder_engine.kernel import F64, I32, MutF64, helper, kernel, prefetch
 
 _SLAB_BYTES = 256 << 10  # of a temporary that should stay in the cache
 _AHEAD = 24  # entries between a prefetch and its use
@@ -103,6 +103,17 @@ _sum_eight, _sum_four, _sum_one = map(_sum_adder, (8, 4, 1))
 
 @kernel
 def _add_thin_product(out: MutF64, left: F64, right: F64, rows: int, terms: int, width: int) -> None:
+    # Lanczos's usual widths get loops of their own, which the compiler unrolls.
+    if terms == width == 4:
+        _thin_loop(out, left, right, rows, 4, 4)
+    elif terms == width == 8:
+        _thin_loop(out, left, right, rows, 8, 8)
+    else:
+        _thin_loop(out, left, right, rows, terms, width)
+
+
+@helper
+def _thin_loop(out: MutF64, left: F64, right: F64, rows: int, terms: int, width: int) -> None:
     for row in range(rows):
         at, first, lane = row * width, row * terms, 0
         prefetch(left, first + 256)
@@ -123,6 +134,16 @@ def add_sparse_product(out: MutF64, rows: I32, cols: I32, values: F64, factor: f
 
     No values means all ones. The caller ensures that every row and col is in range.
     """
+    if width == 4:
+        _sparse_loop(out, rows, cols, values, factor, x, 4)
+    elif width == 8:
+        _sparse_loop(out, rows, cols, values, factor, x, 8)
+    else:
+        _sparse_loop(out, rows, cols, values, factor, x, width)
+
+
+@helper
+def _sparse_loop(out: MutF64, rows: I32, cols: I32, values: F64, factor: float, x: F64, width: int) -> None:
     count, weighted = len(rows), len(values) > 0
     for entry in range(count):
         ahead = min(entry + _AHEAD, count - 1)

@@ -126,7 +126,8 @@ class Tile:
     def dense_part(self, rows: Span, cols: Span) -> np.ndarray:
         assert self.values is not None
         outer, inner = (cols, rows) if self.flipped else (rows, cols)
-        part = self.values[slice(*outer)].read()[:, slice(*inner)]
+        stored = self.values if outer == (0, len(self.values)) else self.values[slice(*outer)]
+        part = stored.read()[:, slice(*inner)]
         part = part.T if self.flipped else part
         return part if self.factor == 1 else self.factor * part
 

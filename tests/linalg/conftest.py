@@ -6,18 +6,23 @@ import pytest
 
 from linalg_ops import Workspace
 
-SPREAD = {"block_bytes": 8192, "memory": 0}  # small matrices take many tasks, and every vector goes through files
+# Small matrices take four or more tasks, and every vector goes through files. On Spark a task costs more.
+SETTINGS = {
+    "memory": {},
+    "spread": {"block_bytes": 1 << 13, "memory": 0},
+    "spark": {"block_bytes": 1 << 15, "memory": 0},
+}
 
 
 @pytest.fixture(params=["memory", "spread", *["spark"] * bool(os.environ.get("GRAPHBUILDER_LONG"))])
 def space(request, tmp_path):
     engine = request.getfixturevalue("spark_engine") if request.param == "spark" else "embedded"
-    with Workspace(engine, tmp_path / "scratch", **({} if request.param == "memory" else SPREAD)) as workspace:
+    with Workspace(engine, tmp_path / "scratch", **SETTINGS[request.param]) as workspace:
         yield workspace
 
 
 @pytest.fixture
 def spread(engine, tmp_path):
     """Fully distributed, on both engines in every run."""
-    with Workspace(engine, tmp_path / "scratch", **SPREAD) as workspace:
+    with Workspace(engine, tmp_path / "scratch", **SETTINGS["spread"]) as workspace:
         yield workspace

@@ -46,13 +46,13 @@ def test_a_cluster_wider_than_the_basis_converges():
 def test_public_matrices_match_lapack(space, public_data, name, method):
     file = public_data / "validation" / "matrices" / name
     array = scipy.io.mmread(file).toarray()
-    space.block_bytes *= 1 + len(array) // 100
+    space.block_bytes *= 1 + len(array) // 400
     assert_svd(svd(read_matrix_market(space, file), 10, method=method), array, 10)
 
 
 @pytest.mark.parametrize("name", ["494_bus.mtx", "ash219.mtx", "lp_e226.mtx", "west0479.mtx"])
 def test_the_whole_spectrum_of_public_matrices(space, public_data, name):
-    file, space.block_bytes = public_data / "validation" / "matrices" / name, 16 * space.block_bytes
+    file, space.block_bytes = public_data / "validation" / "matrices" / name, max(space.block_bytes, 1 << 17)
     array = scipy.io.mmread(file).toarray()
     assert_svd(svd(read_matrix_market(space, file), min(array.shape)), array, min(array.shape))
 
