@@ -26,7 +26,7 @@ for name in ("AWS_PROFILE", "AWS_SESSION_TOKEN", "AWS_ENDPOINT_URL_S3"):
     os.environ.pop(name, None)
 
 
-collect_ignore = ["production"]  # minutes of real servers: see tests/production/run
+collect_ignore = ["handoff", "production"]  # minutes of real servers: each has a `run` script
 
 
 def pytest_addoption(parser):

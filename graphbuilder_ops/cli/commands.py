@@ -9,7 +9,7 @@ import typer
 
 from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_engine.version import RELEASE
-from graphbuilder_ops.cli import analytics, text
+from graphbuilder_ops.cli import analytics, handoff, text
 from graphbuilder_ops.cli.arguments import EngineOption, GraphArgument
 
 if TYPE_CHECKING:
@@ -117,25 +117,8 @@ def verify(graph: GraphArgument, engine: EngineOption = "embedded") -> None:
     text.say(f"{snapshot.uri} is whole: {files:,} files match their checksums.")
 
 
-@app.command()
-def export(
-    graph: GraphArgument,
-    to: Annotated[str, typer.Option(metavar="FORMAT", help="json or ladybug.")],
-    out: Annotated[str, typer.Option(metavar="FOLDER", help="A new or empty folder, or an s3:// prefix.")],
-    gzip: Annotated[bool, typer.Option("--gzip", help="Compress the files of a json export.")] = False,
-    engine: EngineOption = "embedded",
-) -> None:
-    """Write a snapshot in another tool's format."""
-    from graphbuilder_engine.choose import open_engine
-    from graphbuilder_ops.cli.progress import progress
-    from graphbuilder_ops.jobs.export import export
-
-    with open_engine(engine) as running, progress(running) as on_stage:
-        on_stage("export")
-        exported = export(graph, to, out, running, **({"gzip": True} if gzip else {}))
-    text.say(text.export_report(exported))
-
-
+app.command()(handoff.export)
+app.command()(handoff.load)
 app.command()(analytics.svd)
 
 

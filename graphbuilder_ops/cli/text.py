@@ -2,6 +2,7 @@
 
 import re
 import sys
+import textwrap
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
@@ -93,7 +94,9 @@ def check_report(checked: "Checked") -> str:
 
 
 def export_report(exported: "Exported") -> str:
-    return "\n".join([f"Exported to {exported.folder}. To load it:", f"  {exported.usage}", *exported.notes])
+    return "\n".join(
+        [f"Exported to {exported.folder}. To load it:", textwrap.indent(exported.usage, "  "), *exported.notes]
+    )
 
 
 def _counts(manifest: "Manifest") -> str:

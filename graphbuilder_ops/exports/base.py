@@ -1,28 +1,135 @@
 """What a format gets and gives."""
 
 from abc import abstractmethod
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import Any, Literal, NamedTuple, TypeVar
+
+import pyarrow as pa
 
 from graphbuilder_engine.storage import Location
-from graphbuilder_ops.spec.base import Model
-from graphbuilder_ops.stages.draft import Runner
+from graphbuilder_ops.exports import blocks
+from graphbuilder_ops.spec.base import Model, Names
+from graphbuilder_ops.stages.draft import Block, Runner
 from graphbuilder_ops.store.graph import Graph
+from graphbuilder_ops.store.manifest import Manifest
+from graphbuilder_ops.store.results import Result
+from graphbuilder_ops.store.tables import edge_schema, free_name
+
+Written = TypeVar("Written")
+Changes = Counter[tuple[str, str]]
+"""How many values of (Type.property) a format could not carry as they are, by (what became of them)."""
+
+
+class Part(NamedTuple):
+    """One task's rows, all of one type."""
+
+    number: int
+    type: str
+    rows: pa.Table
+    changes: Changes
 
 
 @dataclass
 class Export:
+    """It stays on the driver. A function that tasks run must not hold it."""
+
     graph: Graph
     folder: Location
     """Where to write."""
     destination: Location
     """Where the files will be once all are written."""
     runner: Runner
+    results: dict[str, Result] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     """Whatever the format could not carry as it is."""
+
+    @property
+    def manifest(self) -> Manifest:
+        return self.graph.manifest
+
+    def vertex_properties(self, type: str) -> pa.Schema:
+        """The type's own, and then those of the chosen results."""
+        added = (column for columns in self._result_columns.values() for column in columns)
+        return pa.schema([*self.manifest.vertex_types[type].properties, *added])
+
+    def edge_values(self, type: str) -> pa.Schema:
+        """`weight`, `key` if the type has one, and the properties."""
+        return edge_schema(self.manifest.edge_types[type]).remove(0).remove(0)
+
+    @cached_property
+    def vertices(self) -> list[Block]:
+        """In the order of `id`, with id, uid, key and `vertex_properties`."""
+        found = blocks.stored_vertices(self.graph)
+        for name, columns in self._result_columns.items():
+            found = blocks.with_result(self.runner, self.graph, found, self.results[name], columns)
+        return found
+
+    def edges(self, *ends: Literal["uid", "key"], identified: bool = False) -> list[Block]:
+        """With src, dst and `edge_values`; with those columns of the `ends`; and if asked with an EDGE_ID."""
+        found = blocks.stored_edges(self.graph)
+        if wanted := sorted({*ends, *["uid"] * identified}):
+            found = blocks.with_endpoints(self.runner, self.graph, found, wanted)
+        return blocks.with_identity(self.runner, self.manifest, found) if identified else found
+
+    def each(self, items: Sequence[Block], write: Callable[[Part], Written]) -> list[Written]:
+        """Run `write` on each block, in tasks, and note the changes that it counts."""
+        done = self.runner.engine.map(list(enumerate(items)), partial(_write, write))
+        self.note_changes(changes for _, changes in done)
+        return [written for written, _ in done]
+
+    def note_changes(self, counted: Iterable[Changes]) -> None:
+        for (name, change), count in sorted(sum(counted, Changes()).items()):
+            self.notes.append(f"{name}: {count:,} value(s) {change}.")
+
+    def names(
+        self, names: Iterable[str], what: str, clean: Callable[[str], str] = str, reserved: Iterable[str] = ()
+    ) -> dict[str, str]:
+        """A distinct name for each that the target accepts, whatever the case. Each change is noted."""
+        given, taken = dict.fromkeys(names, ""), list(reserved)
+        for name in sorted(given, key=lambda name: free_name(clean(name), taken) != name):
+            given[name] = free_name(clean(name), taken)
+            taken.append(given[name])
+            if given[name] != name:
+                self.notes.append(f"The {what} {name!r} is named {given[name]!r}, as the format cannot take its own.")
+        return given
+
+    def note_undirected(self) -> None:
+        for type in (type for type, kind in self.manifest.edge_types.items() if not kind.directed):
+            self.notes.append(f"{type} is undirected and each edge is stored once, so follow it in both directions.")
+
+    @cached_property
+    def _result_columns(self) -> dict[str, pa.Schema]:
+        """A result of one column is named as the result is, and others as RESULT_COLUMN."""
+        taken = [
+            "id",
+            "uid",
+            "type",
+            "key",
+            *(n for it in self.manifest.vertex_types.values() for n in it.properties.names),
+        ]
+        named = {}
+        for name, result in self.results.items():
+            columns = result.manifest.columns
+            wanted = [name] if len(columns) == 1 else [f"{name}_{column}" for column in columns.names]
+            given = self.names(wanted, "result", reserved=taken).values()
+            named[name] = pa.schema(column.with_name(it) for column, it in zip(columns, given, strict=True))
+            taken += given
+        return named
+
+
+def _write(write: Callable[[Part], Any], item: tuple[int, Block]) -> tuple[Any, Changes]:
+    part = Part(item[0], item[1].type, item[1].read(), Changes())
+    return write(part), part.changes
 
 
 class Format(Model):
     """Its fields are the format's options."""
+
+    results: Names | None = None
+    """Results, such as svd, to carry as properties of the vertices."""
 
     @abstractmethod
     def write(self, export: Export) -> str:

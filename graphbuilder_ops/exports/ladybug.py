@@ -10,12 +10,10 @@ import pyarrow as pa
 
 from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_engine.storage import Location
-from graphbuilder_ops.exports.base import Export, Format
-from graphbuilder_ops.exports.endpoints import DST_UID, SRC_UID, by_endpoint_types, edges_with_uids
-from graphbuilder_ops.stages.draft import Block
-from graphbuilder_ops.store import tables
-from graphbuilder_ops.store.graph import Graph
-from graphbuilder_ops.store.manifest import DataFile
+from graphbuilder_ops.exports.base import Export, Format, Part
+from graphbuilder_ops.exports.blocks import DST_UID, SRC_UID, by_endpoint_types
+from graphbuilder_ops.store.manifest import Manifest
+from graphbuilder_ops.store.tables import VERTEX, encode_parquet
 
 _RESERVED = ("_id", "_label", "_src", "_dst", "_nodes", "_rels", "_length", "_direction", "_row_offset", "rowid")
 _TYPES = {
@@ -39,58 +37,63 @@ class _Table(NamedTuple):
     """As the files hold them: COPY goes by position, so one list gives both."""
 
 
+class Script(NamedTuple):
+    nodes: dict[str, str]
+    """Each vertex type's table, in backquotes."""
+    rels: dict[str, str]
+    statements: list[str]
+
+
 class Ladybug(Format):
     def write(self, export: Export) -> str:
-        graph, manifest, taken = export.graph, export.graph.manifest, list[str]()
-        nodes = {
-            type: _table(export, type, tables.vertex_schema(kind).remove(0), taken, [])
-            for type, kind in manifest.vertex_types.items()
-        }
-        rels = {
-            type: _table(export, type, tables.edge_schema(kind).remove(0).remove(0), taken, ["from", "to"])
-            for type, kind in manifest.edge_types.items()
-            if kind.endpoints
-        }
-        writer = _Writer(graph, export.folder, nodes, rels)
-        vertex_files = [(type, file) for type, kind in manifest.vertex_types.items() for file in kind.files]
-        node_files = export.runner.engine.map(list(enumerate(vertex_files)), writer.write_nodes)
-        rel_files = export.runner.engine.map(list(enumerate(edges_with_uids(export.runner, graph))), writer.write_rels)
-
-        script = [
-            f"CREATE NODE TABLE {it.name}({', '.join(it.definitions)}, PRIMARY KEY(`uid`));" for it in nodes.values()
-        ]
-        for type, table in rels.items():
-            pairs = [f"FROM {nodes[src].name} TO {nodes[dst].name}" for src, dst in manifest.edge_types[type].endpoints]
-            script.append(f"CREATE REL TABLE {table.name}({', '.join([*pairs, *table.definitions])});")
-            if not manifest.edge_types[type].directed:
-                export.notes.append(f"{type} is undirected and stored once: match it as (a)-[:{table.name}]-(b).")
-        copies = defaultdict(list)
-        for name, options, path in [*node_files, *(file for files in rel_files for file in files)]:
-            copies[name, options].append(_text(glob.escape((export.destination / path).uri)))
-        script += [f"COPY {name} FROM [{', '.join(paths)}]{options};" for (name, options), paths in copies.items()]
-        (export.folder / "load.cypher").write("\n".join(script).encode() + b"\n")
+        (export.folder / "load.cypher").write("".join(f"{it};\n" for it in write_files(export).statements).encode())
         if not export.destination.is_local:
             return f"Run {export.destination / 'load.cypher'} in Ladybug, with its httpfs extension and your S3 keys."
-        arguments = shlex.join([f"{manifest.name}.lbug", f"{export.destination}/load.cypher"])
+        arguments = shlex.join([f"{export.manifest.name}.lbug", f"{export.destination}/load.cypher"])
         return f'python -c "{_LOADER}" {arguments}'
 
 
-def _table(export: Export, type: str, schema: pa.Schema, taken: list[str], reserved: list[str]) -> _Table:
-    """Ladybug's names ignore case, and nodes and edges share them."""
+def write_files(export: Export) -> Script:
+    manifest = export.manifest
+    joining = {type: kind for type, kind in manifest.edge_types.items() if kind.endpoints}
+    node_names = export.names(manifest.vertex_types, "type", _unquoted)  # nodes and edges share one set of names
+    rel_names = export.names(joining, "type", _unquoted, node_names.values())
+    nodes = {
+        type: _table(export, type, name, pa.schema([*VERTEX.remove(0), *export.vertex_properties(type)]), [])
+        for type, name in node_names.items()
+    }
+    rels = {
+        type: _table(export, type, name, export.edge_values(type), ["from", "to"]) for type, name in rel_names.items()
+    }
+    export.note_undirected()
+    statements = [
+        f"CREATE NODE TABLE {it.name}({', '.join(it.definitions)}, PRIMARY KEY(`uid`))" for it in nodes.values()
+    ]
+    for type, table in rels.items():
+        pairs = [f"FROM {nodes[src].name} TO {nodes[dst].name}" for src, dst in joining[type].endpoints]
+        statements.append(f"CREATE REL TABLE {table.name}({', '.join([*pairs, *table.definitions])})")
+    writer, copies = _Writer(manifest, export.folder, nodes, rels), defaultdict(list)
+    for files in [
+        *export.each(export.vertices, writer.write_nodes),
+        *export.each(export.edges("uid"), writer.write_rels),
+    ]:
+        for name, options, path in files:
+            copies[name, options].append(_text(glob.escape((export.destination / path).uri)))
+    statements += [f"COPY {name} FROM [{', '.join(paths)}]{options}" for (name, options), paths in copies.items()]
+    return Script(
+        {type: it.name for type, it in nodes.items()}, {type: it.name for type, it in rels.items()}, statements
+    )
 
-    def named(name: str, what: str, others: list[str]) -> str:
-        free = tables.free_name(name.replace("`", "'"), others)
-        if free != name:
-            export.notes.append(f"The {what} {name!r} is named {free!r}, as Ladybug cannot take its own name.")
-        others.append(free)
-        return f"`{free}`"
 
-    used, definitions, fields = [*_RESERVED, *reserved], [], []
-    for field in schema:
-        declared, stored = _column_type(field.type, f"{type}.{field.name}")
-        definitions.append(f"{named(field.name, f'{type} property', used)} {declared}")
-        fields.append(pa.field(field.name, stored))
-    return _Table(named(type, "type", taken), definitions, pa.schema(fields))
+def _unquoted(name: str) -> str:
+    return name.replace("`", "'")
+
+
+def _table(export: Export, type: str, name: str, schema: pa.Schema, reserved: list[str]) -> _Table:
+    names = export.names(schema.names, f"{type} property", _unquoted, [*_RESERVED, *reserved])
+    types = {field.name: _column_type(field.type, f"{type}.{field.name}") for field in schema}
+    definitions = [f"`{names[column]}` {declared}" for column, (declared, _) in types.items()]
+    return _Table(f"`{name}`", definitions, pa.schema({column: stored for column, (_, stored) in types.items()}))
 
 
 def _column_type(type: pa.DataType, name: str) -> tuple[str, pa.DataType]:
@@ -122,24 +125,22 @@ _File = tuple[str, str, str]  # its table, the options of its COPY, and its path
 class _Writer:
     """No column is delta-packed: Ladybug 0.22 silently misreads large values in that encoding."""
 
-    graph: Graph
+    manifest: Manifest
     folder: Location
     nodes: dict[str, _Table]
     rels: dict[str, _Table]
 
-    def write_nodes(self, item: tuple[int, tuple[str, DataFile]]) -> _File:
-        number, (type, file) = item
-        vertices, path = tables.read_parquet(self.graph.folder / file.path), f"nodes/{number:05}.parquet"
-        (self.folder / path).write(tables.encode_parquet(_stored(vertices, self.nodes[type])))
-        return self.nodes[type].name, "", path
+    def write_nodes(self, part: Part) -> list[_File]:
+        table, path = self.nodes[part.type], f"nodes/{part.number:05}.parquet"
+        (self.folder / path).write(encode_parquet(_stored(part.rows, table)))
+        return [(table.name, "", path)]
 
-    def write_rels(self, item: tuple[int, Block]) -> list[_File]:
-        (number, block), files = item, list[_File]()
-        table = self.rels[block.type]
-        for src, dst, edges in by_endpoint_types(block.read(), self.graph.manifest):
-            path = f"rels/{number:05}-{len(files)}.parquet"
+    def write_rels(self, part: Part) -> list[_File]:
+        table, files = self.rels[part.type], list[_File]()
+        for src, dst, edges in by_endpoint_types(part.rows, self.manifest):
+            path = f"rels/{part.number:05}-{len(files)}.parquet"
             rows = _stored(edges, table).add_column(0, "src", edges[SRC_UID]).add_column(1, "dst", edges[DST_UID])
-            (self.folder / path).write(tables.encode_parquet(rows))
+            (self.folder / path).write(encode_parquet(rows))
             source, target = (_text(self.nodes[type].name[1:-1]) for type in (src, dst))
             files.append((table.name, f" (from={source}, to={target})", path))
         return files

@@ -10,7 +10,7 @@ from graphbuilder_engine.choose import open_engine
 from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_engine.storage import Location, resolve, unique_name
 from graphbuilder_ops.exports.base import Export, Format
-from graphbuilder_ops.exports.formats import choose_format
+from graphbuilder_ops.exports.formats import choose_format, spec_exports
 from graphbuilder_ops.spec.model import Spec, Tasks
 from graphbuilder_ops.stages.draft import Runner, Scratch
 from graphbuilder_ops.store.graph import Graph, open_graph
@@ -41,9 +41,11 @@ def export(
 
 
 def run_spec_exports(spec: Spec, graph: Graph, engine: Engine) -> list[Exported]:
+    """An export whose results have never been computed has to wait for them."""
     return [
         export_once(graph, it.to, it.out and resolve(it.out, spec.origin.folder), it.model_extra or {}, engine)
-        for it in spec.export
+        for it, format in zip(spec.export, spec_exports(spec), strict=True)
+        if all(map(graph.find_result, format.results or []))
     ]
 
 
@@ -52,9 +54,20 @@ def export_once(graph: Graph, to: str, out: str | None, options: dict[str, Any],
     format = choose_format(to, options)
     folder = (Location(resolve(out)) if out else graph.root / "exports") / str(graph.id) / to
     record = _record(folder)
-    if (record.get("snapshot_folder"), record.get("options")) == (graph.folder.uri, format.model_dump(mode="json")):
+    if _origin(graph, format).items() <= record.items():
         return Exported(folder.uri, record["usage"], record["notes"])
     return _export(graph, format, folder, engine)
+
+
+def prepare(graph: Graph, results: list[str] | None, folder: Location, destination: Location, engine: Engine) -> Export:
+    task_bytes = Tasks.model_validate(graph.manifest.spec.get("tasks", {})).size
+    runner = Runner(engine, Scratch(folder / "_scratch", task_bytes))
+    return Export(graph, folder, destination, runner, {name: graph.require_result(name) for name in results or []})
+
+
+def _origin(graph: Graph, format: Format) -> dict[str, Any]:
+    results = {name: graph.require_result(name).id for name in format.results or []}
+    return {"snapshot_folder": graph.folder.uri, "options": format.model_dump(mode="json"), "results": results}
 
 
 def _record(folder: Location) -> dict[str, Any]:
@@ -79,12 +92,11 @@ def _export(graph: Graph, format: Format, out: Location, engine: Engine) -> Expo
     _require_replaceable(out)
     # S3 cannot rename a folder, so there the record, written last, is what makes an export whole.
     draft = out.parent / f".{out.name}-{unique_name()}" if out.is_local else out
+    origin, job = _origin(graph, format), prepare(graph, format.results, draft, out, engine)
     if not out.is_local:
         (out / _UNFINISHED).write(b"")
         for file in [out / RECORD, *(file for file in out.files() if file.name != _UNFINISHED)]:
             file.delete()
-    task_bytes = Tasks.model_validate(graph.manifest.spec.get("tasks", {})).size
-    job = Export(graph, draft, out, Runner(engine, Scratch(draft / "_scratch", task_bytes)))
     try:
         usage = format.write(job)
         job.runner.scratch.folder.delete()
@@ -92,8 +104,7 @@ def _export(graph: Graph, format: Format, out: Location, engine: Engine) -> Expo
         record = {
             "graph": graph.manifest.name,
             "snapshot": graph.id,
-            "snapshot_folder": graph.folder.uri,
-            "options": format.model_dump(mode="json"),
+            **origin,
             "usage": usage,
             "notes": job.notes,
             "files": files,

@@ -19,13 +19,13 @@ from graphbuilder_ops.store.manifest import Record
 
 
 class Order(Record):
-    job: Literal["stage", "export", "refresh"]
+    job: Literal["stage", "export", "refresh", "load"]
     name: str
     """Of the stage, the format or the refresh job."""
     subject: str
     """The URI of a saved run, or of a snapshot."""
     settings: dict[str, Any] = Field(default_factory=dict)
-    """An export's `out` and `options`, or a refresh job's `spec` and `origin`."""
+    """An export's `out` and `options`, a load's settings, or a refresh job's `spec` and `origin`."""
 
     def carry_out(self, engine: Any) -> str:
         """Give the URI of the outcome. Each job is imported on use, as a task needs only one."""
@@ -39,6 +39,10 @@ class Order(Record):
                 from graphbuilder_ops.jobs.export import export_once
 
                 return export_once(graph, self.name, self.settings["out"], self.settings["options"], running).folder
+            if self.job == "load":
+                from graphbuilder_ops.jobs.load import load
+
+                return load(graph, engine=running, **self.settings).graph.uri
             from graphbuilder_ops.jobs.refresh import run_refresh
 
             spec = load_spec(self.settings["spec"]).coming_from(Origin(**self.settings["origin"]))

@@ -37,7 +37,7 @@ def load_spec(spec: SpecLike, overrides: Overrides = ()) -> Spec:
         data, origin = _read(spec)
     if isinstance(sources := data.get("sources"), dict):  # so that sources.NAME.SETTING can be set beside a bare path
         data["sources"] = {name: as_source(it) for name, it in sources.items()}
-    for key, value in _parsed(overrides):
+    for key, value in parsed_overrides(overrides):
         _set(data, key, value)
         origin.places = {name: at for name, at in origin.places.items() if not name.startswith(f"{key}.")}
         origin.places[key] = "--set"
@@ -89,7 +89,7 @@ def _read(path: str | os.PathLike[str]) -> tuple[dict[str, Any], Origin]:
     return data, Origin(folder=file.parent.uri, file=name, places=places)
 
 
-def _parsed(overrides: Overrides) -> list[tuple[str, Any]]:
+def parsed_overrides(overrides: Overrides) -> list[tuple[str, Any]]:
     if isinstance(overrides, Mapping):
         return [(key, _copied(value)) for key, value in overrides.items()]
     pairs = []

@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, field_v
 from graphbuilder_engine.errors import GraphBuilderError, suggest
 from graphbuilder_engine.storage import resolve
 from graphbuilder_ops.spec.base import KeyPath, Mistake, Model, Names, Text, one_or_many, short_for
+from graphbuilder_ops.spec.loading import Load
 from graphbuilder_ops.spec.mappings import EdgeMapping, EdgeMerge, Mapping, Policies, VertexMapping
 from graphbuilder_ops.spec.refresh import Refresh
 from graphbuilder_ops.spec.scheduling import Scheduling
@@ -150,6 +151,7 @@ class Spec(Model):
     export: Annotated[list[Annotated[Export, short_for("to", Export)]], one_or_many(str | Export)] = Field(
         default_factory=list
     )
+    load: Annotated[list[Load], one_or_many(Load)] = Field(default_factory=list)
     refresh: Refresh = Field(default_factory=Refresh)
     _origin: Origin
 

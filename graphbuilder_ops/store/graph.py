@@ -105,7 +105,7 @@ class Graph:
         Vertices are matched by `uid`, and those that are newer than the result have nulls. The schema's metadata
         names the `snapshot` that the result was computed on.
         """
-        result = self._require_result(name)
+        result = self.require_result(name)
         rows = self._read(result.manifest.files, result.schema, result.folder)
         kinds = self.manifest.vertex_types
         ours = {kind: self._read(kinds[kind].files, tables.VERTEX) for kind in kinds}
@@ -119,7 +119,7 @@ class Graph:
 
     def singular_values(self, name: str = "svd") -> np.ndarray:
         """From the largest down."""
-        result = self._require_result(name)
+        result = self.require_result(name)
         if result.manifest.job != "svd":
             raise GraphBuilderError(f"The result {name!r} comes from {result.manifest.job}. Name one of svd's.")
         return np.array(result.summary["values"])
@@ -172,7 +172,7 @@ class Graph:
     def edge_types(self, types: Types = None) -> dict[str, EdgeType]:
         return _chosen(self.manifest.edge_types, types, "edge")
 
-    def _require_result(self, name: str) -> Result:
+    def require_result(self, name: str) -> Result:
         if result := self.find_result(name):
             return result
         names = Log(self.root).results(self.id)

@@ -23,5 +23,10 @@ def graph_asset(spec: SpecLike, aws_conn_id: str | None = None) -> Asset:
     )
 
 
+def result_asset(spec: SpecLike, name: str) -> Asset:
+    """It gets an event from each run of the refresh job that computes this result."""
+    return Asset(name=f"{load_spec(spec).name}:{name}", group=f"{GROUP} result")
+
+
 def graph_root(asset_uri: str) -> str:
     return unquote(urlsplit(asset_uri).path) if asset_uri.startswith("file:") else asset_uri.rstrip("/")

@@ -1,12 +1,13 @@
 """Airflow's connections, as the environment variables that jobs read. So no secret is in an argument or a file."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 
 from airflow.sdk import BaseHook
 
 from graphbuilder_ops.spec.model import Spec
+from graphbuilder_ops.store.connections import connection_uri, connection_variable
 
 
 @contextmanager
@@ -39,10 +40,10 @@ def aws_variables(conn_id: str | None) -> dict[str, str]:
 
 
 def database_variables(spec: Spec) -> dict[str, str]:
-    if not (names := {source.connection for source in spec.used_sources().values() if source.connection}):
-        return {}
-    from graphbuilder_ops.stages.extract.readers.database import connection_uri, connection_variable
+    return connection_variables({source.connection for source in spec.used_sources().values() if source.connection})
 
+
+def connection_variables(names: Iterable[str]) -> dict[str, str]:
     fields = ("conn_type", "host", "port", "login", "password", "schema", "extra")
     found = {it: BaseHook.get_connection(it) for it in names if connection_variable(it) not in os.environ}
     return {

@@ -10,16 +10,16 @@ from datetime import UTC, datetime, time, timedelta
 from pathlib import Path
 from typing import Any
 
-from airflow.sdk import DAG, Asset, BaseOperator, Context, literal
+from airflow.sdk import DAG, Asset, AssetAny, BaseOperator, Context, literal
 from airflow.sdk.exceptions import AirflowFailException
 from croniter import croniter
 
 from graphbuilder_airflow import operators
-from graphbuilder_airflow.assets import graph_asset
+from graphbuilder_airflow.assets import graph_asset, result_asset
 from graphbuilder_airflow.form import trigger_form
-from graphbuilder_engine.errors import GraphBuilderError, suggest
+from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_engine.storage import resolve
-from graphbuilder_ops.exports.formats import FORMATS
+from graphbuilder_ops.exports.formats import locate_format
 from graphbuilder_ops.spec.base import KeyPath
 from graphbuilder_ops.spec.load import MAX_SPEC_BYTES, load_spec
 from graphbuilder_ops.spec.model import Spec
@@ -79,7 +79,7 @@ class _SpecDags:
         self.path = _verbatim(str(self.file))
 
     def all(self) -> list[DAG]:
-        return [self._build(), *self._exports(), *self._refreshes()]
+        return [self._build(), *self._exports(), *self._refreshes(), *self._loads()]
 
     def _build(self) -> DAG:
         spec, settings = self.spec, self.spec.airflow
@@ -102,12 +102,15 @@ class _SpecDags:
     def _exports(self) -> list[DAG]:
         dags, seen = [], Counter[str]()
         for index, export in enumerate(self.spec.export):
-            if export.to not in FORMATS:
-                problem = f"there is no export format {export.to!r}. {suggest(export.to, FORMATS)}"
-                raise self.spec.error(("export", index), problem)
+            try:
+                locate_format(export.to)
+            except GraphBuilderError as error:
+                raise self.spec.error(("export", index), str(error)) from None
             seen[export.to] += 1
             name = f"{self.spec.name}_export_{export.to}" + (f"_{seen[export.to]}" if seen[export.to] > 1 else "")
-            schedule = self._schedule(("export", index), export.schedule) or [self.asset]
+            schedule = self._schedule(("export", index), export.schedule) or self._news(
+                export.model_dump().get("results")
+            )
             with self._dag(name, f"Exports to {export.to}", schedule) as dag:
                 operators.ExportOperator(
                     task_id="export",
@@ -125,11 +128,34 @@ class _SpecDags:
         for name, job in self.spec.refresh.jobs().items():
             schedule = self._schedule(("refresh", name), job.schedule) or [self.asset]
             with self._dag(f"{self.spec.name}_refresh_{name}", f"Runs {name} on", schedule) as dag:
-                operators.RefreshOperator(task_id="refresh", spec=self.path, job=name, inlets=[self.asset])
+                outlet = result_asset(self.spec, job.name or name)
+                operators.RefreshOperator(
+                    task_id="refresh", spec=self.path, job=name, inlets=[self.asset], outlets=[outlet]
+                )
             dags.append(dag)
         return dags
 
-    def _dag(self, name: str, action: str, schedule: str | list[Asset] | None, **options: Any) -> DAG:
+    def _loads(self) -> list[DAG]:
+        dags = []
+        for index, load in enumerate(self.spec.load):
+            settings = load.model_dump(exclude={"schedule"}, exclude_none=True)
+            if load.into and "://" not in load.into:
+                settings["into"] = resolve(load.into, self.spec.origin.folder)
+            name = f"{self.spec.name}_load" + (f"_{index + 1}" if index else "")
+            with self._dag(
+                name, "Loads", self._schedule(("load", index), load.schedule) or self._news(load.results)
+            ) as dag:
+                graph = _verbatim(self.spec.graph_uri())
+                operators.LoadOperator(task_id="load", graph=graph, settings=_verbatim(settings), inlets=[self.asset])
+            dags.append(dag)
+        return dags
+
+    def _news(self, results: str | list[str] | None) -> list[Asset] | AssetAny:
+        """A new snapshot, or a refresh of any of the results."""
+        names = [results] if isinstance(results, str) else results or []
+        return AssetAny(self.asset, *(result_asset(self.spec, name) for name in names)) if names else [self.asset]
+
+    def _dag(self, name: str, action: str, schedule: str | list[Asset] | AssetAny | None, **options: Any) -> DAG:
         if not _DAG_ID.fullmatch(name):
             raise self.spec.error(("name",), f"Airflow takes no DAG called {name!r}. Choose a plainer name.")
         start = self.spec.airflow.start

@@ -9,7 +9,7 @@ from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 
 from graphbuilder_airflow.assets import GROUP, graph_root
 from graphbuilder_airflow.base import JobOperator
-from graphbuilder_airflow.connections import aws_variables, database_variables, environment
+from graphbuilder_airflow.connections import aws_variables, connection_variables, database_variables, environment
 from graphbuilder_airflow.form import form_overrides
 from graphbuilder_airflow.links import SnapshotsLink
 from graphbuilder_engine.errors import GraphBuilderError
@@ -18,6 +18,7 @@ from graphbuilder_ops.spec.load import SpecLike, load_spec
 
 if TYPE_CHECKING:
     from graphbuilder_ops.jobs.run import Run
+    from graphbuilder_ops.store.graph import Graph
 
 
 class _RunOperator(JobOperator):
@@ -168,9 +169,11 @@ class ExportOperator(JobOperator):
         from graphbuilder_ops.store.graph import open_graph
 
         settings = {"out": self.out and resolve(self.out), "options": self.options or {}}
+        graphs = list(map(open_graph, _announced(context, resolve(self.graph)) or [self.graph]))
+        _await_results(graphs[-1], self.options or {})
         return [
             self.carry_out(Order(job="export", name=self.to, subject=graph.uri, settings=settings), graph.root)
-            for graph in map(open_graph, _announced(context, resolve(self.graph)) or [self.graph])
+            for graph in graphs
         ]
 
 
@@ -196,6 +199,38 @@ class RefreshOperator(JobOperator):
         graph = open_graph(self.graph or spec.graph_uri())
         settings = {"spec": spec.as_json(), "origin": spec.origin.model_dump()}
         return self.carry_out(Order(job="refresh", name=self.job, subject=graph.uri, settings=settings), graph.root)
+
+
+class LoadOperator(JobOperator):
+    """Makes a Ladybug database or a running Neo4j hold a snapshot, and returns the snapshot's URI.
+
+    :param graph: GRAPH@ID, or GRAPH for its latest.
+    :param settings: As in a spec's `load`: `into` or `connection`, `results`, ...
+    """
+
+    template_fields = (*JobOperator.template_fields, "graph", "settings")
+
+    def __init__(self, *, graph: Any, settings: Mapping[str, Any], **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.graph = graph
+        self.settings = settings
+
+    def work(self, context: Context) -> str:
+        from graphbuilder_ops.jobs.orders import Order
+        from graphbuilder_ops.store.graph import open_graph
+
+        graph, connection = open_graph(self.graph), self.settings.get("connection")
+        _await_results(graph, self.settings)
+        with environment(connection_variables([connection] if connection else [])):
+            return self.carry_out(
+                Order(job="load", name="", subject=graph.uri, settings=dict(self.settings)), graph.root
+            )
+
+
+def _await_results(graph: "Graph", settings: Mapping[str, Any]) -> None:
+    wanted = settings.get("results") or []
+    for name in (name for name in ([wanted] if isinstance(wanted, str) else wanted) if not graph.find_result(name)):
+        raise AirflowSkipException(f"{graph.root} has no result {name!r} yet. This runs again once it is computed.")
 
 
 class MarkerSensor(BaseSensorOperator):

@@ -2,8 +2,6 @@ import gzip
 import json
 import subprocess
 import sys
-from datetime import UTC, date, datetime
-from decimal import Decimal
 from pathlib import Path
 
 import pyarrow as pa
@@ -13,20 +11,8 @@ import graphbuilder_ops
 from graphbuilder_engine.storage import Location
 from graphbuilder_ops import export
 from graphbuilder_ops.exports.ladybug import Ladybug
+from tests.ops.exports.corpus import VALUES
 from tests.support import TINY_TASKS, build_edges, edges, fails, load_into_ladybug
-
-VALUES = {
-    "count": pa.array([2**63 - 1, None]),
-    "tiny": pa.array([-3, None], pa.int8()),
-    "real": pa.array([0.1, float("inf")]),
-    "price": pa.array([Decimal("12345678901234567.89"), None], pa.decimal128(20, 2)),
-    "day": pa.array([date(1969, 7, 20), None]),
-    "at": pa.array([datetime(2024, 1, 2, 3, 4, 5, 6, tzinfo=UTC), None]),
-    "flag": pa.array([False, None]),
-    "days": pa.array([[date(2024, 1, 1)], []]),
-    "vector": pa.array([[0.5, 2], None], pa.list_(pa.float32(), 2)),
-    "raw": pa.array([b"\0\xff", None]),
-}
 
 
 def graph_of(folder, columns, vertex="V", edge="E"):

@@ -3,8 +3,6 @@
 An input holds only the name of its connection. Each task finds the credentials in its own environment.
 """
 
-import json
-import os
 import re
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -12,7 +10,7 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote, unquote, urlencode
+from urllib.parse import unquote
 
 import pyarrow as pa
 
@@ -21,14 +19,11 @@ from graphbuilder_engine.storage import resolve
 from graphbuilder_ops.spec.sources import Source
 from graphbuilder_ops.stages.extract.readers.base import Batch, Input, Part, numbered
 from graphbuilder_ops.stages.sql import quoted
+from graphbuilder_ops.store.connections import find_connection, without_secrets
 
 _VALUE_BYTES = 16
 _SQLITE_SAMPLE_ROWS = 10_000
 _SQLITE_TYPES = {"integer": pa.int64(), "real": pa.float64(), "blob": pa.binary()}
-
-
-def connection_variable(name: str) -> str:
-    return f"GRAPHBUILDER_CONN_{name.upper()}"
 
 
 @dataclass(frozen=True)
@@ -39,15 +34,7 @@ class Database:
     folder: str
 
     def uri(self) -> str:
-        if self.address:
-            return self.address
-        variable = connection_variable(self.connection or "")
-        if not (uri := os.environ.get(variable) or os.environ.get(f"AIRFLOW_CONN_{self.connection}".upper())):
-            raise GraphBuilderError(
-                f"source {self.source}: the connection {self.connection!r} is not set. Set {variable} to its URI, "
-                "wherever tasks run."
-            )
-        return connection_uri(json.loads(uri)) if uri.startswith("{") else uri
+        return self.address or find_connection(self.connection or "")
 
     @property
     def is_postgres(self) -> bool:
@@ -69,7 +56,7 @@ class Database:
                     cursor.execute(f"SET TRANSACTION SNAPSHOT '{snapshot}'")
                 yield cursor
         except (driver.Error, OSError, pa.ArrowException) as error:
-            reason = _without_secrets(str(error), uri).split("\nQuery was")[0].strip()
+            reason = without_secrets(str(error), uri).split("\nQuery was")[0].strip()
             raise GraphBuilderError(f"source {self.source}: the database says: {reason}") from None
 
     def _sqlite_uri(self, uri: str) -> str:
@@ -78,25 +65,6 @@ class Database:
         if not (file := Path(resolve(unquote(path) if path != uri else path, self.folder))).is_file():
             raise GraphBuilderError(f"source {self.source}: there is no SQLite file {file}. Check the path.")
         return f"{file.as_uri()}?mode=ro"
-
-
-def connection_uri(fields: dict[str, Any]) -> str:
-    """From the fields of an Airflow connection."""
-    if fields.get("conn_type") == "sqlite":
-        return fields["host"]
-    extra = fields.get("extra") or {}
-    extra = json.loads(extra) if isinstance(extra, str) else extra
-    options = {name: value for name, value in extra.items() if name.startswith("ssl")}
-    login = ":".join(quote(fields[name], safe="") for name in ("login", "password") if fields.get(name))
-    address = f"{quote(fields.get('host') or '', safe='')}:{fields.get('port') or 5432}"
-    return f"postgresql://{login}@{address}/{quote(fields.get('schema') or '')}?{urlencode(options)}".rstrip("?")
-
-
-def _without_secrets(message: str, uri: str) -> str:
-    for password in re.findall(r"://[^:/]*:(.+)@", uri) + re.findall(r"password=([^&\s]+)", uri):
-        for secret in sorted({password, unquote(password), *re.split(r"[@/]", password)} - {""}, key=len, reverse=True):
-            message = message.replace(secret, "***")
-    return message
 
 
 @dataclass

@@ -1,0 +1,67 @@
+"""The commands that hand a snapshot to another tool."""
+
+from typing import Annotated, Any
+
+import typer
+
+from graphbuilder_ops.cli import text
+from graphbuilder_ops.cli.arguments import EngineOption, GraphArgument
+
+_FORMATS = "neo4j, neptune, neptune-opencypher, ladybug, graphar, dgl, pyg, graphml, gexf, ntriples, csv, parquet, json"
+Results = Annotated[list[str] | None, typer.Option(metavar="NAME", help="A result to carry as properties; repeat it.")]
+Options = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Any other option.")]
+
+
+def export(
+    graph: GraphArgument,
+    to: Annotated[str, typer.Option(metavar="FORMAT", help=f"{_FORMATS}, graphlab, or one that a package adds.")],
+    out: Annotated[str, typer.Option(metavar="FOLDER", help="A new or empty folder, or an s3:// prefix.")],
+    results: Results = None,
+    features: Annotated[list[str] | None, typer.Option(metavar="PROPERTY", help="For dgl and pyg; repeat it.")] = None,
+    label: Annotated[str | None, typer.Option(metavar="PROPERTY", help="For dgl and pyg.")] = None,
+    gzip: Annotated[bool, typer.Option("--gzip", help="For json.")] = False,
+    sets: Options = None,
+    engine: EngineOption = "embedded",
+) -> None:
+    """Write a snapshot in another tool's format."""
+    from graphbuilder_engine.choose import open_engine
+    from graphbuilder_ops.cli.progress import progress
+    from graphbuilder_ops.jobs.export import export
+
+    options = _options(sets, results=results, features=features, label=label, gzip=gzip)
+    with open_engine(engine) as running, progress(running) as on_stage:
+        on_stage("export")
+        exported = export(graph, to, out, running, **options)
+    text.say(text.export_report(exported))
+
+
+def load(
+    graph: GraphArgument,
+    into: Annotated[
+        str | None, typer.Option(metavar="URI", help="A Ladybug database's path, or bolt://HOST:PORT.")
+    ] = None,
+    results: Results = None,
+    sets: Options = None,
+    engine: EngineOption = "embedded",
+) -> None:
+    """Load a snapshot into Ladybug, or into a running Neo4j as NEO4J_USERNAME with NEO4J_PASSWORD."""
+    from graphbuilder_engine.choose import open_engine
+    from graphbuilder_ops.cli.progress import progress
+    from graphbuilder_ops.jobs.load import load
+
+    with open_engine(engine) as running, progress(running) as on_stage:
+        on_stage("load")
+        loaded = load(graph, into, running, **_options(sets, results=results))
+    statistics = loaded.graph.manifest.statistics
+    counts = f"{statistics.vertices:,} vertices and {statistics.edges:,} edges"
+    text.say("\n".join([f"Loaded {loaded.graph.uri}. The database counts its {counts}.", *loaded.notes]))
+
+
+def _options(sets: list[str] | None, **flags: Any) -> dict[str, Any]:
+    from graphbuilder_engine.errors import GraphBuilderError
+    from graphbuilder_ops.spec.load import parsed_overrides
+
+    options = {name: value for name, value in flags.items() if value} | dict(parsed_overrides(sets or []))
+    for name in options.keys() & {"graph", "to", "out", "into", "engine"}:
+        raise GraphBuilderError(f"--set {name}: that is an argument of its own. See --help.")
+    return options

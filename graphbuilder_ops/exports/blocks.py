@@ -1,0 +1,164 @@
+"""A snapshot's rows as blocks, with what formats need joined on: results, endpoints and edge identities."""
+
+from collections.abc import Generator, Iterator
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from graphbuilder_engine.base import Piece
+from graphbuilder_engine.storage import Location
+from graphbuilder_ops.exports.values import json_rows
+from graphbuilder_ops.stages.arrays import conform, gather, range_of, run_starts, scatter, values, with_column
+from graphbuilder_ops.stages.draft import Block, Outcome, Output, Runner, Scratch
+from graphbuilder_ops.stages.hashing import Index, hash_keys, hash_pairs
+from graphbuilder_ops.stages.keyed import Lookup, Match, edge_buckets, join, shuffle_to_all
+from graphbuilder_ops.store.graph import Graph
+from graphbuilder_ops.store.manifest import DataFile, Manifest
+from graphbuilder_ops.store.results import Result
+from graphbuilder_ops.store.tables import edge_schema, vertex_schema
+
+# Columns that are added to edges, named like no property.
+SRC_UID, DST_UID, SRC_KEY, DST_KEY, EDGE_ID = (f"\x1f{it}" for it in ("src uid", "dst uid", "src key", "dst key", "id"))
+_LIKELY_KEY_BYTES = 40
+
+
+def stored_block(folder: Location, file: DataFile, schema: pa.Schema, type: str = "") -> Block:
+    columns, size = dict.fromkeys(schema.names, (folder / file.path).uri), file.rows * 8 * len(schema)
+    return Block(columns=columns, type=type, rows=file.rows, bytes=max(file.bytes, size), shard=file.partition or 0)
+
+
+def stored_vertices(graph: Graph) -> list[Block]:
+    kinds = graph.manifest.vertex_types.items()
+    return [stored_block(graph.folder, file, vertex_schema(kind), type) for type, kind in kinds for file in kind.files]
+
+
+def stored_edges(graph: Graph) -> list[Block]:
+    """A block's `shard` is its partition."""
+    kinds = graph.manifest.edge_types.items()
+    return [stored_block(graph.folder, file, edge_schema(kind), type) for type, kind in kinds for file in kind.files]
+
+
+def _block_ends(vertices: list[Block]) -> np.ndarray:
+    return np.cumsum([block.rows for block in vertices], dtype=np.int64)
+
+
+def with_endpoints(runner: Runner, graph: Graph, edges: list[Block], columns: list[str]) -> list[Block]:
+    vertices = stored_vertices(graph)
+    ends = _block_ends(vertices)
+    lookup = Lookup(
+        shards={shard: [partial(block.read, ["id", *columns])] for shard, block in enumerate(vertices)},
+        shard_of=lambda ids: np.searchsorted(ends, ids.view(np.int64), "right"),
+        bytes=graph.manifest.statistics.vertices * (16 + _LIKELY_KEY_BYTES * ("key" in columns)),
+    )
+    return join(runner, edges, lookup, ["src", "dst"], partial(_add_endpoint, columns))
+
+
+def _add_endpoint(columns: list[str], edges: pa.Table, _type: str, match: Match, _output: Output) -> pa.Table:
+    for column in columns:
+        edges = with_column(edges, f"\x1f{match.column} {column}", match.take(column))
+    return edges
+
+
+def endpoint_types(edges: pa.Table, manifest: Manifest) -> list[np.ndarray]:
+    """For src and for dst, the number of each edge's vertex type."""
+    ends = np.cumsum([kind.count for kind in manifest.vertex_types.values()])
+    return [np.searchsorted(ends, values(edges[end]), "right") for end in ("src", "dst")]
+
+
+def by_endpoint_types(edges: pa.Table, manifest: Manifest) -> Iterator[tuple[str, str, pa.Table]]:
+    names, (src, dst) = list(manifest.vertex_types), endpoint_types(edges, manifest)
+    for pair, table, _ in scatter(edges, src * len(names) + dst):
+        yield names[pair // len(names)], names[pair % len(names)], table
+
+
+def with_identity(runner: Runner, manifest: Manifest, edges: list[Block]) -> list[Block]:
+    """EDGE_ID is the same in every snapshot, and distinct within a type.
+
+    It is the edge's key, or else its endpoints' uids, a hash of its values and its number among equal edges.
+    """
+    kinds = manifest.edge_types
+    keyed, unkeyed = ([block for block in edges if kinds[block.type].keyed == wanted] for wanted in (True, False))
+    valued = {
+        type: ["weight", *kind.properties.names] for type, kind in kinds.items() if kind.weighted or kind.properties
+    }
+    buckets = edge_buckets(runner, unkeyed)
+    numbered = runner.engine.shuffle(
+        unkeyed, partial(_by_ends, buckets), partial(_number, runner.scratch, valued), buckets
+    )
+    return runner.rewrite(keyed, lambda rows, *_: with_column(rows, EDGE_ID, rows["key"])) + runner.collect(numbered[1])
+
+
+def _by_ends(buckets: int, block: Block) -> Generator[Piece, None, None]:
+    edges = block.read()
+    yield from scatter(edges, range_of(hash_pairs(values(edges["src"]), values(edges["dst"])), buckets), block.type)
+
+
+def _number(scratch: Scratch, valued: dict[str, list[str]], _bucket: int, pieces: Iterator[Piece]) -> Outcome:
+    output = Output(scratch)
+    for type, edges in gather(pieces).items():
+        digests = (
+            hash_keys(json_rows(edges.select(valued[type])), 0)[0]
+            if type in valued
+            else np.zeros(len(edges), np.uint64)
+        )
+        parts = [values(edges[SRC_UID]), values(edges[DST_UID]), digests]
+        order = np.lexsort(parts[::-1])
+        parts = [part[order] for part in parts]
+        starts = np.unique(np.concatenate([run_starts(part) for part in parts]))
+        parts.append(np.arange(len(edges)) - starts.repeat(np.diff(starts, append=len(edges))))
+        ids = pc.binary_join_element_wise(*(pa.array(part).cast(pa.string()) for part in parts), "-")
+        output.add(type, with_column(edges.take(order), EDGE_ID, ids))
+    return output.finish()
+
+
+def is_repeat(edges: pa.Table) -> np.ndarray:
+    """Which edges without a key equal an earlier one."""
+    return ~values(pc.ends_with(edges[EDGE_ID], "-0"))
+
+
+def with_result(runner: Runner, graph: Graph, vertices: list[Block], result: Result, columns: pa.Schema) -> list[Block]:
+    """The result's columns, named as in `columns`. A vertex that is newer than the result has nulls."""
+    rows = [stored_block(result.folder, file, result.schema) for file in result.manifest.files]
+    if result.snapshot != graph.id:
+        buckets = runner.scratch.task_count(sum(block.bytes for block in rows))
+        items = [*((block, "today") for block in vertices), *((block, "result") for block in rows)]
+        rows = runner.collect(
+            runner.engine.shuffle(items, partial(_by_uid, buckets), partial(_renumber, runner.scratch), buckets)[1]
+        )
+    ends = _block_ends(vertices)
+    attach = partial(_attach, runner.scratch, vertices, ends, columns)
+    return shuffle_to_all(runner, rows, partial(_by_block, ends), attach, len(vertices))[1]
+
+
+def _by_uid(buckets: int, item: tuple[Block, str]) -> Generator[Piece, None, None]:
+    block, side = item
+    rows = block.read(["id", "uid"] if side == "today" else None)
+    yield from scatter(rows, values(rows["uid"]) % buckets, side)
+
+
+def _renumber(scratch: Scratch, _bucket: int, pieces: Iterator[Piece]) -> Outcome:
+    output, sides = Output(scratch), gather(pieces)
+    if len(sides) == 2:
+        today, result = sides["today"], sides["result"]
+        rows = Index(values(today["uid"]).view(np.uint64)).find(values(result["uid"]).view(np.uint64))
+        output.add("", with_column(result.filter(rows >= 0), "id", today["id"].take(rows[rows >= 0])))
+    return output.finish()
+
+
+def _by_block(ends: np.ndarray, block: Block) -> Generator[Piece, None, None]:
+    rows = block.read()
+    yield from scatter(rows, np.searchsorted(ends, values(rows["id"]), "right"))
+
+
+def _attach(
+    scratch: Scratch, vertices: list[Block], ends: np.ndarray, columns: pa.Schema, index: int, pieces: Iterator[Piece]
+) -> Block:
+    block = vertices[index]
+    added = conform(pa.table({"": pa.nulls(block.rows)}), columns)
+    for found in gather(pieces).values():
+        rows = np.full(block.rows, -1)
+        rows[values(found["id"]) - (ends[index] - block.rows)] = np.arange(len(found))
+        added = found.drop_columns(["id", "uid"]).rename_columns(columns.names).take(pa.array(rows, mask=rows < 0))
+    return scratch.amend(block, added, block.bytes + added.nbytes)

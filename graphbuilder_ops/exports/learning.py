@@ -1,0 +1,190 @@
+"""What the exports for graph neural networks share: features, labels and a split, in arrays that follow the index."""
+
+import io
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Annotated, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pydantic import AfterValidator, Field
+
+from graphbuilder_engine.errors import GraphBuilderError, suggest
+from graphbuilder_engine.storage import Location
+from graphbuilder_ops.exports.base import Export, Format, Part
+from graphbuilder_ops.exports.blocks import by_endpoint_types
+from graphbuilder_ops.exports.values import as_text, count, kind_of
+from graphbuilder_ops.spec.base import Names, Text
+from graphbuilder_ops.stages.arrays import holds, values, whole
+from graphbuilder_ops.stages.hashing import fingerprints, hash_pairs
+from graphbuilder_ops.store.manifest import Manifest
+from graphbuilder_ops.store.tables import encode_parquet
+
+MAX_CLASSES = 100_000
+_MASKS = ("train_mask", "val_mask", "test_mask")
+_NUMBERS = ("boolean", "long", "float", "double", "decimal")
+
+
+def _check_split(shares: list[float]) -> list[float]:
+    if len(shares) != 3 or min(shares) < 0 or sum(shares) > 1 + 1e-9:
+        raise ValueError(
+            "give three shares for training, validation and test that add up to at most 1, like [0.8, 0.1, 0.1]."
+        )
+    return shares
+
+
+class Chunk(NamedTuple):
+    rows: int
+    files: dict[str, str]
+    """The path of each array."""
+
+
+class Arrays(NamedTuple):
+    nodes: dict[str, list[Chunk]]
+    edges: dict[tuple[str, str, str], list[Chunk]]
+    features: dict[str, list[str]]
+    classes: list[str] | None
+
+
+class LearningFormat(Format):
+    features: Names | None = None
+    """Numeric properties, vectors and results to make `x` of. By default all of them, but for the label."""
+    label: Text | None = None
+    """The property to make `y` of. Floats are targets, and anything else is a class."""
+    split: Annotated[list[float], AfterValidator(_check_split)] = Field(default_factory=lambda: [0.8, 0.1, 0.1])
+    seed: Annotated[int, Field(ge=0)] = 0
+
+    def write_arrays(self, export: Export) -> Arrays:
+        schemas = {type: export.vertex_properties(type) for type in export.manifest.vertex_types}
+        known = {name for schema in schemas.values() for name in schema.names}
+        for name in (name for name in [*(self.features or []), self.label] if name and name not in known):
+            raise GraphBuilderError(f"No vertex has the property {name!r}. {suggest(name, sorted(known))}")
+        if self.label in (self.features or []):
+            raise GraphBuilderError(
+                f"{self.label!r} is the label, so it cannot be a feature too. Remove it from `features`."
+            )
+        features = {type: self._features(type, schema) for type, schema in schemas.items()}
+        for type, schema in schemas.items():
+            if unused := [name for name in schema.names if name not in (*features[type], self.label)]:
+                export.notes.append(
+                    f"{type}: {', '.join(unused)} are neither features nor the label, and are left out."
+                )
+        for type, kind in export.manifest.edge_types.items():
+            if kind.properties.names:
+                export.notes.append(f"{type}: edges carry only their weight, not {', '.join(kind.properties.names)}.")
+        classes = self._classes(export, schemas)
+        writer = _Writer(
+            export.manifest, export.folder, features, self.label, classes, np.cumsum(self.split), self.seed
+        )
+        arrays = Arrays({type: [] for type in schemas}, defaultdict(list), features, classes)
+        for block, chunk in zip(export.vertices, export.each(export.vertices, writer.write_nodes), strict=True):
+            arrays.nodes[block.type].append(chunk)
+        for relation, chunk in (pair for pairs in export.each(export.edges(), writer.write_edges) for pair in pairs):
+            arrays.edges[relation].append(chunk)
+        return arrays
+
+    def _features(self, type: str, schema: pa.Schema) -> list[str]:
+        numeric = [it.name for it in schema if kind_of(it.type) in _NUMBERS or pa.types.is_fixed_size_list(it.type)]
+        if self.features is None:
+            return [name for name in numeric if name != self.label]
+        for name in (name for name in self.features if name in schema.names and name not in numeric):
+            raise GraphBuilderError(
+                f"{type}.{name} is no number or vector, so it cannot be a feature. Give it such a type."
+            )
+        return [name for name in self.features if name in numeric]
+
+    def _classes(self, export: Export, schemas: dict[str, pa.Schema]) -> list[str] | None:
+        label = self.label or ""
+        types = {type: schema.field(label).type for type, schema in schemas.items() if label in schema.names}
+        if any(map(pa.types.is_nested, types.values())):
+            raise GraphBuilderError(
+                f"The label {label!r} holds several values for a vertex. Choose a property with one."
+            )
+        if all(map(pa.types.is_floating, types.values())):
+            return None
+        labelled = [block for block in export.vertices if block.type in types]
+        found = export.runner.engine.map(
+            labelled, lambda it: it.read([label])[0].drop_null().unique()[: MAX_CLASSES + 1]
+        )
+        if len(set(types.values())) > 1:
+            found = [as_text(distinct) for distinct in found]
+        classes = as_text(pa.concat_arrays(found).unique().sort()).to_pylist() if found else []
+        if len(classes) > MAX_CLASSES:
+            raise GraphBuilderError(
+                f"The label {label!r} has over {MAX_CLASSES:,} classes. For a target, make it a double."
+            )
+        return classes
+
+
+@dataclass(frozen=True)
+class _Writer:
+    manifest: Manifest
+    folder: Location
+    features: dict[str, list[str]]
+    label: str | None
+    classes: list[str] | None
+    bounds: np.ndarray
+    seed: int
+
+    def write_nodes(self, part: Part) -> Chunk:
+        rows, stem = part.rows, f"nodes/{part.number:05}"
+        arrays = {"uid": values(rows["uid"])}
+        if self.features[part.type]:
+            arrays["x"] = np.hstack([_matrix(part, name) for name in self.features[part.type]])
+        if self.label in rows.column_names:
+            arrays |= self._labels(part)
+        index = values(rows["id"]) - self.manifest.vertex_types[part.type].first_id
+        keys = pa.table(
+            {"type": pa.repeat(part.type, len(rows)), "index": index, "key": rows["key"], "uid": rows["uid"]}
+        )
+        (self.folder / f"keys/{part.number:05}.parquet").write(encode_parquet(keys))
+        return Chunk(len(rows), {name: self._save(f"{stem}-{name}", array) for name, array in arrays.items()})
+
+    def _labels(self, part: Part) -> dict[str, np.ndarray]:
+        """A vertex's side of the split follows from its key and the seed, so it holds from one snapshot to the next."""
+        column = whole(part.rows[self.label])
+        if self.classes is None:
+            known, y = holds(pc.is_finite(column)), values(column.cast(pa.float32()).fill_null(float("nan")))
+        else:
+            y = values(pc.index_in(as_text(column), pa.array(self.classes, pa.string())).fill_null(-1)).astype(np.int64)
+            known = y >= 0
+        draws = hash_pairs(*fingerprints(whole(part.rows["key"]), part.type, 0), ("split", self.seed)) / 2.0**64
+        sides = np.searchsorted(self.bounds, draws, "right")
+        return {"y": y} | {name: known & (sides == side) for side, name in enumerate(_MASKS)}
+
+    def write_edges(self, part: Part) -> list[tuple[tuple[str, str, str], Chunk]]:
+        """An undirected edge is written in both directions."""
+        rows, chunks = part.rows.select(["src", "dst", "weight"]), []
+        if not self.manifest.edge_types[part.type].directed:
+            crossing = rows.filter(pc.not_equal(rows["src"], rows["dst"]))
+            rows = pa.concat_tables([rows, crossing.select(["dst", "src", "weight"]).rename_columns(rows.column_names)])
+        for src, dst, edges in by_endpoint_types(rows, self.manifest):
+            stem, kinds = f"edges/{part.number:05}-{len(chunks)}", self.manifest.vertex_types
+            ends = pa.table(
+                {"src": values(edges["src"]) - kinds[src].first_id, "dst": values(edges["dst"]) - kinds[dst].first_id}
+            )
+            (self.folder / f"{stem}.parquet").write(encode_parquet(ends))
+            weight = self._save(f"{stem}-weight", values(edges["weight"]).astype(np.float32))
+            chunks.append(((src, part.type, dst), Chunk(len(edges), {"ends": f"{stem}.parquet", "weight": weight})))
+        return chunks
+
+    def _save(self, stem: str, array: np.ndarray) -> str:
+        np.save(buffer := io.BytesIO(), array)
+        (self.folder / f"{stem}.npy").write(buffer.getvalue())
+        return f"{stem}.npy"
+
+
+def _matrix(part: Part, name: str) -> np.ndarray:
+    column = whole(part.rows[name])
+    present = values(column.is_valid())
+    numbers = column.flatten() if pa.types.is_nested(column.type) else column.drop_null()
+    matrix = np.full((len(column), getattr(column.type, "list_size", 1)), np.nan, np.float32)
+    with np.errstate(over="ignore"):
+        matrix[present] = values(numbers.cast(pa.float64(), safe=False)).reshape(-1, matrix.shape[1])
+    missing = ~np.isfinite(matrix)
+    part.changes[f"{part.type}.{name}", "are missing or not finite, and are 0 in x"] += count(
+        pa.array(missing.any(axis=1))
+    )
+    matrix[missing] = 0
+    return matrix

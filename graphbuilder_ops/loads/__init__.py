@@ -1,0 +1,1 @@
+"""One module for each database that a snapshot can be loaded into."""

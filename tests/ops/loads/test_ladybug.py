@@ -1,0 +1,62 @@
+from contextlib import contextmanager
+from itertools import combinations_with_replacement
+
+import ladybug
+import pytest
+
+from graphbuilder_ops import load
+from graphbuilder_ops.loads.neo4j import rounds
+from tests.ops.exports import corpus
+from tests.ops.exports.readers import from_ladybug
+from tests.support import build_edges, cli, fails
+
+
+@contextmanager
+def opened(path):
+    with ladybug.Database(path, buffer_pool_size=1 << 29) as database, ladybug.Connection(database) as connection:
+        yield lambda cypher: connection.execute(cypher).get_all()
+
+
+def test_a_load_can_be_repeated_and_follows_the_graph(tmp_path):
+    for seed in (0, 0, 1):
+        graph = corpus.mixed(tmp_path / "graph", seed)
+        notes = load(graph, tmp_path / "new/db.lbug").notes
+        with opened(tmp_path / "new/db.lbug") as ask:
+            corpus.assert_comes_back(graph, notes, *from_ladybug(ask))
+
+
+@pytest.mark.parametrize(
+    ("theirs", "fragment"),
+    [
+        ("CREATE (:Vertex {uid: 99, key: 'mine'})", "added or removed"),
+        ("ALTER TABLE Vertex ADD score DOUBLE", "added or removed"),
+        ("CREATE REL TABLE Mine(FROM Vertex TO Vertex)", "is unchanged"),
+    ],
+)
+def test_a_load_never_wipes_what_it_did_not_write(tmp_path, theirs, fragment):
+    printed = cli("load", build_edges(tmp_path, "e.csv", "src,dst\na,b\n").uri, "--into", tmp_path / "db")
+    assert "2 vertices and 1 edges" in printed
+    with opened(tmp_path / "db") as ask:
+        ask(theirs)
+        before = from_ladybug(ask)
+    with fails(fragment):
+        load(build_edges(tmp_path, "e.csv", "src,dst\na,b\nb,c\n"), tmp_path / "db")
+    with fails("did not load"):
+        load(build_edges(tmp_path / "other", "e.csv", "src,dst\nx,y\n"), tmp_path / "db")
+    with opened(tmp_path / "db") as ask:
+        assert from_ladybug(ask) == before
+
+
+def test_a_file_that_is_no_database_and_a_uri_with_a_password_are_refused(tmp_path):
+    graph = build_edges(tmp_path, "e.csv", "src,dst\na,b\n")
+    with fails("e.csv is unchanged"):
+        load(graph, tmp_path / "e.csv")
+    assert (tmp_path / "e.csv").read_text() == "src,dst\na,b\n"
+    assert "hunter2" not in cli("load", graph.uri, "--into", "bolt://me:hunter2@127.0.0.1", status=1)
+
+
+@pytest.mark.parametrize("groups", [1, 2, 8, 14])
+def test_rounds_cover_every_pair_of_groups_and_share_none(groups):
+    turns = list(rounds(groups))
+    assert sorted(cell for turn in turns for cell in turn) == list(combinations_with_replacement(range(groups), 2))
+    assert all(len(used := [group for cell in turn for group in set(cell)]) == len(set(used)) for turn in turns)
