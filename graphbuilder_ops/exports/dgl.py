@@ -47,7 +47,8 @@ class Dgl(LearningFormat):
         assignment = {"version": "1.0.0", "num_parts": manifest.partition.parts, "algo_name": "random"}
         (export.folder / "partitions/partition_meta.json").write(json.dumps(assignment).encode())
         folder = shlex.quote(export.destination.uri)
-        return f"python DGL/tools/dispatch_data.py --in-dir {folder} --partitions-dir {folder}/partitions --out-dir OUT --ip-config IPS"
+        places = f"--in-dir {folder} --partitions-dir {folder}/partitions"
+        return f"python DGL/tools/dispatch_data.py {places} --out-dir OUT --ip-config IPS"
 
 
 def _files(format: str, chunks: list[Chunk], array: str) -> dict[str, Any]:

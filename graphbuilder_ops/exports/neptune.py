@@ -50,7 +50,7 @@ class Gremlin(Format):
         }
         (export.folder / "request.json").write(json.dumps(request, indent=1).encode())
         return (
-            f"# {'' if on_s3 else 'copy data/ to S3, and '}fill in what is in capitals in {export.destination}/request.json\n"
+            f"# {'' if on_s3 else 'copy data/ to S3; '}fill in the capitals in {export.destination}/request.json\n"
             "curl -X POST -H 'Content-Type: application/json' -d @request.json https://NEPTUNE_ENDPOINT:8182/loader"
         )
 

@@ -30,7 +30,7 @@ class Pyg(LearningFormat):
         }
         (export.folder / "graph.json").write(json.dumps(description, indent=1).encode())
         (export.folder / "load.py").write(resources.files(__package__).joinpath("pyg_loader.py").read_bytes())
-        return f"data = runpy.run_path({(export.destination / 'load.py').uri!r})['load']()    # in Python, from a local copy"
+        return f"data = runpy.run_path({(export.destination / 'load.py').uri!r})['load']()    # Python, on a local copy"
 
 
 def _plain(name: str) -> str:

@@ -1,4 +1,4 @@
-"""`graphml` and `gexf`: one XML file, for Gephi, yEd, networkx and others. Tasks write its parts, and one joins them."""
+"""`graphml` and `gexf`: one XML file, for Gephi, networkx and others. Tasks write its parts, and one joins them."""
 
 import shlex
 from abc import abstractmethod

@@ -44,7 +44,7 @@ def load(export: Export, settings: Load, graph_number: int) -> int:
             foreign = f"MATCH (it:`{element.label}`) WHERE it._graph IS NULL OR it._graph <> $graph RETURN 1 LIMIT 1"
             if session.run(foreign, marks).value():
                 raise GraphBuilderError(
-                    f"The database has {element.label} nodes that this graph did not load, and is unchanged. Choose another."
+                    f"The database has {element.label} nodes that this graph did not load. Choose another."
                 )
         for statement in constraints(nodes):
             session.run(statement).consume()
@@ -77,7 +77,7 @@ def _require_counts(session: Any, writer: "_Writer", notes: list[str]) -> None:
             [found] = session.run(f"MATCH {pattern.format(element.label)} {current}", writer.marks).value()
             if found != own[type].count:
                 raise GraphBuilderError(
-                    f"Neo4j has {found:,} of the {own[type].count:,} {type} rows. If something else wrote meanwhile, load again."
+                    f"Neo4j has {found:,} of the {own[type].count:,} {type} rows. Load again, alone."
                 )
     if kept := session.run(f"MATCH (it) WHERE {_STALE} RETURN count(*)", writer.marks).value()[0]:
         notes.append(f"{kept:,} node(s) left the graph but are kept, as they have relationships that it did not load.")

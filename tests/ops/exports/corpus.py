@@ -136,7 +136,7 @@ def _canonical(value, type):
 
 
 def assert_comes_back(graph, notes, nodes, edges):
-    """`nodes` are (type, uid, properties) and `edges` (type, source uid, target uid, properties), as the reader names them.
+    """`nodes` are (type, uid, properties) and `edges` (type, source uid, target uid, properties), as read.
 
     Everything must be equal, but for as many values of a property as the notes say were changed.
     """

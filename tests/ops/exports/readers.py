@@ -14,7 +14,7 @@ from tests.support import load_into_ladybug
 
 
 def _lines(file):
-    return [json.loads(line, parse_constant=None) for line in file.read_bytes().split(b"\n")[:-1]]
+    return [json.loads(line) for line in file.read_bytes().split(b"\n")[:-1]]
 
 
 def ladybug(folder):
@@ -42,7 +42,8 @@ def json_lines(folder):
 
 
 def _tables(folder, section):
-    options = "header = true, all_varchar = true, allow_quoted_nulls = false, delim = ',', quote = '\"', escape = '\"', new_line = '\\n'"
+    options = "header = true, all_varchar = true, allow_quoted_nulls = false, "
+    options += "delim = ',', quote = '\"', escape = '\"', new_line = '\\n'"
     for file in folder.glob(f"{section}/*/*"):
         sql = f"FROM read_csv(?, {options})" if file.suffix == ".csv" else "FROM read_parquet(?)"
         yield from (
@@ -77,7 +78,7 @@ def ntriples(folder):
 
     data, links = defaultdict(dict), set()
     for triple in pyoxigraph.parse(
-        b"".join(map(lambda it: it.read_bytes(), folder.glob("*.nt"))), pyoxigraph.RdfFormat.N_TRIPLES
+        b"".join(it.read_bytes() for it in folder.glob("*.nt")), pyoxigraph.RdfFormat.N_TRIPLES
     ):
         subject, predicate, value = triple.subject.value, triple.predicate.value, triple.object.value
         if ":edge/" in predicate:

@@ -1,0 +1,78 @@
+import pytest
+
+from graphbuilder_ops import export, load
+from tests.handoff.neo4j_server import PASSWORD, Neo4jHome
+from tests.ops.exports import corpus
+from tests.support import CASES, build, build_edges, cli, fails
+
+
+def everything(ask):
+    nodes = ask("MATCH (it) RETURN labels(it)[0], it.uid, properties(it)")
+    return nodes, ask("MATCH (a)-[it]->(b) RETURN type(it), a.uid, b.uid, properties(it)")
+
+
+def test_the_printed_commands_import_every_value(graph, tmp_path):
+    exported, home = export(graph, "neo4j", tmp_path / "it's out"), Neo4jHome(tmp_path / "neo4j")
+    home.shell(exported.usage.partition("cypher-shell")[0])
+    with home.started() as ask:
+        for statement in (tmp_path / "it's out/schema.cypher").read_text().split(";\n")[:-1]:
+            ask(statement)
+        assert len(ask("SHOW CONSTRAINTS")) == 2 * len(graph.manifest.vertex_types)
+        corpus.assert_comes_back(graph, exported.notes, *everything(ask))
+
+
+@pytest.fixture(scope="session")
+def server(tmp_path_factory):
+    with (home := Neo4jHome(tmp_path_factory.mktemp("neo4j"))).started() as ask:
+        yield home.uri, ask
+
+
+@pytest.fixture
+def database(server, monkeypatch):
+    monkeypatch.setenv("NEO4J_PASSWORD", PASSWORD)
+    server[1]("MATCH (it) DETACH DELETE it")
+    return server
+
+
+def test_bolt_loads_every_value(graph, database):
+    uri, ask = database
+    loaded = load(graph, uri)
+    assert (loaded.retries, [note for note in loaded.notes if "value(s)" in note]) == (0, [])
+    corpus.assert_comes_back(graph, loaded.notes, *everything(ask))
+
+
+def test_bolt_can_be_run_again_and_follows_the_graph(tmp_path, database):
+    uri, ask = database
+    for seed in (0, 0, 1):
+        graph = corpus.mixed(tmp_path, seed)
+        corpus.assert_comes_back(graph, load(graph, uri).notes, *everything(ask))
+
+
+def test_the_hub_case_has_no_deadlock(tmp_path, database):
+    from graphbuilder_engine.embedded import EmbeddedEngine
+
+    uri, ask = database
+    graph = build(tmp_path, {"as": "edges", "sources": {"input": str(CASES / "hub-vertex/edges.csv")}})
+    assert load(graph, uri, EmbeddedEngine(threads=8), writers=8, batch=10).retries == 0
+    assert ask("MATCH ()-[it]->() RETURN count(it)") == [[1200]]
+
+
+def test_bolt_touches_nothing_that_it_did_not_write(tmp_path, database):
+    uri, ask = database
+    load(build_edges(tmp_path, "e.csv", "src,dst\na,b\nb,c\nc,d\n"), uri)
+    ask("MATCH (a {key: 'a'}), (d {key: 'd'}) SET a.mine = 1 CREATE (:Mine)-[:EDGE]->(d)")
+    [note] = load(build_edges(tmp_path, "e.csv", "src,dst\na,b\nb,e\n"), uri).notes
+    assert "1 node(s) left the graph but are kept" in note
+    expected = [["a", 1, "b"], ["b", None, "e"], [None, None, "d"]]
+    assert ask("MATCH (a)-->(b) RETURN a.key, a.mine, b.key ORDER BY a.key") == expected
+    with fails("Vertex nodes that this graph did not load"):
+        load(build_edges(tmp_path / "other", "e.csv", "src,dst\nx,y\n"), uri)
+    assert ask("MATCH (it) RETURN count(it)") == [[5]]
+
+
+def test_credentials_come_from_a_connection_and_are_never_shown(tmp_path, database, monkeypatch):
+    graph, (uri, _) = build_edges(tmp_path, "e.csv", "src,dst\na,b\n"), database
+    monkeypatch.delenv("NEO4J_PASSWORD")
+    for password, status in (("wr0ng-one", 1), (PASSWORD, 0)):
+        monkeypatch.setenv("GRAPHBUILDER_CONN_PROD", uri.replace("//", f"//neo4j:{password}@") + "/neo4j")
+        assert password not in cli("load", graph.uri, "--set", "connection=prod", status=status)
