@@ -155,7 +155,7 @@ class _Writer:
 
     def write_edges(self, part: Part) -> list[tuple[tuple[str, str, str], Chunk]]:
         """An undirected edge is written in both directions."""
-        rows, chunks = part.rows.select(["src", "dst", "weight"]), []
+        rows, chunks = part.rows.select(["src", "dst", "weight"]), list[tuple[tuple[str, str, str], Chunk]]()
         if not self.manifest.edge_types[part.type].directed:
             crossing = rows.filter(pc.not_equal(rows["src"], rows["dst"]))
             rows = pa.concat_tables([rows, crossing.select(["dst", "src", "weight"]).rename_columns(rows.column_names)])

@@ -1,7 +1,7 @@
 """Values as text, and which kinds of value a format can carry."""
 
 from collections.abc import Collection, Iterable
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +14,7 @@ from graphbuilder_ops.stages.extract.values import is_list
 from graphbuilder_ops.stages.sql import query, quoted
 from graphbuilder_ops.store.tables import type_name
 
-Column = pa.Array | pa.ChunkedArray
+Column: TypeAlias = pa.Array | pa.ChunkedArray
 PLAIN_KINDS = ("string", "boolean", "long", "float", "double")
 TIME_KINDS = ("date", "timestamp")
 JAVA_INFINITY = "Infinity"

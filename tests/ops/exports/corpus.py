@@ -48,7 +48,7 @@ def mixed(out, seed=0, engine="embedded"):
     def text():
         return "".join(rng.choices(_PIECES, k=rng.randrange(1, 6)))
 
-    def add(section, type, source, **mapping):
+    def add(section, type, source, /, **mapping):
         spec["sources"][name := f"s{len(spec['sources'])}"] = source
         spec[section].setdefault(type, []).append({"from": name, "properties": "all", **mapping})
 
