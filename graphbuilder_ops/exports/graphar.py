@@ -51,6 +51,13 @@ class _Set(NamedTuple):
     kinds: dict[str, str]
 
 
+class _Indented(yaml.SafeDumper):
+    """GraphAr's parser reads a list only if it is indented below its key."""
+
+    def increase_indent(self, flow: bool = False, indentless: bool = False) -> None:
+        super().increase_indent(flow, False)
+
+
 class GraphAr(Format):
     vertex_chunk: Annotated[int, Field(ge=1)] = 1 << 18
     edge_chunk: Annotated[int, Field(ge=1)] = 1 << 22
@@ -105,7 +112,9 @@ class GraphAr(Format):
         }
         files[main := f"{manifest.name}.graph.yml"] = {"name": manifest.name, **lists, "version": "gar/v1"}
         for name, content in files.items():
-            (export.folder / name).write(yaml.safe_dump(content, sort_keys=False, allow_unicode=True).encode())
+            (export.folder / name).write(
+                yaml.dump(content, Dumper=_Indented, sort_keys=False, allow_unicode=True).encode()
+            )
         return f"graphar show --path {shlex.quote((export.destination / main).uri)}"
 
 

@@ -21,7 +21,8 @@ from graphbuilder_ops.store.graph import shared_names
 
 _ILLEGAL = r"[\x00-\x08\x0b\x0c\x0e-\x1f\x{fffe}\x{ffff}]"
 _ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;", "\n": "&#10;", "\r": "&#13;", "\t": "&#9;"}
-_DRAWING = ("label", "x", "y", "z", "size", "r", "g", "b", "color", "id")  # Gephi takes these as its own
+# Gephi or networkx takes these as its own.
+_RESERVED = {"node": ("id", "label", "x", "y", "z", "size", "r", "g", "b", "color"), "edge": ("id", "label", "key")}
 _PROLOG = '<?xml version="1.0" encoding="UTF-8"?>\n'
 
 
@@ -58,10 +59,10 @@ class _Xml(Format):
         manifest, type, key = export.manifest, pa.field("type", pa.string()), pa.field("key", pa.string())
         directed = any(kind.directed for kind in manifest.edge_types.values()) or not manifest.edge_types
         nodes = _attributes(
-            export, "n", {it: pa.schema([type, key, *export.vertex_properties(it)]) for it in manifest.vertex_types}
+            export, "node", {it: pa.schema([type, key, *export.vertex_properties(it)]) for it in manifest.vertex_types}
         )
         edges = _attributes(
-            export, "e", {it: self.edge_schema(export, it).insert(0, type) for it in manifest.edge_types}
+            export, "edge", {it: self.edge_schema(export, it).insert(0, type) for it in manifest.edge_types}
         )
         edge_blocks = export.edges("uid")
         writer = _Writer(
@@ -120,11 +121,13 @@ class Gexf(_Xml):
         return [' weight="', as_text(edges["weight"]), '"', *[' type="undirected"'] * against_default]
 
 
-def _attributes(export: Export, prefix: str, schemas: dict[str, pa.Schema]) -> Attributes:
+def _attributes(export: Export, owner: str, schemas: dict[str, pa.Schema]) -> Attributes:
     """One for each name and kind, which all types share."""
     shared = shared_names(schemas)
-    names = export.names(sorted({name for own in shared.values() for name in own}), "property", reserved=_DRAWING)
-    ids = {name: f"{prefix}{number}" for number, name in enumerate(names)}
+    names = export.names(
+        sorted({name for own in shared.values() for name in own}), f"{owner} property", reserved=_RESERVED[owner]
+    )
+    ids = {name: f"{owner[0]}{number}" for number, name in enumerate(names)}
     escaped = dict(
         zip(names, _escaped(pa.array(names.values(), pa.string()), "A name", Changes()).to_pylist(), strict=True)
     )

@@ -148,8 +148,11 @@ def assert_comes_back(graph, notes, nodes, edges):
             excused[found[1]] += int(found[2].replace(",", ""))
 
     def pick(properties, type, column):
+        owner = "node" if type in graph.manifest.vertex_types else "edge"
         shared = properties.get(f"{type}.{column.name}")  # where types give one name different kinds of value
-        name = renamed.get(("property", type, column.name)) or renamed.get(("property", None, column.name), column.name)
+        name = renamed.get(("property", type, column.name)) or renamed.get(
+            ("property", owner, column.name), column.name
+        )
         return _canonical(properties.get(name, shared), column.type)
 
     def compare(type, table, identity, found):

@@ -1,0 +1,29 @@
+from graphbuilder_airflow import graph_asset, result_asset
+from graphbuilder_airflow.connections import connection_variables
+
+from tests.ops.exports.readers import from_ladybug
+from tests.ops.loads.test_ladybug import opened
+from tests.plugins.support import TRIANGLE, add_spec, events, load, small, states
+
+
+def test_a_load_follows_builds_and_refreshes_and_waits_for_its_result(dags, tmp_path):
+    spec = small(
+        "ring", tmp_path / "graph", refresh={"svd": {"rank": 1}}, load=[{"into": "ring.lbug", "results": "svd"}]
+    )
+    add_spec(dags, spec, {"e.csv": TRIANGLE})
+    found = load(dags)
+    assert list(found["ring_load"].timetable.asset_condition.objects) == [graph_asset(spec), result_asset(spec, "svd")]
+    assert found["ring"].test().state == "success"
+    assert states(found["ring_load"].test()) == {"load": "skipped"}
+    assert found["ring_refresh_svd"].test().state == "success"
+    assert len(events("ring_refresh_svd")) == 1
+    assert states(found["ring_load"].test()) == {"load": "success"}
+    with opened(dags / "specs/ring.lbug") as ask:
+        nodes, edges = from_ladybug(ask)
+    assert ([len(node["svd_u"]) for *_, node in nodes], len(edges)) == ([1, 1, 1], 3)
+
+
+def test_a_neo4j_connection_becomes_its_uri(database, connection):
+    extra = {"neo4j_scheme": True, "certs_trusted_ca": True}
+    connection("prod", conn_type="neo4j", host="127.0.0.1", login="me", password="p@ss/1", schema="films", extra=extra)
+    assert connection_variables(["prod"]) == {"GRAPHBUILDER_CONN_PROD": "neo4j+s://me:p%40ss%2F1@127.0.0.1:7687/films"}
