@@ -169,10 +169,8 @@ def assert_comes_back(graph, notes, nodes, edges):
         def tally(rows, indexes):
             return Counter((*row[:ends], *(row[index] for index in indexes)) for row in rows)
 
-        assert (type, tally(expected, exact) - tally(actual, exact)) == (
-            type,
-            tally(actual, exact) - tally(expected, exact),
-        )
+        lost, new = tally(expected, exact) - tally(actual, exact), tally(actual, exact) - tally(expected, exact)
+        assert not lost, (type, list(lost)[:2], list(new)[:2])
         for index in set(range(-len(columns), 0)) - set(exact):
             assert (tally(expected, [index]) - tally(actual, [index])).total() <= excused[
                 f"{type}.{columns[index].name}"
