@@ -1,6 +1,6 @@
 """Reads an export with the graphar package, and prints (nodes, edges) as JSON.
 
-Its Python binding gives only strings and integers, so other values come from the chunk files that it names.
+Its Python binding gives only strings and integers, and a null as "", so the rest come from the chunk files that it names.
 """
 
 import functools
@@ -20,10 +20,9 @@ def properties(info, item, stored):
     [group] = info.get_property_groups()
     found = {}
     for column in group.get_properties():
-        if column.type.to_type_name() not in ("string", "int64"):
-            found[column.name] = stored(group)[column.name]
-        else:
-            found[column.name] = item.property(column.name) if item.IsValid(column.name) else None
+        value = stored(group)[column.name]
+        is_shown = value is not None and column.type.to_type_name() in ("string", "int64")
+        found[column.name] = item.property(column.name) if is_shown else value
     return found
 
 
