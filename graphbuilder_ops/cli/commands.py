@@ -18,8 +18,9 @@ if TYPE_CHECKING:
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
+_KINDS = "edges, wiki-links, wiki-words, web-links, doc-words, noun-context, or FILE.py:FUNCTION."
 Inputs = Annotated[list[str], typer.Argument(metavar="SPEC | PATH...", help="A spec; or with --as, data files.")]
-Kind = Annotated[str | None, typer.Option("--as", metavar="KIND", help="A ready spec for the files, such as edges.")]
+Kind = Annotated[str | None, typer.Option("--as", metavar="KIND", help=_KINDS)]
 Sets = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override a key of the spec.")]
 
 
@@ -42,7 +43,7 @@ def demo(out: Annotated[str, typer.Option(help="Where the graph goes.")] = "demo
     _build(Run.freeze(load_spec(write_demo(Location(resolve(out)) / "input")), out), "embedded")
     graph = shlex.quote(out)
     text.say(
-        f"\nTry next:\n  graphbuilder show {graph}\n  graphbuilder export {graph} --to ladybug --out {graph}-ladybug\n"
+        f"\nTry next:\n  graphbuilder show {graph}\n  graphbuilder export {graph} --to neo4j --out {graph}-neo4j\n"
         f"  graphbuilder build {graph}/input/library.yaml --out {graph} --set partition.parts=16\n"
         "  graphbuilder init YOUR_FILES..."
     )

@@ -86,6 +86,8 @@ class SourceDefaults(Model):
 class Source(Extraction, SourceDefaults):
     path: Names | None = None
     """A file, folder or glob, or a list of them; local or s3://."""
+    wait_for: Text | None = None
+    """A marker such as _SUCCESS in each path's folder. Airflow waits for it, and no build starts without it."""
     query: Text | None = None
     """A SQL query on `database` or `connection`."""
     database: Text | None = None

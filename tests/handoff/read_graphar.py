@@ -43,6 +43,6 @@ for info in graph.get_edge_infos():
         number, row = divmod(met[part], info.get_chunk_size())
         values = properties(
             info, edge, lambda group: chunk(info.get_property_file_path(group, order, part, number))[row]
-        )  # noqa: B023
+        )
         edges.append((type, uids[src, edge.source()], uids[dst, edge.destination()], values))
 print(json.dumps([nodes, edges], default=str))

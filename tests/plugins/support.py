@@ -2,8 +2,6 @@
 
 import yaml
 
-from graphbuilder_ops.jobs.refresh import JOBS
-from graphbuilder_ops.spec.refresh import Refresh, RefreshJob
 from tests.support import write
 
 TRIANGLE = "a,b\nx,y\ny,z\nz,x\n"
@@ -57,16 +55,3 @@ def error_of(dag, **options):
         task.on_failure_callback = [lambda context: raised.append(context["exception"])]
     assert dag.test(**options).state == "failed"
     return str(raised[0])
-
-
-def register_refresh_jobs(monkeypatch, **schedules):
-    """Give every spec these jobs, each of which runs `count_edges`."""
-    monkeypatch.setattr(Refresh, "jobs", lambda _: {name: RefreshJob(schedule=it) for name, it in schedules.items()})
-    for name in schedules:
-        monkeypatch.setitem(JOBS, name, f"{__name__}:count_edges")
-
-
-def count_edges(graph, _settings, engine):
-    result = graph.root / f"edges-of-{graph.id}"
-    result.write(str(sum(engine.map(graph.manifest.edge_files(), lambda file: file.rows))).encode())
-    return result.uri

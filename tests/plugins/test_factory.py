@@ -11,17 +11,18 @@ from graphbuilder_airflow.form import form_overrides
 
 from graphbuilder_ops import load_spec
 from graphbuilder_ops.spec.model import STAGES
-from tests.plugins.support import add_spec, error_of, load, register_refresh_jobs, small
+from tests.plugins.support import add_spec, error_of, load, small
 from tests.support import ROOT, fails, write
 
 BODY = "out: elsewhere\nas: edges\nsources: {input: e.csv}\n"
 
 
-def test_a_spec_gives_a_dag_for_its_build_each_export_and_each_refresh_job(dags, monkeypatch):
-    register_refresh_jobs(monkeypatch, often=None, weekly="@weekly")
+def test_a_spec_gives_a_dag_for_its_build_each_export_and_each_refresh_job(dags):
     exports = ["json", {"to": "json", "out": "copy", "schedule": "0 6 * * 1"}]
     airflow = {"tasks": "stages", "start": "2025-03-01", "catchup": True}
-    add_spec(dags, small("shop", "s3://graphs/shop", schedule="@daily", export=exports, airflow=airflow))
+    jobs = {"export": exports, "refresh": {"svd": {"rank": 2}}, "load": {"connection": "prod"}}
+    add_spec(dags, small("shop", "s3://graphs/shop", schedule="@daily", airflow=airflow, **jobs))
+    add_spec(dags, small("slow", "s3://graphs/slow", refresh={"svd": {"rank": 2, "schedule": "@weekly"}}))
     found = load(dags)
 
     build = found["shop"]
@@ -31,8 +32,10 @@ def test_a_spec_gives_a_dag_for_its_build_each_export_and_each_refresh_job(dags,
         "shop": "@daily",
         "shop_export_json": [asset],
         "shop_export_json_2": "0 6 * * 1",
-        "shop_refresh_often": [asset],
-        "shop_refresh_weekly": "@weekly",
+        "shop_refresh_svd": [asset],
+        "shop_load": [asset],
+        "slow": None,
+        "slow_refresh_svd": "@weekly",
     }
     assert tuple(task.task_id for task in build.topological_sort()) == STAGES
     assert (build.start_date, build.catchup) == (datetime(2025, 3, 1, tzinfo=UTC), True)

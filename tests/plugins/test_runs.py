@@ -23,7 +23,6 @@ from tests.plugins.support import (
     error_of,
     events,
     load,
-    register_refresh_jobs,
     small,
     states,
     xcoms,
@@ -93,10 +92,13 @@ def test_a_database_source_takes_its_connection_from_airflow(dags, tmp_path):
     assert "GRAPHBUILDER_CONN_SHOP" not in os.environ
 
 
-def test_only_a_new_snapshot_is_announced_and_its_other_dags_then_use_it(dags, tmp_path, monkeypatch):
-    register_refresh_jobs(monkeypatch, count=None)
+def test_only_a_new_snapshot_is_announced_and_its_other_dags_then_use_it(dags, tmp_path):
     root = tmp_path / "{{ 6 * 7 }}"
-    add_spec(dags, small("news", root, export=[{"to": "json", "gzip": True}]), {"e.csv": TRIANGLE})
+    add_spec(
+        dags,
+        small("news", root, export=[{"to": "json", "gzip": True}], refresh={"svd": {"rank": 1}}),
+        {"e.csv": TRIANGLE},
+    )
 
     first, unchanged = (load(dags)["news"].test() for _ in range(2))
     assert xcoms(first) == {
@@ -111,8 +113,10 @@ def test_only_a_new_snapshot_is_announced_and_its_other_dags_then_use_it(dags, t
 
     assert xcoms(load(dags)["news_export_json"].test())["export", "return_value"] == [f"{root}/exports/3/json"]
     assert list(root.glob("exports/3/json/**/*.gz"))
-    assert xcoms(load(dags)["news_refresh_count"].test())["refresh", "return_value"] == f"{root}/edges-of-3"
-    assert (root / "edges-of-3").read_text() == "3"
+    refreshed = xcoms(load(dags)["news_refresh_svd"].test())["refresh", "return_value"]
+    result = open_graph(root).require_result("svd")
+    assert (refreshed, result.snapshot) == (result.uri, 3)
+    assert open_graph(root).singular_values() == pytest.approx([2])
 
 
 def test_an_export_takes_every_announced_snapshot_and_nothing_else_from_the_events(dags, tmp_path):

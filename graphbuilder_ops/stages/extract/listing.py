@@ -27,7 +27,7 @@ def locate(spec: Spec, source: Source, path: str) -> Location:
 
 def list_inputs(spec: Spec, graph: Location | None = None) -> dict[str, list[InputFile]]:
     """The files of each source that has paths. The graph's own files are never input."""
-    own = tuple(f"{graph}/{name}/" for name in ("log", "snapshots", "exports")) if graph else ()
+    own = tuple(f"{graph}/{name}/" for name in ("log", "snapshots", "results", "exports")) if graph else ()
     inputs = {}
     for name, source in spec.used_sources().items():
         found: dict[Location, Location] = {}
