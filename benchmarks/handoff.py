@@ -28,9 +28,8 @@ def time_bolt(graph: graphbuilder_ops.Graph, folder: Path, runs: int) -> None:
                 pass
             started = time.perf_counter()
             retries = graphbuilder_ops.load(graph, home.uri, writers=writers).retries
-            print(
-                f"{writers} writer(s): {time.perf_counter() - started:.1f} s, {retries} retries{' (warm-up)' * (not turn)}"
-            )
+            if turn:  # the first warms the server up
+                print(f"{writers} writer(s): {time.perf_counter() - started:.1f} s, {retries} retries")
 
 
 def main() -> None:
