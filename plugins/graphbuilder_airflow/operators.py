@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from airflow.sdk import Asset, BaseSensorOperator, Context
 from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 
-from graphbuilder_airflow.assets import GROUP, graph_root
+from graphbuilder_airflow.assets import graph_root
 from graphbuilder_airflow.base import JobOperator
 from graphbuilder_airflow.connections import aws_variables, connection_variables, database_variables, environment
 from graphbuilder_airflow.form import form_overrides
@@ -266,7 +266,7 @@ def _announced(context: Context, root: str) -> list[str]:
         event.extra.get("snapshot")
         for events in context["triggering_asset_events"].values()
         for event in events
-        if event.asset.group == GROUP and graph_root(event.asset.uri) == root
+        if graph_root(event.asset.uri) == root
         if isinstance(event.extra.get("snapshot"), int)
     }
     return [f"{root}@{number}" for number in sorted(numbers)]

@@ -125,7 +125,11 @@ def test_an_export_takes_every_announced_snapshot_and_nothing_else_from_the_even
         build(dags / "specs/many.yaml", overrides={"partition.parts": parts})
     asset = graph_asset(dags / "specs/many.yaml")
     extras = [{"snapshot": 2, "uri": "/elsewhere@1"}, {"snapshot": 1}, {"snapshot": "1/../elsewhere"}, {}]
-    context = {"triggering_asset_events": {asset: [SimpleNamespace(asset=asset, extra=extra) for extra in extras]}}
+    context = {
+        "triggering_asset_events": {
+            asset: [SimpleNamespace(asset=SimpleNamespace(uri=asset.uri), extra=extra) for extra in extras]
+        }
+    }
     exported = ExportOperator(task_id="export", graph=str(tmp_path), to="json").work(context)
     assert exported == [f"{tmp_path}/exports/{number}/json" for number in (1, 2)]
 
