@@ -54,7 +54,7 @@ def tidy(run: Run, superseded: str | None) -> None:
     if any(not source.is_versioned for source in run.spec.used_sources().values()):  # no other run could use it
         spent, kept = spent | kept, set()
     for folder, _ in (run.root / WORK).children():
-        ours = re.fullmatch(rf"(run|{'|'.join(STAGES)})-[0-9a-f]{{16,24}}", folder.name)
+        ours = re.fullmatch(rf"(run|linalg|{'|'.join(STAGES)})-[0-9a-f]{{16,24}}", folder.name)
         if ours and folder.name not in kept and (folder.name in spent or _is_abandoned(folder)):
             (folder / _DONE).delete()
             folder.delete()

@@ -4,6 +4,7 @@ Every node and relationship that we write has `_graph` and `_snapshot`. A load m
 deletes what has our `_graph` and another `_snapshot`. So it can be run again, and touches nothing of anyone else's.
 """
 
+import logging
 import os
 from collections import Counter
 from collections.abc import Generator, Iterator
@@ -31,6 +32,7 @@ from graphbuilder_ops.store.manifest import Manifest
 _OURS = ("_graph", "_snapshot", "_id")
 _STALE = "it._graph = $graph AND it._snapshot <> $snapshot"
 _DELETE = "CALL { WITH it DELETE it } IN TRANSACTIONS OF 10000 ROWS"
+_QUIET = logging.NullHandler()  # else the driver prints each retry, which we count instead
 Cell = tuple[int, int]
 
 
@@ -87,12 +89,14 @@ def _require_counts(session: Any, writer: "_Writer", notes: list[str]) -> None:
 def _session(settings: Load) -> Iterator[Any]:
     neo4j, uri = import_extra("neo4j", "neo4j"), settings.into or find_connection(settings.connection or "")
     password = os.environ.get("NEO4J_PASSWORD", "")
+    logging.getLogger("neo4j").addHandler(_QUIET)
     try:
         parts = urlsplit(uri)
         user = unquote(parts.username or "") or os.environ.get("NEO4J_USERNAME", "neo4j")
         password = unquote(parts.password or "") or password
         address = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
-        options = {"auth": (user, password) if password else None, "notifications_min_severity": "OFF"}
+        options: dict[str, Any] = {"auth": (user, password) if password else None, "notifications_min_severity": "OFF"}
+        options |= {"initial_retry_delay": 0.05, "max_transaction_retry_time": 120}
         with (
             neo4j.GraphDatabase.driver(address, telemetry_disabled=True, **options) as driver,
             driver.session(database=unquote(parts.path.strip("/")) or None) as session,
