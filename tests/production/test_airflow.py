@@ -168,7 +168,8 @@ def test_the_local_airflow_runs_the_example_and_listens_on_loopback_only(tmp_pat
     with running([*command, "--port", port], port) as launcher:
         airflow = Airflow(port, home)
         airflow.wait_for_dag("ferries_export_json")
-        assert airflow.finished(airflow.first_run("ferries"))["run_type"] == "scheduled"
+        assert airflow.ask("/dags/ferries")["next_dagrun_run_after"]
+        assert airflow.finished(airflow.trigger("ferries"))["state"] == "success"
         assert airflow.finished(airflow.first_run("ferries_export_json"))["state"] == "success"
         assert counts(open_graph(tmp_path / "graphs/ferries")) == (8, 16)
         started = family(launcher)
