@@ -7,6 +7,7 @@ from functools import partial
 from typing import NamedTuple, TypeVar
 
 from graphbuilder_engine.base import Engine
+from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_engine.storage import Location, unique_name
 from graphbuilder_engine.version import code_version
 from graphbuilder_ops.jobs import work
@@ -28,6 +29,7 @@ from graphbuilder_ops.store.manifest import Manifest, StageReport
 Result = TypeVar("Result")
 _STEPS = {"tabulate": tabulate, "transform": transform, "compress": compress, "partition": partition}
 _RESTARTS = 8
+_NOT_SHARED = "On a cluster, `out` must be on S3 or on a disk that the driver and all workers share."
 
 
 class Published(NamedTuple):
@@ -64,7 +66,8 @@ class Pipeline:
             except FileNotFoundError as error:
                 if f"/{WORK}/" not in str(error):
                     raise
-        return action()
+                failure = error
+        raise GraphBuilderError(f"{failure}. {_NOT_SHARED}")
 
     def _draft(self, stage: str) -> Draft:
         if draft := work.finished(self.run, stage):
@@ -156,7 +159,10 @@ class Pipeline:
                 **written._asdict(),
             )
             listed = {folder / file.path for file in manifest.files()}
-            for leftover in set(folder.files()) - listed:  # of retried tasks
+            present = set(folder.files())
+            if missing := listed - present:
+                raise GraphBuilderError(f"{min(missing)} was written, but is not there. {_NOT_SHARED}")
+            for leftover in present - listed:  # of retried tasks
                 leftover.delete()
         except BaseException:
             folder.delete()
