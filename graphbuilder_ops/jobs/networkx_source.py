@@ -10,7 +10,7 @@ from graphbuilder_ops.store.tables import free_name
 
 
 def _is_graph(value: Any) -> bool:
-    return hasattr(value, "is_multigraph")
+    return hasattr(type(value), "is_multigraph")  # a frame may answer to any name, as a column
 
 
 def with_networkx_sources(spec: Any) -> Any:
