@@ -78,7 +78,7 @@ def write_files(export: Export) -> Script:
         *export.each(export.edges("uid"), writer.write_rels),
     ]:
         for name, options, path in files:
-            copies[name, options].append(_text(glob.escape((export.destination / path).uri)))
+            copies[name, options].append(cypher_text(glob.escape((export.destination / path).uri)))
     statements += [f"COPY {name} FROM [{', '.join(paths)}]{options}" for (name, options), paths in copies.items()]
     return Script(
         {type: it.name for type, it in nodes.items()}, {type: it.name for type, it in rels.items()}, statements
@@ -114,7 +114,7 @@ def _column_type(type: pa.DataType, name: str) -> tuple[str, pa.DataType]:
     return _TYPES[type], type
 
 
-def _text(value: str) -> str:
+def cypher_text(value: str) -> str:
     return "'" + value.replace("\\", "\\\\").replace("'", "\\'") + "'"
 
 
@@ -141,7 +141,7 @@ class _Writer:
             path = f"rels/{part.number:05}-{len(files)}.parquet"
             rows = _stored(edges, table).add_column(0, "src", edges[SRC_UID]).add_column(1, "dst", edges[DST_UID])
             (self.folder / path).write(encode_parquet(rows))
-            source, target = (_text(self.nodes[type].name[1:-1]) for type in (src, dst))
+            source, target = (cypher_text(self.nodes[type].name[1:-1]) for type in (src, dst))
             files.append((table.name, f" (from={source}, to={target})", path))
         return files
 

@@ -52,6 +52,10 @@ class _Xml(Format):
     def edge_settings(self, edges: pa.Table, against_default: bool) -> list[pa.Array | str]:
         """More attributes of each edge's tag."""
 
+    def node_settings(self, nodes: pa.Table) -> list[pa.Array | str]:
+        """More attributes of each node's tag."""
+        return []
+
     def edge_schema(self, export: Export, type: str) -> pa.Schema:
         return export.edge_values(type)
 
@@ -117,6 +121,9 @@ class Gexf(_Xml):
     def edge_schema(self, export: Export, type: str) -> pa.Schema:
         return export.edge_values(type).remove(0)
 
+    def node_settings(self, nodes: pa.Table) -> list[pa.Array | str]:
+        return [' label="', _escaped(as_text(nodes["key"]), "", Changes()), '"']  # counted as the `key` attribute
+
     def edge_settings(self, edges: pa.Table, against_default: bool) -> list[pa.Array | str]:
         return [' weight="', as_text(edges["weight"]), '"', *[' type="undirected"'] * against_default]
 
@@ -164,10 +171,8 @@ class _Writer:
     against_default: set[str]
 
     def nodes(self, part: Part, rows: pa.Table, _start: int) -> tuple[list[pa.Array | str], str]:
-        label = (
-            [' label="', _escaped(as_text(rows["key"]), "", Changes()), '"'] if isinstance(self.format, Gexf) else []
-        )
-        return ['<node id="', as_text(rows["uid"]), '"', *label, self.format.node[0]], self.format.node[1]
+        settings = self.format.node_settings(rows)
+        return ['<node id="', as_text(rows["uid"]), '"', *settings, self.format.node[0]], self.format.node[1]
 
     def edges(self, part: Part, rows: pa.Table, start: int) -> tuple[list[pa.Array | str], str]:
         first = self.first_edges[part.number] + start

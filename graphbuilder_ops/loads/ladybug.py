@@ -7,7 +7,7 @@ from typing import Any
 
 from graphbuilder_engine.errors import GraphBuilderError, import_extra
 from graphbuilder_ops.exports.base import Export
-from graphbuilder_ops.exports.ladybug import Script, write_files
+from graphbuilder_ops.exports.ladybug import Script, cypher_text, write_files
 
 _RECORD = "GraphBuilderLoad"
 Ask = Callable[..., list[list[Any]]]
@@ -69,6 +69,5 @@ def _replace(ask: Ask, script: Script, export: Export, graph: int) -> None:
 
 def _shape(ask: Ask, table: str, is_node: bool) -> list[int]:
     """Its rows and columns."""
-    name = table[1:-1].replace("\\", "\\\\").replace("'", "\\'")
     rows = ask(f"MATCH {f'(:{table})' if is_node else f'()-[:{table}]->()'} RETURN count(*)")[0][0]
-    return [rows, len(ask(f"CALL table_info('{name}') RETURN name"))]
+    return [rows, len(ask(f"CALL table_info({cypher_text(table[1:-1])}) RETURN name"))]
