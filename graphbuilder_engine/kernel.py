@@ -25,15 +25,19 @@ def _reads(item: Any) -> Any:
 
 # Contiguous arrays that a kernel only reads, as Arrow gives them.
 U8 = Annotated[NDArray[np.uint8], _reads(nb.uint8)]
+I16 = Annotated[NDArray[np.int16], _reads(nb.int16)]
 I32 = Annotated[NDArray[np.int32], _reads(nb.int32)]
 I64 = Annotated[NDArray[np.int64], _reads(nb.int64)]
 U64 = Annotated[NDArray[np.uint64], _reads(nb.uint64)]
+F32 = Annotated[NDArray[np.float32], _reads(nb.float32)]
 F64 = Annotated[NDArray[np.float64], _reads(nb.float64)]
 # Arrays that it writes.
 MutU8 = Annotated[NDArray[np.uint8], nb.uint8[::1]]
+MutI16 = Annotated[NDArray[np.int16], nb.int16[::1]]
 MutI32 = Annotated[NDArray[np.int32], nb.int32[::1]]
 MutI64 = Annotated[NDArray[np.int64], nb.int64[::1]]
 MutU64 = Annotated[NDArray[np.uint64], nb.uint64[::1]]
+MutF32 = Annotated[NDArray[np.float32], nb.float32[::1]]
 MutF64 = Annotated[NDArray[np.float64], nb.float64[::1]]
 Word = Annotated[Any, nb.uint64]
 
@@ -44,7 +48,12 @@ _compiling = threading.Lock()
 helper: Callable[[Callable[..., Any]], Callable[..., Any]] = nb.njit(nogil=True, inline="always", error_model="numpy")
 
 
-def kernel(function: Callable[Parameters, Returned]) -> Callable[Parameters, Returned]:
+def simd_kernel(function: Callable[Parameters, Returned]) -> Callable[Parameters, Returned]:
+    """A kernel whose sums of floats may be regrouped, which lets a dot product use vector instructions."""
+    return kernel(function, fastmath={"reassoc", "contract", "nsz", "arcp"})
+
+
+def kernel(function: Callable[Parameters, Returned], **options: Any) -> Callable[Parameters, Returned]:
     @functools.cache
     def compiled() -> Any:
         hints = [parameter.annotation for parameter in inspect.signature(function).parameters.values()]
@@ -52,7 +61,7 @@ def kernel(function: Callable[Parameters, Returned]) -> Callable[Parameters, Ret
         users_folder = nb.config.CACHE_DIR
         nb.config.CACHE_DIR = users_folder or _cache_folder()
         try:
-            return nb.njit([signature], nogil=True, cache=True, error_model="numpy")(function)
+            return nb.njit([signature], nogil=True, cache=True, error_model="numpy", **options)(function)
         finally:
             nb.config.CACHE_DIR = users_folder
 

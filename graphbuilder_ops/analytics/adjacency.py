@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from graphbuilder_engine.errors import GraphBuilderError, suggest
 from graphbuilder_engine.storage import Location
-from graphbuilder_ops.spec.refresh import UNWEIGHTED, RefreshJob
+from graphbuilder_ops.spec.refresh.base import UNWEIGHTED, RefreshJob
 from graphbuilder_ops.store import tables
 from graphbuilder_ops.store.graph import Graph
 from graphbuilder_ops.store.manifest import EdgeType

@@ -1,6 +1,6 @@
 """What an analysis gets and gives, and how its columns move between a result's files and matrices."""
 
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -22,17 +22,24 @@ from linalg_ops.workspace import Cuts, even_cuts, spans
 
 
 class Column(NamedTuple):
+    type: pa.DataType
+    part: Callable[[int, int], pa.Array]
+    """The values of the vertices with ids from `start` up to `stop`. Tasks call it."""
+    row_bytes: int = 8
+
+
+def vectors(rows: RowMatrix, first_id: int = 0, item: pa.DataType = pa.float64()) -> Column:  # noqa: B008
     """A row of numbers for each vertex from `first_id` on. The other vertices get zeros."""
+    stored, (count, width) = rows.persist(), rows.shape
 
-    rows: RowMatrix
-    first_id: int = 0
-
-    def part(self, start: int, stop: int) -> pa.Array:
-        out = np.zeros((stop - start, self.rows.shape[1]))
-        low, high = max(start, self.first_id), min(stop, self.first_id + self.rows.shape[0])
+    def part(start: int, stop: int) -> pa.Array:
+        out = np.zeros((stop - start, width), f"f{item.byte_width}")
+        low, high = max(start, first_id), min(stop, first_id + count)
         if low < high:
-            out[low - start : high - start] = self.rows.rows(low - self.first_id, high - self.first_id)
+            out[low - start : high - start] = stored.rows(low - first_id, high - first_id)
         return as_lists(out)
+
+    return Column(pa.list_(item, width), part, item.byte_width * width)
 
 
 class Computed(NamedTuple):
@@ -52,16 +59,15 @@ class Analysis:
 
     def write(self, columns: Mapping[str, Column], summary: dict[str, Any]) -> Computed:
         """Write the columns beside each vertex's id and uid."""
-        stored = {name: column._replace(rows=column.rows.persist()) for name, column in columns.items()}
-        schema = pa.schema({name: pa.list_(pa.float64(), column.rows.shape[1]) for name, column in stored.items()})
-        row_bytes = 8 * sum(column.rows.shape[1] for column in stored.values())
+        schema = pa.schema({name: column.type for name, column in columns.items()})
+        row_bytes = sum(column.row_bytes for column in columns.values())
         source, folder = self.graph.folder, self.folder
 
         def write_file(task: tuple[DataFile, int, int]) -> DataFile:
             file, start, stop = task
             table = tables.read_parquet(source / file.path, KEYS.names).slice(start, stop - start)
             first = table["id"][0].as_py()
-            for name, column in stored.items():
+            for name, column in columns.items():
                 table = table.append_column(name, column.part(first, first + len(table)))
             return tables.write_data_file(folder, "vertices", table)
 
@@ -74,9 +80,14 @@ class Analysis:
         return Computed(schema, self.space.map(tasks, write_file), summary)
 
     def carried(self, column: str, first_id: int, cuts: Cuts) -> RowMatrix:
-        """A column of the previous result for today's vertices from `first_id` on, by uid. New ones get zeros."""
+        """A column of the previous result for today's vertices from `first_id` on, by uid. New ones get zeros.
+
+        A column of plain numbers gives rows of one.
+        """
         assert self.previous
-        width, shelf = self.previous.schema.field(column).type.list_size, self.space.shelf()
+        kind, shelf = self.previous.schema.field(column).type, self.space.shelf()
+        is_vector = pa.types.is_fixed_size_list(kind)
+        width = kind.list_size if is_vector else 1
         old = [(self.previous.folder / file.path, column) for file in self.previous.manifest.files]
         new = [(self.graph.folder / file.path, "id") for file in self.graph.manifest.vertex_files()]
         buckets = len(self.space.cuts(sum(file.rows for file in self.previous.manifest.files), 8 * width + 24)) - 1
@@ -97,7 +108,8 @@ class Analysis:
             today, before = map(pa.concat_tables, sides)
             found = pc.index_in(today["uid"], before["uid"])
             ids, rows = today["id"].filter(found.is_valid()), before[column].take(found.drop_null())
-            return [(shelf.put(ids.to_numpy() - first_id), shelf.put(as_array(rows, width)))]
+            numbers = as_array(rows, width) if is_vector else rows.cast(pa.float64()).to_numpy()[:, None]
+            return [(shelf.put(ids.to_numpy() - first_id), shelf.put(numbers))]
 
         matched = [pair for own in self.space.shuffle([*old, *new], emit, join, buckets) for pair in own]
         return rows_by_index(self.space, matched, lambda pair: (pair[0].read(), pair[1].read()), cuts, width)

@@ -5,8 +5,8 @@ import dataclasses
 import linalg_ops
 from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_ops.analytics.adjacency import adjacency
-from graphbuilder_ops.analytics.base import Analysis, Column, Computed
-from graphbuilder_ops.spec.refresh import Svd
+from graphbuilder_ops.analytics.base import Analysis, Computed, vectors
+from graphbuilder_ops.spec.refresh.svd import Svd
 from linalg_ops.decompose import choose_method
 
 
@@ -41,4 +41,4 @@ def compute(analysis: Analysis, settings: Svd) -> Computed:
         "warm_start": previous and previous.id,
         **dataclasses.asdict(found.usage),
     }
-    return analysis.write({"u": Column(found.u, rows.first_id), "v": Column(found.v, cols.first_id)}, summary)
+    return analysis.write({"u": vectors(found.u, rows.first_id), "v": vectors(found.v, cols.first_id)}, summary)

@@ -43,7 +43,7 @@ def svd(
     """Compute the largest singular values and vectors of the adjacency matrix, and commit them."""
     common = {"edges": edges, "weight": weight, "name": name, "scratch": scratch, "memory": memory}
     own = {"rank": rank, "method": method, "tolerance": tolerance, "layout": layout, "max_passes": max_passes}
-    found = _run("svd", graph, common | own | {"warm": not cold, "seed": seed}, engine).summary
+    found = run_analysis("svd", graph, common | own | {"warm": not cold, "seed": seed}, engine).summary
     (rows, cols), values = found["shape"], found["values"]
     sides = f" ({found['row_type']} by {found['column_type']})" if found["row_type"] else ""
     shown = " ".join(f"{value:.10g}" for value in values[:_SHOWN_VALUES]) + " ..." * (len(values) > _SHOWN_VALUES)
@@ -66,7 +66,7 @@ def results_description(graph: "Graph") -> str:
     return "\n\nResults" * bool(lines) + "".join(lines)
 
 
-def _run(job: str, graph: str, settings: dict[str, Any], engine: str) -> "Result":
+def run_analysis(job: str, graph: str, settings: dict[str, Any], engine: str) -> "Result":
     from graphbuilder_engine.choose import open_engine
     from graphbuilder_ops.cli.progress import progress
     from graphbuilder_ops.jobs.results import checked_settings, run_job
@@ -81,3 +81,6 @@ def _run(job: str, graph: str, settings: dict[str, Any], engine: str) -> "Result
     else:
         text.say(f"Nothing has changed since {result.manifest.name} was computed for {snapshot.uri}.")
     return result
+
+
+COMMANDS = [svd]

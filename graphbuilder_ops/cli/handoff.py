@@ -65,3 +65,6 @@ def _options(sets: list[str] | None, **flags: Any) -> dict[str, Any]:
     for name in options.keys() & {"graph", "to", "out", "into", "engine"}:
         raise GraphBuilderError(f"--set {name}: that is an argument of its own. See --help.")
     return options
+
+
+COMMANDS = [export, load]

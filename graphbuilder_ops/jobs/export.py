@@ -11,7 +11,8 @@ from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_engine.storage import Location, resolve, unique_name
 from graphbuilder_ops.exports.base import Export, Format
 from graphbuilder_ops.exports.formats import choose_format, spec_exports
-from graphbuilder_ops.spec.model import Spec, Tasks
+from graphbuilder_ops.spec.model import Spec
+from graphbuilder_ops.spec.tasks import Tasks
 from graphbuilder_ops.stages.draft import Runner, Scratch
 from graphbuilder_ops.store.graph import Graph, open_graph
 

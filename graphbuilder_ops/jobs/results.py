@@ -16,14 +16,13 @@ from graphbuilder_engine.version import code_version
 from graphbuilder_ops.jobs.run import WORK
 from graphbuilder_ops.spec.load import explain
 from graphbuilder_ops.spec.model import Origin
-from graphbuilder_ops.spec.refresh import Refresh, RefreshJob
-from graphbuilder_ops.store.graph import Graph, open_graph
+from graphbuilder_ops.spec.refresh import Refresh
+from graphbuilder_ops.spec.refresh.base import RefreshJob
+from graphbuilder_ops.store.graph import Graph
 from graphbuilder_ops.store.log import Log
 from graphbuilder_ops.store.manifest import ResultManifest
 from graphbuilder_ops.store.results import Result
 
-# Each is called with an Analysis and the job's settings, and gives what it Computed.
-JOBS = {"svd": "graphbuilder_ops.analytics.svd:compute"}
 _CHANGES_NO_RESULT = {"schedule", "name", "scratch", "memory"}
 
 
@@ -31,14 +30,6 @@ class Refreshed(NamedTuple):
     result: Result
     is_new: bool
     """False if the snapshot already had a result from these settings and this code."""
-
-
-def svd(graph: str | os.PathLike[str] | Graph, rank: int, engine: Any = "embedded", **settings: Any) -> Result:
-    """Compute and commit a graph's `rank` largest singular triplets. `settings` are those of `refresh.svd`.
-
-    Read them with `graph.singular_values()` and `graph.result("svd")`.
-    """
-    return run_job(open_graph(graph), "svd", checked_settings("svd", {"rank": rank, **settings}), engine).result
 
 
 def checked_settings(job: str, settings: Mapping[str, Any]) -> RefreshJob:
@@ -51,7 +42,10 @@ def checked_settings(job: str, settings: Mapping[str, Any]) -> RefreshJob:
 
 
 def run_job(graph: Graph, job: str, settings: RefreshJob, engine: Any) -> Refreshed:
-    """Compute and commit a result, unless the snapshot has it already."""
+    """Compute and commit a result, unless the snapshot has it already.
+
+    The `compute` of the job's module in `analytics` gets an Analysis and the settings, and gives what it Computed.
+    """
     from graphbuilder_ops.analytics.base import Analysis
     from linalg_ops import Workspace
 
@@ -70,7 +64,8 @@ def run_job(graph: Graph, job: str, settings: RefreshJob, engine: Any) -> Refres
             private = isinstance(running, EmbeddedEngine) and not graph.root.is_local
             scratch = settings.scratch or (None if private else (graph.root / WORK).uri)
             with Workspace(running, scratch, memory=settings.memory) as space:
-                computed = pkgutil.resolve_name(JOBS[job])(Analysis(graph, space, folder, previous), settings)
+                compute = pkgutil.resolve_name(f"graphbuilder_ops.analytics.{job}:compute")
+                computed = compute(Analysis(graph, space, folder, previous), settings)
         for leftover in set(folder.files()) - {folder / file.path for file in computed.files}:  # of retried tasks
             leftover.delete()
     except BaseException:

@@ -11,9 +11,11 @@ from graphbuilder_engine.storage import resolve
 from graphbuilder_ops.spec.base import KeyPath, Mistake, Model, Names, Text, one_or_many, short_for
 from graphbuilder_ops.spec.loading import Load
 from graphbuilder_ops.spec.mappings import EdgeMapping, EdgeMerge, Mapping, Policies, VertexMapping
+from graphbuilder_ops.spec.partition import Partition
 from graphbuilder_ops.spec.refresh import Refresh
 from graphbuilder_ops.spec.scheduling import Scheduling
 from graphbuilder_ops.spec.sources import AnySource, Source, SourceDefaults
+from graphbuilder_ops.spec.tasks import Tasks
 
 STAGES = ("extract", "tabulate", "transform", "compress", "partition", "serialize")
 COUNTING_FUNCTIONS = ("wc", "tf", "tfidf")
@@ -56,15 +58,6 @@ class Transform(Policies):
     subgraph: Subgraph = Field(default_factory=Subgraph)
 
 
-class Partition(Model):
-    parts: Annotated[int, Field(ge=1, le=4096)] = 8
-    method: Literal["auto", "random", "grid", "oblivious", "greedy"] = "auto"
-    max_task_edges: Annotated[int, Field(ge=1)] = 20_000_000
-    """The most edges that one task cuts. It is fixed, so that the cut does not depend on the machine."""
-    loaders: Annotated[int, Field(ge=1, le=4096)] = 2
-    """The least number of independent loaders for `oblivious`."""
-
-
 def _percent(value: Any) -> Any:
     return float(value[:-1]) / 100 if isinstance(value, str) and value.endswith("%") else value
 
@@ -87,11 +80,6 @@ class Gates(Model):
     min_vertices: CountsByType = Field(default_factory=dict)
     """The least number of vertices: in all, or as {type: count}."""
     min_edges: CountsByType = Field(default_factory=dict)
-
-
-class Tasks(Model):
-    size: Annotated[int, Field(ge=64)] = 64 << 20
-    """About how many bytes one task takes on."""
 
 
 class Export(Model):

@@ -7,7 +7,8 @@ from typing import Any, get_args
 from airflow.sdk import Param
 
 from graphbuilder_engine.errors import GraphBuilderError
-from graphbuilder_ops.spec.model import Partition, Spec
+from graphbuilder_ops.spec.model import Spec
+from graphbuilder_ops.spec.partition import Partition
 
 _POLICIES = "(self_loops|duplicates|dangling|direction)"
 _SETTABLE = (

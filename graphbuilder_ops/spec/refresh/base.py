@@ -1,7 +1,7 @@
-"""The `refresh` section: jobs that keep a graph's results fresh."""
+"""What every `refresh` job takes."""
 
 import re
-from typing import Annotated, Literal
+from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
@@ -17,8 +17,6 @@ def _check_name(name: str) -> str:
 
 
 class RefreshJob(Model):
-    """What every job takes."""
-
     schedule: Text | None = None
     """For Airflow. Without it, the job runs whenever a new snapshot appears."""
     name: Annotated[str, AfterValidator(_check_name)] | None = None
@@ -31,27 +29,3 @@ class RefreshJob(Model):
     """A folder or s3:// prefix for working data, which all workers see. By default it is beside the graph."""
     memory: Annotated[int, Field(ge=0)] = 1 << 30
     """Bytes of working data that one process may keep. With 0, all of it is distributed."""
-
-
-class Svd(RefreshJob):
-    """The largest singular values and vectors of the adjacency matrix, or of one edge type's biadjacency matrix."""
-
-    rank: Annotated[int, Field(ge=1)]
-    method: Literal["auto", "gramian", "tsqr", "lanczos", "arpack", "randomized"] = "auto"
-    tolerance: Annotated[float, Field(gt=0, lt=1)] = 1e-8
-    """The residual that a value may have, relative to it."""
-    layout: Literal["grid", "cut"] = "grid"
-    """`cut` uses the snapshot's partitions as the matrix's blocks."""
-    warm: bool = True
-    """Start from the last result of this name."""
-    max_passes: Annotated[int, Field(ge=3)] = 2000
-    seed: Annotated[int, Field(ge=0)] = 0
-
-
-class Refresh(Model):
-    """A field for each job, whose model is a RefreshJob."""
-
-    svd: Svd | None = None
-
-    def jobs(self) -> dict[str, RefreshJob]:
-        return {name: job for name, job in self if job is not None}

@@ -1,0 +1,28 @@
+"""The `demo` command."""
+
+import shlex
+from typing import Annotated
+
+import typer
+
+from graphbuilder_ops.cli import text
+from graphbuilder_ops.cli.building import run_build
+
+
+def demo(out: Annotated[str, typer.Option(help="Where the graph goes.")] = "demo-graph") -> None:
+    """Build a small graph from invented data."""
+    from graphbuilder_engine.storage import Location, resolve
+    from graphbuilder_ops.jobs.demo import write_demo
+    from graphbuilder_ops.jobs.run import Run
+    from graphbuilder_ops.spec.load import load_spec
+
+    run_build(Run.freeze(load_spec(write_demo(Location(resolve(out)) / "input")), out), "embedded")
+    graph = shlex.quote(out)
+    text.say(
+        f"\nTry next:\n  graphbuilder show {graph}\n  graphbuilder export {graph} --to neo4j --out {graph}-neo4j\n"
+        f"  graphbuilder build {graph}/input/library.yaml --out {graph} --set partition.parts=16\n"
+        "  graphbuilder init YOUR_FILES..."
+    )
+
+
+COMMANDS = [demo]

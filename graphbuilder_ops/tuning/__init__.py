@@ -1,0 +1,1 @@
+"""The search for the settings under which a job runs fastest."""
