@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, Literal, TypeVar
@@ -56,6 +57,20 @@ class Entry(Record):
     """For each name, the last result of the latest snapshot that has one."""
 
 
+class Collected(Record):
+    """What stays of a snapshot or a result that `gc` removed."""
+
+    format_version: int = FORMAT_VERSION
+    collected_at: datetime
+    vertices: int | None = None
+    edges: int | None = None
+    restores: int | None = None
+
+
+class CollectedError(GraphBuilderError):
+    """The snapshot or result was removed by `gc`."""
+
+
 @dataclass(frozen=True)
 class Log:
     root: Location
@@ -67,6 +82,23 @@ class Log:
     def entry(self, number: int) -> Entry:
         file = self._file(number)
         return _parse(Entry, file.read(), file)
+
+    def entries(self) -> list[Entry]:
+        with ThreadPoolExecutor(16) as pool:
+            return list(pool.map(self.entry, self.numbers()))
+
+    def lineage(self) -> int:
+        """Tells this graph from any other. It holds when the graph is moved or renamed."""
+        return int.from_bytes(hashlib.sha256(self.entry(1).attempt.encode()).digest()[:7])
+
+    def collected(self, number: int) -> Collected | None:
+        """Of the snapshot or result that this entry committed."""
+        file = self._file(number, "collected")
+        return _parse(Collected, file.read(), file) if file.exists() else None
+
+    def mark_collected(self, number: int, remains: Collected) -> None:
+        """From here on it cannot be opened, so its files may go."""
+        self._file(number, "collected").create_once(remains.model_dump_json(exclude_none=True).encode())
 
     def head(self) -> Entry | None:
         numbers = self.numbers()
@@ -129,6 +161,12 @@ class Log:
         return hashlib.sha256(data).hexdigest()
 
     def _read_manifest(self, model: type[Stored], committed: SnapshotRef | ResultRef) -> Stored:
+        if collected := self.collected(committed.id):
+            what = "Snapshot" if model is Manifest else "The result in entry"
+            raise CollectedError(
+                f"{what} {committed.id} of {self.root} was removed by `gc` on {collected.collected_at:%Y-%m-%d}. "
+                "`graphbuilder history` lists what is kept."
+            )
         file = self.root / committed.path / "manifest.json"
         if not file.exists() or hashlib.sha256(data := file.read()).hexdigest() != committed.manifest_sha256:
             raise GraphBuilderError(f"{file} is missing or was altered. Restore it from a copy.")
@@ -137,8 +175,8 @@ class Log:
     def _append(self, entry: Entry) -> Entry | None:
         return entry if self._file(entry.number).create_once(entry.model_dump_json(indent=1).encode()) else None
 
-    def _file(self, number: int) -> Location:
-        return self.root / "log" / f"{number:010}.json"
+    def _file(self, number: int, folder: str = "log") -> Location:
+        return self.root / folder / f"{number:010}.json"
 
 
 def _after(head: Entry | None, own: dict[str, Any]) -> Entry:

@@ -125,6 +125,8 @@ class Manifest(Record):
     stages: dict[str, StageReport]
     partition: Cut
     statistics: Statistics
+    restores: int | None = None
+    """After a rollback, the snapshot whose content it has."""
 
     def vertex_files(self) -> list[DataFile]:
         return [file for kind in self.vertex_types.values() for file in kind.files]
