@@ -61,7 +61,7 @@ def kernel(function: Callable[Parameters, Returned], **options: Any) -> Callable
         users_folder = nb.config.CACHE_DIR
         nb.config.CACHE_DIR = users_folder or _cache_folder()
         try:
-            return nb.njit([signature], nogil=True, cache=True, error_model="numpy", **options)(function)
+            return nb.njit([signature], nogil=True, error_model="numpy", **{"cache": True} | options)(function)
         finally:
             nb.config.CACHE_DIR = users_folder
 

@@ -1,7 +1,7 @@
 """A snapshot's edges as a distributed matrix."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -36,7 +36,7 @@ class Adjacency(NamedTuple):
     cols: Side
 
 
-class _File(NamedTuple):
+class EdgeFile(NamedTuple):
     location: Location
     type: str
     mirrored: bool
@@ -47,30 +47,35 @@ def adjacency(graph: Graph, space: Workspace, settings: RefreshJob) -> Adjacency
     """Parallel edges add up, and an undirected edge goes both ways. But if `edges` names a single type that leads
     from one vertex type to another, the matrix has a row for each source and a column for each target."""
     kinds = graph.edge_types(settings.edges)
-    for name, kind in kinds.items():
-        _require_weight(name, kind, settings.weight)
     pairs = [pair for kind in kinds.values() for pair in kind.endpoints]
     bipartite = bool(settings.edges) and len(kinds) == len(pairs) == 1 and pairs[0][0] != pairs[0][1]
     rows = cols = Side(None, 0, graph.manifest.statistics.vertices)
     if bipartite:
         types = graph.manifest.vertex_types
         rows, cols = (Side(name, types[name].first_id, types[name].count) for name in pairs[0])
-    partitions = defaultdict(list)
-    for name, kind in kinds.items():
-        mirrored = not (kind.directed or bipartite)
-        for file in kind.files:
-            partitions[file.partition].append(_File(graph.folder / file.path, name, mirrored, file.rows << mirrored))
+    partitions = edge_files(graph, settings, lambda kind: not (kind.directed or bipartite))
     groups = [
         group
-        for files in partitions.values()
+        for files in partitions
         for group in runs(files, lambda file: ENTRY_BYTES * file.entries, 4 * space.block_bytes)
     ]
-    read = partial(_read, settings.weight, rows.first_id, cols.first_id)
+    read = partial(read_edges, settings.weight, rows.first_id, cols.first_id)
     parts = [Part(partial(read, group), sum(file.entries for file in group)) for group in groups]
     matrix = CoordinateMatrix(space, (rows.vertices, cols.vertices), parts)
     if bipartite and _stated_source(graph, next(iter(kinds))) == [cols.type]:
         return Adjacency(matrix.T, cols, rows)
     return Adjacency(matrix, rows, cols)
+
+
+def edge_files(graph: Graph, settings: RefreshJob, mirrors: Callable[[EdgeType], bool]) -> list[list[EdgeFile]]:
+    """Each partition's files. `mirrors` says whether a type's edges are to be read both ways."""
+    partitions = defaultdict(list)
+    for name, kind in graph.edge_types(settings.edges).items():
+        _require_weight(name, kind, settings.weight)
+        mirrored = mirrors(kind)
+        for file in kind.files:
+            partitions[file.partition].append(EdgeFile(graph.folder / file.path, name, mirrored, file.rows << mirrored))
+    return list(partitions.values())
 
 
 def _stated_source(graph: Graph, edge_type: str) -> list[str] | None:
@@ -81,14 +86,18 @@ def _stated_source(graph: Graph, edge_type: str) -> list[str] | None:
     return mappings[0].get("source", {}).get("type")
 
 
-def _require_weight(name: str, kind: EdgeType, weight: str) -> None:
+def numeric_names(properties: pa.Schema) -> list[str]:
     tests = pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_boolean
-    choices = ["weight", UNWEIGHTED, *(it.name for it in kind.properties if any(test(it.type) for test in tests))]
+    return [it.name for it in properties if any(test(it.type) for test in tests)]
+
+
+def _require_weight(name: str, kind: EdgeType, weight: str) -> None:
+    choices = ["weight", UNWEIGHTED, *numeric_names(kind.properties)]
     if weight not in choices:
         raise GraphBuilderError(f"{name} edges have no numeric property {weight!r}. {suggest(weight, choices)}")
 
 
-def _read(weight: str, first_row: int, first_col: int, files: Sequence[_File]) -> Entries:
+def read_edges(weight: str, first_row: int, first_col: int, files: Sequence[EdgeFile]) -> Entries:
     parts = []
     for file in files:
         table = tables.read_parquet(file.location, ["src", "dst", *[weight] * (weight != UNWEIGHTED)])

@@ -3,8 +3,8 @@
 import os
 import pkgutil
 import time
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pydantic import ValidationError
 
@@ -23,7 +23,10 @@ from graphbuilder_ops.store.log import Log
 from graphbuilder_ops.store.manifest import ResultManifest
 from graphbuilder_ops.store.results import Result
 
-_CHANGES_NO_RESULT = {"schedule", "name", "scratch", "memory"}
+if TYPE_CHECKING:
+    from graphbuilder_ops.analytics.base import Computed
+
+_CHANGES_NO_RESULT = {"schedule", "name", "scratch", "memory", "checkpoint_seconds"}
 
 
 class Refreshed(NamedTuple):
@@ -32,19 +35,22 @@ class Refreshed(NamedTuple):
     """False if the snapshot already had a result from these settings and this code."""
 
 
-def checked_settings(job: str, settings: Mapping[str, Any]) -> RefreshJob:
-    """Settings from a call or a command line, where None stands for the default."""
+def checked_settings(job: str, settings: Mapping[str, Any], model: type[RefreshJob] | None = None) -> RefreshJob:
+    """Settings from a call or a command line, where None stands for the default. `model` is for a job of no spec."""
     given = {key: os.fspath(it) if isinstance(it, os.PathLike) else it for key, it in settings.items()}
     try:
-        return Refresh.model_validate({job: given}).jobs()[job]
+        return model.model_validate(given) if model else Refresh.model_validate({job: given}).jobs()[job]
     except ValidationError as error:
         raise GraphBuilderError(explain(error, Origin(file="settings"))) from None
 
 
-def run_job(graph: Graph, job: str, settings: RefreshJob, engine: Any) -> Refreshed:
+def run_job(
+    graph: Graph, job: str, settings: RefreshJob, engine: Any, own: "Callable[..., Computed] | None" = None
+) -> Refreshed:
     """Compute and commit a result, unless the snapshot has it already.
 
     The `compute` of the job's module in `analytics` gets an Analysis and the settings, and gives what it Computed.
+    `own` takes its place for users' code, which always runs, since it may have changed.
     """
     from graphbuilder_ops.analytics.base import Analysis
     from linalg_ops import Workspace
@@ -54,7 +60,7 @@ def run_job(graph: Graph, job: str, settings: RefreshJob, engine: Any) -> Refres
     if previous and previous.manifest.job != job:
         raise GraphBuilderError(f"The result {name!r} comes from {previous.manifest.job}. Choose another name.")
     identity = {"snapshot": graph.id, "code_version": code_version(), "settings": recorded}
-    if previous and previous.manifest.model_dump(include=set(identity)) == identity:
+    if previous and not own and previous.manifest.model_dump(include=set(identity)) == identity:
         return Refreshed(previous, is_new=False)
     path = f"results/{name}/{unique_name()}"
     folder = graph.root / path
@@ -64,7 +70,7 @@ def run_job(graph: Graph, job: str, settings: RefreshJob, engine: Any) -> Refres
             private = isinstance(running, EmbeddedEngine) and not graph.root.is_local
             scratch = settings.scratch or (None if private else (graph.root / WORK).uri)
             with Workspace(running, scratch, memory=settings.memory) as space:
-                compute = pkgutil.resolve_name(f"graphbuilder_ops.analytics.{job}:compute")
+                compute = own or pkgutil.resolve_name(f"graphbuilder_ops.analytics.{job}:compute")
                 computed = compute(Analysis(graph, space, folder, previous), settings)
         for leftover in set(folder.files()) - {folder / file.path for file in computed.files}:  # of retried tasks
             leftover.delete()

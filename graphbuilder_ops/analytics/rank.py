@@ -1,0 +1,122 @@
+"""PageRank."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from graphbuilder_engine.errors import GraphBuilderError
+from graphbuilder_ops.analytics.base import Analysis, Computed
+from graphbuilder_ops.analytics.programs.inputs import Input, column_input, named, source_input
+from graphbuilder_ops.analytics.programs.layout import lay_out
+from graphbuilder_ops.analytics.programs.program import Program
+from graphbuilder_ops.analytics.programs.steps import run
+from graphbuilder_ops.spec.refresh.programs import Rank
+from linalg_ops.workspace import Cuts, spans
+
+_SAME_WALK = ("edges", "weight", "sources", "source_type", "restart")
+_TOP = 10
+
+
+def start(vertex: Any, step: Any) -> bool:
+    step.sunk += 0.0 if vertex.out_weight else vertex.rank
+    return True
+
+
+def scatter(vertex: Any) -> float:
+    return vertex.rank / vertex.out_weight if vertex.out_weight else 0.0
+
+
+def gather(share: float, weight: float) -> float:
+    return share * weight
+
+
+def apply(vertex: Any, total: float, step: Any) -> bool:
+    rank = step.damping * total + (1 - step.damping + step.damping * step.last_sunk) * vertex.restart
+    step.change += abs(rank - vertex.rank)
+    step.sunk += 0.0 if vertex.out_weight else rank
+    vertex.rank = rank
+    return True
+
+
+PAGERANK = Program(
+    state={"rank": float, "restart": float},
+    reads=["out_weight"],
+    parameters={"damping": 0.85},
+    sums=["sunk", "change"],
+    every_step=True,
+    start=start,
+    scatter=scatter,
+    gather=gather,
+    apply=apply,
+)
+
+
+def compute(analysis: Analysis, settings: Rank) -> Computed:
+    count, exact = analysis.graph.manifest.statistics.vertices, settings.iterations is not None
+    restart = _restart(analysis, settings)
+    layout = lay_out(analysis, settings, PAGERANK)
+
+    def even(start: int, stop: int) -> np.ndarray:
+        return np.full(stop - start, 1 / max(count, 1))
+
+    if restart and not (restart := _scaled_to_one(analysis, restart, layout.cuts)):
+        raise GraphBuilderError(f"{settings.restart!r} is above 0 for no vertex, so the walk cannot restart.")
+    previous, warm = analysis.previous, None
+    same_walk = previous and all(previous.manifest.settings[key] == getattr(settings, key) for key in _SAME_WALK)
+    # Old ranks would leave a trace on vertices that a personalised walk no longer reaches.
+    if same_walk and settings.warm and count and not (exact or restart):
+        rows = analysis.carried("rank", 0, layout.cuts)
+        warm = _scaled_to_one(analysis, lambda start, stop: rows.rows(start, stop)[:, 0], layout.cuts)
+    warm_start = previous.id if previous and warm else None
+    tolerance = settings.tolerance
+    # Each iteration shrinks the change by the damping, so after these only rounding is left.
+    enough = 1 + math.ceil(math.log(tolerance / 2, max(settings.damping, 1e-9)))
+    finished = run(
+        analysis,
+        settings,
+        PAGERANK,
+        layout,
+        inputs={"restart": restart or even, "rank": even if exact else warm or restart or even},
+        parameters={"damping": settings.damping},
+        until=None if exact else lambda sums: sums["change"] < tolerance,
+        steps=settings.iterations if exact else enough,
+        variant=warm_start,
+    )
+    top = _top(analysis, finished.field("rank"), layout.cuts)
+    summary = {"change": finished.progress.sums["change"], "warm_start": warm_start, "top": top}
+    return analysis.write({"rank": finished.column("rank")}, finished.summary | summary)
+
+
+def _restart(analysis: Analysis, settings: Rank) -> Input | None:
+    if not (name := settings.restart):
+        return source_input(analysis, settings) if settings.sources else None
+    read = column_input(analysis.graph, name)
+
+    def shares(start: int, stop: int) -> np.ndarray:
+        values = read(start, stop)
+        if (bad := np.flatnonzero((values < 0) | (values > 1e290))).size:
+            raise GraphBuilderError(
+                f"The vertex with id {start + bad[0]} has the {name!r} {values[bad[0]]}. To restart by it, it must be "
+                "finite and at least 0."
+            )
+        return np.nan_to_num(values)
+
+    return shares
+
+
+def _scaled_to_one(analysis: Analysis, read: Input, cuts: Cuts) -> Input | None:
+    """None if all are 0."""
+    total = analysis.space.fold(spans(cuts), lambda span: float(read(*span).sum()))
+    return (lambda start, stop: read(start, stop) / total) if total else None
+
+
+def _top(analysis: Analysis, read: Input, cuts: Cuts) -> list[dict[str, Any]]:
+    def best(span: tuple[int, int]) -> list[tuple[float, int]]:
+        ranks = read(*span)
+        places = np.argpartition(-ranks, _TOP)[:_TOP] if len(ranks) > _TOP else np.arange(len(ranks))
+        return list(zip((-ranks[places]).tolist(), (places + span[0]).tolist(), strict=True))
+
+    top = sorted(analysis.space.fold(spans(cuts), best))[:_TOP]
+    names = named(analysis, [id for _, id in top])
+    return [names[id] | {"rank": -rank} for rank, id in top]
