@@ -38,21 +38,21 @@ def add_rows(out: np.ndarray, rows: np.ndarray, x: np.ndarray) -> None:
     add_sparse_product(out.reshape(-1), rows.astype(np.int32), places, np.empty(0), 1.0, x.ravel(), out.shape[1])
 
 
-class _Lanes:
+class Lanes:
     """Builds operations on `count` neighbouring numbers as one vector, which Numba does not find by itself."""
 
     def __init__(self, count: int, context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        self.vector, self.builder = ir.VectorType(ir.DoubleType(), count), builder
+        self.vector, self.builder = ir.VectorType(context.get_value_type(signature.args[0].dtype), count), builder
         self._data = lambda index: context.make_array(signature.args[index])(context, builder, arguments[index]).data
 
     def address(self, array: int, offset: Any) -> Any:
         return self.builder.gep(self._data(array), [offset])
 
     def load(self, address: Any) -> Any:
-        return self.builder.load(self.builder.bitcast(address, self.vector.as_pointer()), align=8)
+        return self.builder.load(self.builder.bitcast(address, self.vector.as_pointer()), align=4)
 
     def store(self, value: Any, address: Any) -> None:
-        self.builder.store(value, self.builder.bitcast(address, self.vector.as_pointer()), align=8)
+        self.builder.store(value, self.builder.bitcast(address, self.vector.as_pointer()), align=4)
 
     def add_scaled(self, total: Any, factor: Any, address: Any) -> Any:
         factors = ir.Constant(self.vector, ir.Undefined)
@@ -68,7 +68,7 @@ def _scaled_adder(count: int) -> Any:
     @intrinsic
     def add(_context: Any, out: Any, at: Any, x: Any, start: Any, factor: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-            lanes = _Lanes(count, context, builder, signature, arguments)
+            lanes = Lanes(count, context, builder, signature, arguments)
             target = lanes.address(0, arguments[1])
             lanes.store(lanes.add_scaled(lanes.load(target), arguments[4], lanes.address(2, arguments[3])), target)
 
@@ -84,7 +84,7 @@ def _sum_adder(count: int) -> Any:
     def add(_context: Any, out: Any, at: Any, x: Any, start: Any, stride: Any, a: Any, first: Any, terms: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
             _, at, _, start, stride, _, first, terms = arguments
-            lanes = _Lanes(count, context, builder, signature, arguments)
+            lanes = Lanes(count, context, builder, signature, arguments)
             total = cgutils.alloca_once_value(builder, lanes.load(lanes.address(0, at)))
             with cgutils.for_range(builder, terms) as loop:
                 factor = builder.load(lanes.address(5, builder.add(first, loop.index)))
