@@ -63,12 +63,17 @@ class BlockMatrix(Operator):
         return BlockMatrix(self.space, row_cuts, col_cuts, tiles)
 
     def times(self, x: RowMatrix) -> RowMatrix:
-        """A stripe's task streams the stripes of X past its tiles. Heavy stripes are first shared among tasks."""
+        """A stripe's task streams the stripes of X past its tiles. Heavy stripes are first shared among tasks.
+
+        A sparse matrix keeps vectors that are stored as float32 so, which halves the bytes that a pass moves.
+        """
+        stored = x.tiles[0].values if x.tiles and self.sparse else None
+        dtype = np.float32 if stored and stored.dtype == np.dtype(np.float32).str else np.float64
         read, width, cuts = x.recut(self.col_cuts).block, x.shape[1], self.row_cuts
         stripe_at = {left: index for index, left in enumerate(self.col_cuts[:-1])}
 
         def product(index: int, tiles: Sequence[Tile]) -> np.ndarray:
-            out = aligned_zeros(cuts[index + 1] - cuts[index], width)
+            out = aligned_zeros(cuts[index + 1] - cuts[index], width, dtype)
             for tile in tiles:
                 stop_if_cancelled()
                 tile.add_times(out, read(stripe_at[tile.left]))

@@ -8,17 +8,17 @@ from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from graphbuilder_engine.kernel import F64, I32, MutF64, helper, kernel, prefetch
+from graphbuilder_engine.kernel import F32, F64, I32, MutF32, MutF64, helper, kernel, prefetch
 
 _SLAB_BYTES = 256 << 10  # of a temporary that should stay in the cache
 _AHEAD = 24  # entries between a prefetch and its use
 _THIN = 1024  # with up to this many coefficients, BLAS spends more on packing a tall factor than on the product
 
 
-def aligned_zeros(rows: int, width: int) -> np.ndarray:
+def aligned_zeros(rows: int, width: int, dtype: Any = np.float64) -> np.ndarray:
     """Zeros that start on a cache line, so that a row of eight takes one line and not two."""
-    padded = np.zeros(rows * width + 7)
-    start = -padded.ctypes.data % 64 // 8
+    padded = np.zeros(rows * width + 15, dtype)
+    start = -padded.ctypes.data % 64 // padded.itemsize
     return padded[start : start + rows * width].reshape(rows, width)
 
 
@@ -135,22 +135,29 @@ def add_sparse_product(out: MutF64, rows: I32, cols: I32, values: F64, factor: f
     No values means all ones. The caller ensures that every row and col is in range.
     """
     if width == 4:
-        _sparse_loop(out, rows, cols, values, factor, x, 4)
+        _sparse_loop(out, rows, cols, values, factor, x, 4, 8)
     elif width == 8:
-        _sparse_loop(out, rows, cols, values, factor, x, 8)
+        _sparse_loop(out, rows, cols, values, factor, x, 8, 8)
     else:
-        _sparse_loop(out, rows, cols, values, factor, x, width)
+        _sparse_loop(out, rows, cols, values, factor, x, width, 8)
+
+
+@kernel
+def add_single_product(out: MutF32, rows: I32, cols: I32, values: F64, factor: float, x: F32, width: int) -> None:
+    """As `add_sparse_product`, for vectors of float32."""
+    _sparse_loop(out, rows, cols, values, factor, x, width, 16)
 
 
 @helper
-def _sparse_loop(out: MutF64, rows: I32, cols: I32, values: F64, factor: float, x: F64, width: int) -> None:
+def _sparse_loop(out: MutF64, rows: I32, cols: I32, values: F64, factor: float, x: F64, width: int, line: int) -> None:
+    """`line` numbers fill a cache line."""
     count, weighted = len(rows), len(values) > 0
     for entry in range(count):
         ahead = min(entry + _AHEAD, count - 1)
-        for lane in range(0, min(width, 32), 8):
+        for lane in range(0, min(width, 4 * line), line):
             prefetch(x, cols[ahead] * width + lane)
             prefetch(out, rows[ahead] * width + lane)
-        scale = factor * values[entry] if weighted else factor
+        scale = out.dtype.type(factor * values[entry] if weighted else factor)
         at, start, lane = rows[entry] * width, cols[entry] * width, 0
         while lane + 8 <= width:
             _add_eight(out, at + lane, x, start + lane, scale)

@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse
 
 from graphbuilder_engine.errors import GraphBuilderError
-from linalg_ops.kernels import add_product, add_sparse_product
+from linalg_ops.kernels import add_product, add_single_product, add_sparse_product
 from linalg_ops.scratch import Shelf, Stored, joined
 
 Array = Any
@@ -139,7 +139,8 @@ class Tile:
         else:
             values = np.empty(0) if self.values is None else self.values.read()
             rows, cols = self._indexes()
-            add_sparse_product(out.reshape(-1), rows, cols, values, self.factor, x.ravel(), x.shape[1])
+            add = add_single_product if out.dtype == np.float32 else add_sparse_product
+            add(out.reshape(-1), rows, cols, values, self.factor, x.ravel(), x.shape[1])
 
     def _indexes(self) -> list[np.ndarray]:
         return [index.read() for index in self.indexes or ()][:: -1 if self.flipped else 1]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Generator, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -85,12 +86,29 @@ class Analysis:
         A column of plain numbers gives rows of one.
         """
         assert self.previous
-        kind, shelf = self.previous.schema.field(column).type, self.space.shelf()
-        is_vector = pa.types.is_fixed_size_list(kind)
-        width = kind.list_size if is_vector else 1
-        old = [(self.previous.folder / file.path, column) for file in self.previous.manifest.files]
+        kind = self.previous.schema.field(column).type
+        if pa.types.is_fixed_size_list(kind):
+            decode = partial(as_array, width=kind.list_size)
+            return self.matched(self.previous, column, decode, kind.list_size, cuts, first_id)
+        return self.matched(
+            self.previous, column, lambda it: it.cast(pa.float64()).to_numpy()[:, None], 1, cuts, first_id
+        )
+
+    def matched(
+        self,
+        result: Result,
+        column: str,
+        decode: Callable[[pa.ChunkedArray], np.ndarray],
+        width: int,
+        cuts: Cuts,
+        first_id: int = 0,
+        dtype: type = np.float64,
+    ) -> RowMatrix:
+        """As `carried`, for a column in the files of any result, which `decode` turns into rows of `width`."""
+        shelf = self.space.shelf()
+        old = [(result.folder / file.path, column) for file in result.manifest.files]
         new = [(self.graph.folder / file.path, "id") for file in self.graph.manifest.vertex_files()]
-        buckets = len(self.space.cuts(sum(file.rows for file in self.previous.manifest.files), 8 * width + 24)) - 1
+        buckets = len(self.space.cuts(sum(file.rows for file in result.manifest.files), 8 * width + 24)) - 1
 
         def emit(item: tuple[Location, str]) -> Generator[Piece, None, None]:
             file, name = item
@@ -108,8 +126,7 @@ class Analysis:
             today, before = map(pa.concat_tables, sides)
             found = pc.index_in(today["uid"], before["uid"])
             ids, rows = today["id"].filter(found.is_valid()), before[column].take(found.drop_null())
-            numbers = as_array(rows, width) if is_vector else rows.cast(pa.float64()).to_numpy()[:, None]
-            return [(shelf.put(ids.to_numpy() - first_id), shelf.put(numbers))]
+            return [(shelf.put(ids.to_numpy() - first_id), shelf.put(decode(rows).astype(dtype, copy=False)))]
 
         matched = [pair for own in self.space.shuffle([*old, *new], emit, join, buckets) for pair in own]
-        return rows_by_index(self.space, matched, lambda pair: (pair[0].read(), pair[1].read()), cuts, width)
+        return rows_by_index(self.space, matched, lambda pair: (pair[0].read(), pair[1].read()), cuts, width, dtype)

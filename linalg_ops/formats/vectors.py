@@ -20,6 +20,7 @@ def rows_by_index(
     read: Callable[[Item], tuple[np.ndarray, np.ndarray]],
     cuts: Cuts,
     width: int,
+    dtype: type = np.float64,
 ) -> RowMatrix:
     """A dense matrix from the (row numbers, rows) of each item. Missing rows are zero, and repeated ones add up."""
     shelf = space.shelf()
@@ -33,10 +34,14 @@ def rows_by_index(
         out = np.zeros((cuts[stripe + 1] - cuts[stripe], width))
         for _, table, _ in pieces:
             add_rows(out, table["row"].to_numpy() - cuts[stripe], as_array(table["vector"], width))
-        return Tile.store(shelf, out, cuts[stripe], 0)
+        return Tile.store(shelf, out.astype(dtype, copy=False), cuts[stripe], 0)
 
     tiles = space.shuffle(items, emit, place, len(cuts) - 1)
-    return RowMatrix(space, cuts, width, lambda i: window(tiles, (cuts[i], cuts[i + 1]), (0, width), sparse=False))
+
+    def block(index: int) -> np.ndarray:
+        return window(tiles, (cuts[index], cuts[index + 1]), (0, width), sparse=False).astype(dtype, copy=False)
+
+    return RowMatrix(space, cuts, width, block)
 
 
 def as_lists(rows: np.ndarray) -> pa.Array:
