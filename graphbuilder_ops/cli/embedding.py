@@ -37,9 +37,10 @@ def embed(
     result = run_analysis("embed", graph, common | shape | effort, engine)
     found, vertices = result.summary, sum(file.rows for file in result.manifest.files)
     zeros = f"; {found['without_edges']:,} are zeros, for want of an edge" * bool(found["without_edges"])
+    warm = ", from the last result" * bool(found["warm_start"])
     text.say(
         f"  vectors    {vertices:,} of {found['dim']} numbers{zeros}\n"
-        f"  method     {found['method']}, {found['passes']} passes{', from the last result' * bool(found['warm_start'])}"
+        f"  method     {found['method']}, {found['passes']} passes{warm}"
     )
     if drift := found["drift"]:
         text.say(
