@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from graphbuilder_engine.errors import GraphBuilderError
 
 if TYPE_CHECKING:
+    from graphbuilder_ops.analytics.programs.program import Program
     from graphbuilder_ops.jobs.analyses import components, embed, paths, propagate, rank, recommend, svd, topics, train
     from graphbuilder_ops.jobs.build import build
     from graphbuilder_ops.jobs.diff import diff
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Graph",
     "GraphBuilderError",
+    "Program",
     "build",
     "components",
     "diff",
@@ -52,6 +54,7 @@ __all__ = [
 
 _HOMES = {
     "Graph": "store.graph",
+    "Program": "analytics.programs.program",
     "build": "jobs.build",
     "components": "jobs.analyses",
     "diff": "jobs.diff",

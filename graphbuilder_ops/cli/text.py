@@ -32,6 +32,13 @@ def build_report(published: "Published", seconds: float) -> str:
     lines = [f"Built {graph.uri} in {seconds:.1f} s: {_counts(manifest)}.", *_accounts(graph)]
     if reused := [name for name, stage in manifest.stages.items() if stage.reused]:
         lines.append(f"  reused     {', '.join(reused)}")
+    extract, cut = manifest.stages["extract"].notes, manifest.stages["partition"].notes
+    if files := extract.get("reused files"):
+        lines.append(f"  unchanged  {files:,} of {sum(map(len, manifest.inputs.values())):,} files were not read again")
+    if kept := cut.get("edges that kept their partition"):
+        lines.append(f"  kept       {kept / manifest.statistics.edges:.1%} of the edges in their partitions")
+    if reason := cut.get("cut anew"):
+        lines.append(f"  cut anew   {reason}")
     if not published.is_latest:
         lines.append("  Another snapshot is as of a later time, and stays the latest.")
     return "\n".join(lines)

@@ -10,9 +10,8 @@ import pyarrow.compute as pc
 from graphbuilder_engine.choose import open_engine
 from graphbuilder_ops.jobs.pipeline import Pipeline
 from graphbuilder_ops.jobs.run import Run
-from graphbuilder_ops.spec.model import Spec
+from graphbuilder_ops.spec.model import Spec, is_too_many
 from graphbuilder_ops.spec.partition import Partition
-from graphbuilder_ops.stages.extract.rows import is_too_many
 from graphbuilder_ops.stages.reroute import DANGLING
 from graphbuilder_ops.store.graph import Graph
 from graphbuilder_ops.store.manifest import Manifest

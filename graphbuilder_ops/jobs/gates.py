@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from graphbuilder_engine.errors import GraphBuilderError, suggest
 from graphbuilder_ops.jobs.run import Run
-from graphbuilder_ops.spec.model import ALL_TYPES, Gates
+from graphbuilder_ops.spec.model import ALL_TYPES, Gates, is_too_many
 from graphbuilder_ops.stages.draft import Draft, total_rows
 from graphbuilder_ops.store.manifest import Manifest
 
@@ -46,7 +46,7 @@ def _too_many_skipped(gates: Gates, draft: Draft) -> Iterator[str]:
     extract = draft.reports["extract"]
     rejected = [pair for report in draft.reports.values() for pair in report.rejected.items()]
     skipped = sum(rows for _, rows in rejected) - extract.notes.get("unreadable rows", 0)
-    if skipped > (limit if limit >= 1 else limit * extract.rows_in):
+    if is_too_many(skipped, extract.rows_in, limit):
         yield (
             f"It skips {skipped:,} of {extract.rows_in:,} rows, and gates.max_skipped allows "
             f"{f'{limit:,.0f}' if limit >= 1 else _percent(limit)}. "

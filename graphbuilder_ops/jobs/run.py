@@ -1,10 +1,8 @@
 """A run: a spec, its files and its time, frozen before any stage starts."""
 
-import hashlib
-import json
 import os
 from dataclasses import dataclass, field
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, timedelta
 from functools import cached_property
 from typing import Any
 
@@ -15,6 +13,7 @@ from graphbuilder_ops.exports.formats import spec_exports
 from graphbuilder_ops.jobs.arrival import on_date, require_arrived
 from graphbuilder_ops.spec.load import load_spec
 from graphbuilder_ops.spec.model import FUNCTIONS, STAGES, Origin, Spec
+from graphbuilder_ops.stages.draft import digest
 from graphbuilder_ops.stages.extract.listing import list_inputs
 from graphbuilder_ops.store.manifest import InputFile, Record
 
@@ -74,39 +73,56 @@ class Run:
 
     @cached_property
     def _inputs_digest(self) -> str:
-        return _digest({name: [file.model_dump() for file in files] for name, files in self.inputs.items()})
+        return digest({name: [file.model_dump() for file in files] for name, files in self.inputs.items()})
+
+    @cached_property
+    def extraction_settings(self) -> str:
+        """A digest of what a file's rows depend on beside the file: the code, and the spec but for its paths."""
+        spec, data = self.spec, self.spec.as_json()
+        sources = {name: it | dict.fromkeys(("path", "wait_for")) for name, it in data["sources"].items()}
+        return digest(
+            [
+                [sources, *(data.get(section) for section in ("as", "vertices", "edges", "window"))],
+                [spec.transform.dangling, [step.edges for step in spec.tabulate]],
+                [code_version(), self.root.uri],
+            ]
+        )
 
     def key(self, stage: str) -> str:
-        """What a stage's output depends on: the code, the inputs, and the settings up to it.
+        """What a stage's output depends on: the code, the inputs, the settings up to it, and a window's time."""
+        return digest([self._settings(stage), self.spec.window and self.as_of.isoformat()])
 
-        A source without a version, or users' code with whatever it imports, ties the output to this one run.
-        """
+    @property
+    def build_digest(self) -> str:
+        """Of what the snapshot depends on, but for a window's time: its manifest says for how long that holds."""
+        return digest(self._settings("serialize"))
+
+    def _settings(self, stage: str) -> list[Any]:
+        """A source without a version, or users' code with whatever it imports, ties the output to this one run."""
         spec, data = self.spec, self.spec.as_json()
         unversioned = any(not source.is_versioned for source in spec.used_sources().values())
         settings = {
             "extract": [
-                [data.get(section) for section in ("as", "sources", "vertices", "edges", "tasks")],
-                [spec.transform.dangling, [step.edges for step in spec.tabulate]],
-                [spec.gates.max_rejected, spec.gates.max_created],
-                self._inputs_digest,
-                [code_version(), self.root.uri, unversioned and self.id],
+                [self.extraction_settings, self._inputs_digest, unversioned and self.id],
+                [spec.gates.max_rejected, spec.gates.max_created, spec.incremental.extract],
             ],
             "tabulate": [data.get("tabulate"), any(it.function not in FUNCTIONS for it in spec.tabulate) and self.id],
             "transform": data.get("transform"),
             "compress": None,
-            "partition": [data.get("partition"), spec.seed],
+            "partition": [spec.partition.model_dump(), spec.seed, spec.incremental.model_dump()],
             "serialize": spec.name,
         }
-        return _digest([settings[name] for name in STAGES[: STAGES.index(stage) + 1]])
+        return [settings[name] for name in STAGES[: STAGES.index(stage) + 1]]
 
     def spec_digest(self) -> str:
         """Of the parts of the spec that shape the graph."""
         data = self.spec.as_json()
-        return _digest([data.get(name) for name in ("as", "sources", "vertices", "edges", "tabulate", "transform")])
+        shaping = [data.get(name) for name in ("as", "sources", "vertices", "edges", "tabulate", "transform")]
+        return digest([*shaping, *filter(None, [data.get("window")])])
 
-
-def _digest(data: Any) -> str:
-    return hashlib.sha256(json.dumps(data).encode()).hexdigest()[:24]
+    @property
+    def as_of_micros(self) -> int:
+        return (self.as_of - datetime(1970, 1, 1, tzinfo=UTC)) // timedelta(microseconds=1)
 
 
 def _moment(given: Moment) -> datetime:

@@ -1,18 +1,21 @@
-"""Finished stages, kept in the graph's `_work` folder for a retry or a rerun."""
+"""Finished stages, kept in the graph's `_work` folder for a retry, a rerun or the next incremental build."""
 
+import contextlib
+import math
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from pydantic import ValidationError
 
 from graphbuilder_engine.storage import Location, unique_name
 from graphbuilder_ops.jobs.run import WORK, Run
 from graphbuilder_ops.spec.model import STAGES
-from graphbuilder_ops.stages.draft import Draft
+from graphbuilder_ops.stages.draft import Draft, Stock
 
 _ABANDONED_SECONDS = 7 * 24 * 3600
-_DONE = "done.json"
+_DONE, _PUBLISHED = "done.json", "published"
+_OURS = re.compile(rf"(run|linalg|checkpoint|{'|'.join(STAGES)})-[0-9a-f]{{16,24}}")
 
 
 def stage_folder(run: Run, stage: str) -> Location:
@@ -21,16 +24,13 @@ def stage_folder(run: Run, stage: str) -> Location:
 
 def finished(run: Run, stage: str) -> Draft | None:
     """The stage's output, if an attempt finished it and all its files are still there."""
-    record = stage_folder(run, stage) / _DONE
-    try:
-        draft = Draft.model_validate_json(record.read())
-    except (FileNotFoundError, ValidationError):  # a twin may replace the record while S3 serves it
-        return None
-    needed = draft.files()
-    if needed <= {file for folder in {file.parent for file in needed} for file in folder.files()}:
-        return draft
-    record.delete()
-    return None
+    return _whole(stage_folder(run, stage))
+
+
+def latest_stock(run: Run) -> Stock | None:
+    """That of the last extraction with these settings, whether or not its build was published."""
+    stocks = (draft.stock for folder in _extractions(run.root) if (draft := _whole(folder)))
+    return next((stock for stock in stocks if stock and stock.settings == run.extraction_settings), None)
 
 
 def attempt(run: Run, stage: str, work: Callable[[Location], Draft]) -> Draft:
@@ -47,22 +47,82 @@ def attempt(run: Run, stage: str, work: Callable[[Location], Draft]) -> Draft:
     return draft
 
 
-def tidy(run: Run, superseded: str | None) -> None:
-    """After a commit only this run's extraction is worth its space. `superseded` is the key of the one before."""
-    spent = {stage_folder(run, stage).name for stage in STAGES[1:]} | {f"extract-{superseded}"}
-    kept = {stage_folder(run, "extract").name}
-    if any(not source.is_versioned for source in run.spec.used_sources().values()):  # no other run could use it
-        spent, kept = spent | kept, set()
-    for folder, _ in (run.root / WORK).children():
-        ours = re.fullmatch(rf"(run|linalg|{'|'.join(STAGES)})-[0-9a-f]{{16,24}}", folder.name)
-        if ours and folder.name not in kept and (folder.name in spent or _is_abandoned(folder)):
-            (folder / _DONE).delete()
-            folder.delete()
+def tidy(run: Run) -> None:
+    """After a commit only this run's extraction is worth its space, and those of runs that are still to commit."""
+    for stage in STAGES[1:]:
+        remove(stage_folder(run, stage))
+    if ((own := stage_folder(run, "extract")) / _DONE).exists():
+        spent = {folder for folder in _extractions(run.root) if (folder / _PUBLISHED).exists()} - {own}
+        if any(source.is_versioned for source in run.spec.used_sources().values()):
+            with contextlib.suppress(FileNotFoundError):  # a twin is tidying too
+                (own / _PUBLISHED).write(b"")
+        else:  # no other run could use it
+            spent.add(own)
+        _release(run.root, spent)
+    for folder in abandoned(run.root, time.time() - _ABANDONED_SECONDS):
+        remove(folder)
 
 
-def _is_abandoned(folder: Location) -> bool:
+def abandoned(root: Location, before: float) -> list[Location]:
+    """Our folders that were last written before this epoch time, but for those that the next build would reuse."""
+    old = [it for it, _ in (root / WORK).children() if _OURS.fullmatch(it.name) and _last_write(it) < before]
+    if not any(folder.name.startswith("extract-") for folder in old):
+        return old
+    live = [folder for rank, folder in enumerate(_extractions(root)) if not rank or folder not in old]
+    used = {*live, *(file.parent.parent for file in _files_of(live))}
+    return [folder for folder in old if folder not in used]
+
+
+def remove(folder: Location) -> None:
+    (folder / _DONE).delete()
+    folder.delete()
+
+
+def _release(root: Location, spent: set[Location]) -> None:
+    """An extraction shares its files with those that came after it, so only the others go."""
+    files = _files_of(spent)
+    for folder in spent:
+        (folder / _DONE).delete()
+        (folder / _PUBLISHED).delete()
+    kept = _files_of(_extractions(root)) if files else set()
+    for file in files - kept:
+        file.delete()
+    for folder in {*spent, *(file.parent.parent for file in files)}:
+        with contextlib.suppress(FileNotFoundError):
+            if folder.parent == root / WORK and not folder.files():
+                folder.delete()
+
+
+def _extractions(root: Location) -> list[Location]:
+    """The finished ones, from the newest."""
+    folders = [it for it, _ in (root / WORK).children() if it.name.startswith("extract-")]
+    times = {folder: info.mtime_ns for folder in folders if (info := (folder / _DONE).info()).is_file}
+    return sorted(times, key=times.__getitem__, reverse=True)
+
+
+def _recorded(folder: Location) -> Draft | None:
+    with contextlib.suppress(FileNotFoundError, ValidationError):  # a twin may replace the record while S3 serves it
+        return Draft.model_validate_json((folder / _DONE).read())
+    return None
+
+
+def _files_of(folders: Iterable[Location]) -> set[Location]:
+    return {file for folder in folders if (draft := _recorded(folder)) for file in draft.files()}
+
+
+def _whole(folder: Location) -> Draft | None:
+    if not (draft := _recorded(folder)):
+        return None
+    needed = draft.files()
+    if needed <= {file for attempt in {file.parent for file in needed} for file in attempt.files()}:
+        return draft
+    (folder / _DONE).delete()
+    return None
+
+
+def _last_write(folder: Location) -> float:
     try:
         times = [info.mtime.timestamp() for _, info in folder.children(recursive=True) if info.mtime]
     except FileNotFoundError:  # another run is tidying it
-        return False
-    return bool(times) and max(times) < time.time() - _ABANDONED_SECONDS
+        times = []
+    return max(times, default=math.inf)

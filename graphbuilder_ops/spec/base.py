@@ -81,6 +81,11 @@ def _check_zone(name: str) -> str:
     return name
 
 
+def _percent(value: Any) -> Any:
+    return float(value[:-1]) / 100 if isinstance(value, str) and value.endswith("%") else value
+
+
+PERCENT = BeforeValidator(_percent, json_schema_input_type=float | str)
 Text = Annotated[str, Field(min_length=1)]
 Names = Annotated[list[Text], Field(min_length=1), one_or_many(str)]
 TypeName = Annotated[str, AfterValidator(_check_type)]

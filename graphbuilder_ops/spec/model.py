@@ -8,7 +8,8 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, field_v
 
 from graphbuilder_engine.errors import GraphBuilderError, suggest
 from graphbuilder_engine.storage import resolve
-from graphbuilder_ops.spec.base import KeyPath, Mistake, Model, Names, Text, one_or_many, short_for
+from graphbuilder_ops.spec.base import PERCENT, KeyPath, Mistake, Model, Names, Text, one_or_many, short_for
+from graphbuilder_ops.spec.changing import Incremental, Window, on_or_off
 from graphbuilder_ops.spec.loading import Load
 from graphbuilder_ops.spec.mappings import EdgeMapping, EdgeMerge, Mapping, Policies, VertexMapping
 from graphbuilder_ops.spec.partition import Partition
@@ -58,28 +59,28 @@ class Transform(Policies):
     subgraph: Subgraph = Field(default_factory=Subgraph)
 
 
-def _percent(value: Any) -> Any:
-    return float(value[:-1]) / 100 if isinstance(value, str) and value.endswith("%") else value
-
-
-_PERCENT = BeforeValidator(_percent, json_schema_input_type=float | str)
 CountsByType = Annotated[dict[Text, Count], short_for(ALL_TYPES, dict[str, int], int)]
 
 
 class Gates(Model):
-    max_rejected: Annotated[float, Field(ge=0), _PERCENT] = 0
+    max_rejected: Annotated[float, Field(ge=0), PERCENT] = 0
     """Rows that cannot be parsed or cast: a count, or a share below 1 such as 0.5%."""
-    max_loss: Annotated[Share, _PERCENT] = 0.5
+    max_loss: Annotated[Share, PERCENT] = 0.5
     """The share of the last snapshot's vertices or edges that a build with the same spec may lose."""
-    max_created: Annotated[Share, _PERCENT] = 0.5
+    max_created: Annotated[Share, PERCENT] = 0.5
     """The share of a declared type's vertices that may come from edges alone, where `dangling` is not set."""
-    max_skipped: Annotated[float, Field(ge=0), _PERCENT] | None = None
+    max_skipped: Annotated[float, Field(ge=0), PERCENT] | None = None
     """Rows set aside for an empty key or a dropped endpoint: a count, or a share below 1. No limit by default."""
-    max_change: Annotated[float, Field(ge=0), _PERCENT] | None = None
+    max_change: Annotated[float, Field(ge=0), PERCENT] | None = None
     """The share by which the vertices or the edges may grow or shrink from the last snapshot, such as 20%."""
     min_vertices: CountsByType = Field(default_factory=dict)
     """The least number of vertices: in all, or as {type: count}."""
     min_edges: CountsByType = Field(default_factory=dict)
+
+
+def is_too_many(count: int, rows: int, limit: float) -> bool:
+    """For a gate that is a count, or a share of `rows` below 1."""
+    return count > (limit if limit >= 1 else limit * rows)
 
 
 class Export(Model):
@@ -131,9 +132,13 @@ class Spec(Model):
     sources: Annotated[dict[Text, AnySource], Field(min_length=1)]
     vertices: dict[Text, VertexMappings] = Field(default_factory=dict)
     edges: dict[Text, EdgeMappings] = Field(default_factory=dict)
+    window: Window | None = None
     tabulate: Annotated[list[Tabulation], one_or_many(Tabulation)] = Field(default_factory=list)
     transform: Transform = Field(default_factory=Transform)
     partition: Partition = Field(default_factory=Partition)
+    incremental: Annotated[Incremental, BeforeValidator(on_or_off, json_schema_input_type=bool | Incremental)] = Field(
+        default_factory=Incremental
+    )
     gates: Gates = Field(default_factory=Gates)
     tasks: Tasks = Field(default_factory=Tasks)
     export: Annotated[list[Annotated[Export, short_for("to", Export)]], one_or_many(str | Export)] = Field(

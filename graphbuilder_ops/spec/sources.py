@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from graphbuilder_ops.spec.base import Mistake, Model, Names, Text, TypeName, Zone, one_or_many, short_for
+from graphbuilder_ops.spec.changing import Changes
 from graphbuilder_ops.spec.documents import Extraction
 
 Format = Literal[
@@ -108,6 +109,7 @@ class Source(Extraction, SourceDefaults):
     """A SQL condition that rows must meet. It can use the columns of `select`."""
     select: dict[str, Text] = Field(default_factory=dict)
     """New or replaced columns, as SQL expressions."""
+    changes: Changes | None = None
 
     @field_validator("path", "database", mode="before")
     @classmethod

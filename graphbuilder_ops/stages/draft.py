@@ -1,10 +1,13 @@
 """The graph between stages, and the means that a stage has to work on it."""
 
+import hashlib
+import json
 import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -21,12 +24,14 @@ FINGERPRINT = "_fp"  # of a vertex's type and key; until `compress`, edges hold 
 ROW = "_row"  # the input's number and the place in it: for messages, and an order that no task count changes
 ORDER = "_order"  # the value of a merge's `latest` column
 FLAGS = "_flags"
+INPUT = "_input"  # the input's number, in what is kept for the next extraction
 PLACE_BITS = 40
 
 DECLARED = 1  # a vertex's flags: a `vertices` entry lists it,
 CREATED = 2  # an edge that may create it ends there,
 UNASKED = 4  # and does so only by default.
 
+ALWAYS = 1 << 62  # microseconds
 _SMALL_JOB_TASKS = 16
 
 
@@ -47,9 +52,67 @@ class Block(Record):
         files = {uri: _read(Location(uri), [name for name in names if self.columns[name] == uri]) for uri in uris}
         return pa.table({name: files[self.columns[name]][name] for name in names})
 
+    def only(self, columns: Iterable[str]) -> "Block":
+        return self.model_copy(update={"columns": {name: self.columns[name] for name in columns}})
+
 
 def _read(file: Location, columns: list[str]) -> pa.Table:
     return read_parquet(file, columns) if file.name.endswith(".parquet") else file.read_table(columns)
+
+
+@dataclass
+class Account:
+    """What became of one input's rows."""
+
+    identity: str | None = None
+    """All that its rows depend on beside the spec; None if that is not known."""
+    rows: Counter[str] = field(default_factory=Counter)
+    """By source."""
+    dropped: Counter[str] = field(default_factory=Counter)
+    rejected: Counter[str] = field(default_factory=Counter)
+    unreadable: int = 0
+    declared: int = 0
+    filled: set[str] = field(default_factory=set)
+    """Of a sparse input, the columns that had a value."""
+    since: int = -ALWAYS
+    until: int = ALWAYS
+    """For any `as_of` between these times, the window keeps the same rows."""
+
+    def add(self, other: "Account") -> None:
+        self.rows.update(other.rows)
+        self.dropped.update(other.dropped)
+        self.rejected.update(other.rejected)
+        self.filled |= other.filled
+        self.unreadable, self.declared = self.unreadable + other.unreadable, self.declared + other.declared
+        self.since, self.until = max(self.since, other.since), min(self.until, other.until)
+
+
+class Holdings(Record):
+    """Rows that know their input, and the inputs' accounts by number."""
+
+    accounts: dict[int, Account]
+    blocks: list[Block]
+
+
+class Stock(Record):
+    """What an extraction keeps, so that the next reads only what has changed. No step across files has touched it."""
+
+    settings: str = ""
+    """A digest of the code, and of the spec but for its paths."""
+    plan: str
+    """A digest of the mappings as they were bound to the columns."""
+    salt: int
+    shards: int
+    mapped: Holdings
+    """Edges, declared vertices and rejected rows."""
+    vertices: list[Block]
+    """Every key that those name."""
+    feeds: dict[str, Holdings]
+    fields: dict[str, dict[str, set[str]]]
+    """Those of each JSON Lines file that took a pass to know."""
+
+    def blocks(self) -> list[Block]:
+        return [*self.vertices, *(block for it in (self.mapped, *self.feeds.values()) for block in it.blocks)]
 
 
 class Draft(Record):
@@ -69,6 +132,8 @@ class Draft(Record):
     rejects: list[Block] = Field(default_factory=list)
     reports: dict[str, StageReport] = Field(default_factory=dict)
     uids: "Uids | None" = None
+    stock: Stock | None = None
+    """Only straight after the extraction."""
 
     @property
     def rows(self) -> int:
@@ -76,7 +141,7 @@ class Draft(Record):
 
     def files(self) -> set[Location]:
         uids = [*filter(None, self.uids.known), *self.uids.retired] if self.uids else []
-        blocks = [*self.vertices, *self.edges, *self.rejects, *uids]
+        blocks = [*self.vertices, *self.edges, *self.rejects, *uids, *(self.stock.blocks() if self.stock else [])]
         return {Location(uri) for block in blocks for uri in block.columns.values()}
 
 
@@ -92,6 +157,10 @@ class Uids(Record):
 
 def total_rows(blocks: Iterable[Block]) -> int:
     return sum(block.rows for block in blocks)
+
+
+def digest(data: Any) -> str:
+    return hashlib.sha256(json.dumps(data).encode()).hexdigest()[:24]
 
 
 def describe_row(inputs: list[str], row: int) -> str:
@@ -196,6 +265,8 @@ class Context(Runner):
     """One stage's run."""
 
     spec: Spec
+    as_of: int = 0
+    """In microseconds."""
 
 
 def _rewrite(scratch: Scratch, function: Rewrite, block: Block) -> Outcome:

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from graphbuilder_engine.base import Piece, Result
-from graphbuilder_ops.stages.arrays import gather, range_of, scatter, values, whole
+from graphbuilder_ops.stages.arrays import gather, range_of, run_starts, scatter, values, whole
 from graphbuilder_ops.stages.draft import FINGERPRINT, Block, Outcome, Output, Runner, Scratch, total_rows
 from graphbuilder_ops.stages.hashing import Index, group_pairs
 
@@ -51,6 +51,10 @@ class Lookup:
         parts = [read() for shard in shards for read in self.shards.get(shard, [])]
         table = pa.concat_tables(parts or [next(iter(self.shards.values()))[0]().slice(0, 0)]).combine_chunks()
         return Index(values(table.column(0)).view(np.uint64)), table
+
+    def has(self, shard: int, keys: np.ndarray) -> np.ndarray:
+        """For keys that all lie in this shard."""
+        return self.load([shard])[0].find(keys) >= 0 if shard in self.shards else np.zeros(len(keys), bool)
 
     def load_all(self) -> tuple[Index, pa.Table]:
         with _building:
@@ -130,6 +134,18 @@ def _emit_totals(terms: Terms, fold: np.ufunc, shards: int, block: Block) -> Gen
 def _reduce_totals(scratch: Scratch, fold: np.ufunc, shard: int, pieces: Iterator[Piece]) -> Block:
     parts = gather(pieces)[""]
     return scratch.put(fold_by_key(values(parts[FINGERPRINT]), values(parts["total"]), fold), "", shard)
+
+
+def endpoints(runner: Runner, edges: list[Block], shards: int) -> Lookup:
+    """The fingerprints at which any of the edges ends."""
+    ends = [block.only(["src", "dst"]) for block in edges]
+    return Lookup.of_blocks(aggregate(runner, ends, _ends, np.add, shards), shards)
+
+
+def _ends(edges: pa.Table) -> tuple[np.ndarray, np.ndarray]:
+    sources = values(edges["src"])
+    ends = np.concatenate([sources[run_starts(sources)], values(edges["dst"])])
+    return ends, np.ones(len(ends))
 
 
 def shuffle_to_all(

@@ -4,7 +4,7 @@ import json
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -14,18 +14,23 @@ from graphbuilder_engine.base import Piece
 from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_ops.stages import hashing
 from graphbuilder_ops.stages.arrays import holds, range_of, scatter, values, whole
-from graphbuilder_ops.stages.draft import DECLARED, ORDER, PLACE_BITS, ROW, Output
+from graphbuilder_ops.stages.draft import DECLARED, ORDER, PLACE_BITS, ROW
+from graphbuilder_ops.stages.extract.accounts import Tally, with_origins
 from graphbuilder_ops.stages.extract.plan import EntryPlan, KeyPlan, MappingPlan, OrderPlan, TypePlan
 from graphbuilder_ops.stages.extract.rows import Rows
 from graphbuilder_ops.stages.extract.values import TIMESTAMP, Target
 
 MAX_TYPES = 1000
 _TEXT = Target(pa.string())
+_KEPT = -1  # in place of flags
 _SEEN_TASKS = 4  # the memory of keys already sent may be this many tasks' bytes
 
 
 class Tag(NamedTuple):
-    """What a piece of vertices is. Only rows that a `vertices` entry gave have an `entry`."""
+    """What a piece of vertices is, or a block of mapped rows.
+
+    A vertex that only an edge names has no `entry`. A block of edges has the flags that they give their ends.
+    """
 
     type: str
     entry: str
@@ -34,8 +39,12 @@ class Tag(NamedTuple):
     def __str__(self) -> str:
         return json.dumps(self)
 
+    @classmethod
+    def parse(cls, text: str) -> "Tag":
+        return cls(*json.loads(text))
 
-class _Keys(NamedTuple):
+
+class Keys(NamedTuple):
     text: pa.Array
     counts: np.ndarray | None
     """How many of the keys each row has, where it may have several."""
@@ -45,45 +54,59 @@ class _Keys(NamedTuple):
 
 @dataclass
 class Mapper:
-    """One task's mappings. Edges go to its output; vertices become pieces for the shard of their fingerprint."""
+    """One task's mappings. Its rows go to its output, and their keys become pieces for their shards."""
 
-    output: Output
+    tally: Tally
     salt: int
     shards: int
-    edge_entries: set[tuple[str, str]] = field(default_factory=set)
-    """(edge type, its entry)"""
-    declared_rows: int = 0
     _seen: dict[tuple[str, int], hashing.Seen] = field(default_factory=dict)
     _held: dict[Tag, list[tuple[pa.Table, np.ndarray]]] = field(default_factory=lambda: defaultdict(list))
     _held_bytes: int = 0
 
-    def map(self, plan: MappingPlan, rows: Rows, input_number: int) -> None:
+    def map(self, plan: MappingPlan, rows: Rows) -> None:
         alive = np.ones(len(rows), bool)
         holders = plan.ends or [(plan.key or KeyPlan([]), plan.type)]
-        keys = [_keys(key, rows, alive, "empty endpoint" if plan.ends else "empty key") for key, _ in holders]
+        keys = [keys_of(key, rows, alive, "empty endpoint" if plan.ends else "empty key") for key, _ in holders]
         types = [_types(type, rows, alive) for _, type in holders]
-        columns = {"key": _keys(plan.key, rows, alive, "empty key").text} if plan.ends and plan.key else {}
+        columns = {"key": keys_of(plan.key, rows, alive, "empty key").text} if plan.ends and plan.key else {}
         edge_types = _types(plan.type, rows, alive) if plan.ends else None
         columns |= _values(plan, rows, alive)
         if plan.entry.placed:
-            columns[ROW] = pa.array(rows.places + (input_number << PLACE_BITS))
+            columns[ROW] = pa.array(rows.places)
         parents, picks = _expand(alive, [key.counts for key in keys])
         texts = [_taken(key.text, pick) for key, pick in zip(keys, picks, strict=True)]
         types = [it if isinstance(it, str) else _taken(it, parents) for it in types]
         columns = {name: _taken(column, parents) for name, column in columns.items()}
         if not len(texts[0]):
             return
+        places = _taken(rows.places, parents)
         if edge_types is None:
-            self.declared_rows += len(texts[0])
-            self._send(texts[0], types[0], plan.entry.name, DECLARED, columns)
+            self._declare(texts[0], types[0], plan.entry.name, columns, places)
             return
         ends = [
             self._send(text, type, "", plan.entry.mention_flags, {}) for text, type in zip(texts, types, strict=True)
         ]
         edges = pa.table({"src": ends[0], "dst": ends[1], **columns})
         for type, chosen in _by_type(edge_types if isinstance(edge_types, str) else _taken(edge_types, parents)):
-            self.edge_entries.add((type, plan.entry.name))
-            self.output.add(type, _taken(edges, chosen))
+            self._keep(Tag(type, plan.entry.name, plan.entry.mention_flags), edges, places, chosen)
+
+    def _declare(self, keys: pa.Array, types: str | pa.Array, entry: str, columns: dict, places: np.ndarray) -> None:
+        for account, rows in self.tally.shares(places):
+            account.declared += rows.stop - rows.start
+        prints = self._send(keys, types, entry, DECLARED, columns)
+        table = pa.table({"key": keys.cast(pa.string()), **columns})
+        if not columns:  # once for each input, since any of them may be the one that stays
+            inputs = (places >> PLACE_BITS).view(np.uint64)
+            new = self._seen_by(entry, _KEPT).admit(hashing.hash_pairs(prints, inputs), prints)
+            table, places, types = table.take(new), places[new], types if isinstance(types, str) else types.take(new)
+        for type, chosen in _by_type(types):
+            self._keep(Tag(type, entry, DECLARED), table, places, chosen)
+
+    def _keep(self, tag: Tag, table: pa.Table, places: np.ndarray, chosen: np.ndarray | None) -> None:
+        self.tally.output.add(str(tag), with_origins(_taken(table, chosen), _taken(places, chosen)))
+
+    def _seen_by(self, entry: str, flags: int) -> hashing.Seen:
+        return self._seen.setdefault((entry, flags), hashing.Seen(_SEEN_TASKS * self.tally.output.scratch.task_bytes))
 
     def _send(self, keys: pa.Array, types: str | pa.Array, entry: str, flags: int, columns: dict) -> np.ndarray:
         """Hold the vertices for their shards, and return their fingerprints. A bare key is sent once."""
@@ -97,7 +120,7 @@ class Mapper:
             return prints.take(picks)
         prints, checks = hashing.hash_keys(keys, self.salt)
         table = pa.table({"key": keys, **columns})
-        seen = self._seen.setdefault((entry, flags), hashing.Seen(_SEEN_TASKS * self.output.scratch.task_bytes))
+        seen = self._seen_by(entry, flags)
         for type, chosen in _by_type(types):
             rows = slice(None) if chosen is None else chosen
             print_tag, check_tag = hashing.type_tags(type, self.salt)
@@ -113,7 +136,7 @@ class Mapper:
 
     def pieces(self, final: bool = False) -> Iterator[Piece]:
         """The held vertices, once they are many."""
-        if final or self._held_bytes >= self.output.scratch.task_bytes // 4:
+        if final or self._held_bytes >= self.tally.output.scratch.task_bytes // 4:
             for tag, held in self._held.items():
                 table, prints = pa.concat_tables(it for it, _ in held), np.concatenate([it for _, it in held])
                 yield from scatter(table.combine_chunks(), range_of(prints, self.shards), str(tag))
@@ -121,7 +144,7 @@ class Mapper:
             self._held_bytes = 0
 
 
-def _taken(data: pa.Array | pa.Table, rows: np.ndarray | None) -> pa.Array | pa.Table:
+def _taken(data: Any, rows: np.ndarray | None) -> Any:
     return data if rows is None else data.take(rows)
 
 
@@ -141,7 +164,7 @@ def _is_filled(text: pa.Array) -> np.ndarray:
 
 def _refuse_empty(rows: Rows, present: np.ndarray, alive: np.ndarray, reason: str, columns: list[str]) -> None:
     if (empty := alive & ~present).any():
-        rows.refusals.empty(reason, rows.file, rows.places[empty], f"{' or '.join(columns)} is empty")
+        rows.tally.empty(reason, rows.places[empty], f"{' or '.join(columns)} is empty")
         alive &= present
 
 
@@ -157,7 +180,7 @@ def _types(plan: TypePlan, rows: Rows, alive: np.ndarray) -> str | pa.Array:
     return names
 
 
-def _keys(plan: KeyPlan, rows: Rows, alive: np.ndarray, reason: str) -> _Keys:
+def keys_of(plan: KeyPlan, rows: Rows, alive: np.ndarray, reason: str) -> Keys:
     if plan.split or plan.is_list:
         lists = rows.checked(plan.columns[0], Target(pa.list_(pa.string()), split=plan.split), alive)
         text, counts = _normalised(lists.flatten(), plan), values(pc.list_value_length(lists).fill_null(0))
@@ -165,16 +188,16 @@ def _keys(plan: KeyPlan, rows: Rows, alive: np.ndarray, reason: str) -> _Keys:
             parents = np.arange(len(rows)).repeat(counts)
             text, counts = text.filter(filled), np.bincount(parents[filled], minlength=len(rows))
             gaps = parents[~filled & (alive & (counts > 0))[parents]]
-            rows.refusals.output.outcome.dropped["empty item in a list of keys"] += len(gaps)
-        keys = _Keys(text, counts, counts > 0)
+            rows.tally.drop("empty item in a list of keys", rows.places[gaps])
+        keys = Keys(text, counts, counts > 0)
     elif len(plan.columns) == 1 and pa.types.is_dictionary((column := whole(rows.table[plan.columns[0]])).type):
         distinct = _normalised(column.dictionary, plan)
         filled = _is_filled(distinct)
         present = np.ones(len(rows), bool) if filled.all() else filled[values(column.indices)]
-        keys = _Keys(pa.DictionaryArray.from_arrays(column.indices, distinct, safe=False), None, present)
+        keys = Keys(pa.DictionaryArray.from_arrays(column.indices, distinct, safe=False), None, present)
     else:
         parts = [_normalised(rows.checked(column, _TEXT, alive), plan) for column in plan.columns]
-        keys = _Keys(_joined(parts), None, np.logical_and.reduce([_is_filled(part) for part in parts]))
+        keys = Keys(_joined(parts), None, np.logical_and.reduce([_is_filled(part) for part in parts]))
     _refuse_empty(rows, keys.present, alive, reason, plan.columns)
     return keys
 
@@ -228,7 +251,7 @@ def _values(plan: MappingPlan, rows: Rows, alive: np.ndarray) -> dict[str, pa.Ar
         found[property.name] = column
     columns |= {it.name: found.get(it.name, pa.nulls(len(rows), it.type)) for it in entry.properties}
     if plan.order and (entry.properties.names or entry.weighted or entry.keyed):
-        columns[ORDER] = _order(plan.order, rows, alive)
+        columns[ORDER] = order_of(plan.order, rows, alive)
     return columns
 
 
@@ -245,7 +268,7 @@ def _weights(plan: MappingPlan, rows: Rows, alive: np.ndarray) -> pa.Array:
     return weights
 
 
-def _order(plan: OrderPlan, rows: Rows, alive: np.ndarray) -> pa.Array:
+def order_of(plan: OrderPlan, rows: Rows, alive: np.ndarray) -> pa.Array:
     """Untyped text is put in order as the number or the time that it spells: as text, 9 would come after 10."""
     if plan.target.type != pa.string():
         return rows.checked(plan.column, plan.target, alive)

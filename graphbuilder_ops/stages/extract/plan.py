@@ -93,8 +93,6 @@ def make_plan(spec: Spec, sources: dict[str, OpenSource]) -> Plan:
         planner.plan.vertex_entries[name] = planner.entry(("vertices", name), vertex_mappings)
     for name, edge_mappings in spec.edges.items():
         planner.plan.edge_entries[name] = planner.entry(("edges", name), edge_mappings)
-    for source in sources.values():
-        source.require_columns()
     return planner.plan
 
 

@@ -1,48 +1,34 @@
 """Reading a task's share of the inputs."""
 
-from collections import Counter
-from collections.abc import Generator, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import pyarrow as pa
 
-from graphbuilder_engine.base import Piece, stop_if_cancelled
+from graphbuilder_engine.base import stop_if_cancelled
 from graphbuilder_ops.stages.arrays import whole
-from graphbuilder_ops.stages.draft import Outcome, Output, Scratch
+from graphbuilder_ops.stages.draft import PLACE_BITS, Output, Scratch
+from graphbuilder_ops.stages.extract.accounts import Tally
 from graphbuilder_ops.stages.extract.listing import require_unchanged
-from graphbuilder_ops.stages.extract.mapping import Mapper
-from graphbuilder_ops.stages.extract.plan import MappingPlan
 from graphbuilder_ops.stages.extract.readers.base import Input
-from graphbuilder_ops.stages.extract.rows import Refusals, Rows
+from graphbuilder_ops.stages.extract.rows import Rows
 from graphbuilder_ops.stages.extract.shaping import Step, shape
 from graphbuilder_ops.stages.extract.shares import Share
 from graphbuilder_ops.stages.extract.sources import OpenSource, path_columns
 from graphbuilder_ops.stages.extract.values import plain
-
-
-@dataclass
-class Extracted:
-    outcome: Outcome
-    edge_entries: set[tuple[str, str]]
-    rows: Counter[str] = field(default_factory=Counter)
-    """By source."""
-    declared_rows: int = 0
-    unreadable: int = 0
-    first_unreadable: str | None = None
-    filled: dict[str, set[str]] = field(default_factory=dict)
-    """For each sparse input with rows, the columns that had a value."""
+from graphbuilder_ops.stages.extract.window import TimeFilter
 
 
 class SourceReading(NamedTuple):
     needed: list[str]
     steps: list[Step]
     mapped: list[str]
-    mappings: list[MappingPlan]
+    window: TimeFilter | None
 
     @classmethod
-    def of(cls, source: OpenSource, mappings: list[MappingPlan]) -> "SourceReading":
-        return cls(list(source.needed()), source.steps, list(source.mapped), mappings)
+    def of(cls, source: OpenSource) -> "SourceReading":
+        return cls(list(source.needed()), source.steps, list(source.mapped), source.window)
 
 
 @dataclass(frozen=True)
@@ -50,48 +36,45 @@ class Reader:
     scratch: Scratch
     sources: dict[str, SourceReading]
     max_rejected: float
-    shards: int
-    salt: int
+    inputs: list[str]
 
-    def __call__(self, shares: list[Share]) -> Generator[Piece, None, Extracted]:
-        output = Output(self.scratch)
-        mapper, refusals = Mapper(output, self.salt, self.shards), Refusals(output, self.max_rejected)
-        result = Extracted(output.outcome, mapper.edge_entries)
-        for share in shares:
-            source = self.sources[share.source]
-            for rows in self.rows(share, refusals, result):
-                shaped = shape(rows, source.steps, source.mapped)
-                for mapping in source.mappings if len(shaped) else []:
-                    mapper.map(mapping, shaped, share.number)
-                yield from mapper.pieces()
-        yield from mapper.pieces(final=True)
-        output.finish()
-        result.declared_rows = mapper.declared_rows
-        result.unreadable, result.first_unreadable = refusals.unreadable, refusals.first
-        return result
+    def new_tally(self) -> Tally:
+        return Tally(Output(self.scratch), self.max_rejected, self.inputs)
 
-    def rows(self, share: Share, refusals: Refusals, result: Extracted) -> Iterator[Rows]:
+    def shaped(self, share: Share, tally: Tally) -> Iterator[Rows]:
+        """The rows that `where` and the window leave, with the columns that mappings read."""
+        source = self.sources[share.source]
+        for rows in self.rows(share, tally):
+            shaped = shape(rows, source.steps, source.mapped)
+            if len(kept := source.window.apply(shaped) if source.window else shaped):
+                yield kept
+
+    def rows(self, share: Share, tally: Tally) -> Iterator[Rows]:
         input, needed, constants = share.input, self.sources[share.source].needed, path_columns(share.input)
-        stored, refusals.members[input.name] = stored_columns(input, needed), input.names
+        stored, first = stored_columns(input, needed), input.number << PLACE_BITS
         for batch in input.read(share.part, stored):
             stop_if_cancelled()
-            size = len(batch.places)
-            result.rows[share.source] += size + sum(len(bad.places) for bad in batch.malformed) + batch.skipped.total()
-            refusals.output.outcome.dropped += batch.skipped
-            for bad in batch.malformed:
-                refusals.malformed(input.name, bad)
-            if not size:
+            places, malformed = batch.places + first, [it._replace(places=it.places + first) for it in batch.malformed]
+            for own in (places, *(bad.places for bad in malformed)) if input.counted else ():
+                for account, rows in tally.shares(own):
+                    account.rows[share.source] += rows.stop - rows.start
+            if batch.skipped:
+                tally.accounts[input.number].rows[share.source] += batch.skipped.total()
+                tally.accounts[input.number].dropped += batch.skipped
+            for bad in malformed:
+                tally.malformed(bad)
+            if not (size := len(places)):
                 continue
             if input.sparse:
-                filled = result.filled.setdefault(input.name, set(constants))
-                filled.update(name for name in stored if batch.table[name].null_count < size)
+                filled = [*constants, *(name for name in stored if batch.table[name].null_count < size)]
+                tally.accounts[input.number].filled.update(filled)
             columns = {
                 name: (whole if input.encoded else _plain)(batch.table[name])
                 if name in stored
                 else pa.repeat(pa.scalar(constants.get(name), pa.string()), size)
                 for name in needed
             }
-            yield Rows(pa.table(columns or {"": pa.nulls(size)}), batch.places, input.name, refusals)
+            yield Rows(pa.table(columns or {"": pa.nulls(size)}), places, input.name, tally)
         if input.file:
             require_unchanged(input.file)
 

@@ -1,4 +1,4 @@
-"""A batch of a source's rows on its way through shaping and mapping, and the account of those that are refused."""
+"""A batch of a source's rows on its way through shaping and mapping."""
 
 from dataclasses import dataclass, field
 
@@ -6,9 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_ops.stages.arrays import whole
-from graphbuilder_ops.stages.draft import PLACE_BITS, Output
+from graphbuilder_ops.stages.extract.accounts import Tally
 from graphbuilder_ops.stages.extract.readers.base import Malformed
 from graphbuilder_ops.stages.extract.values import Target, as_text, convert, plain
 
@@ -16,48 +15,12 @@ BAD_VALUE = "bad value"
 
 
 @dataclass
-class Refusals:
-    """One task's rejected rows. It stops the task as soon as that alone breaks `gates.max_rejected`."""
-
-    output: Output
-    limit: float
-    unreadable: int = 0
-    first: str | None = None
-    members: dict[str, list[str]] = field(default_factory=dict)
-    """The files of each input."""
-
-    def _located(self, input: str, places: np.ndarray) -> tuple[pa.Array, np.ndarray]:
-        files, (numbers, rows) = self.members.get(input, [input]), np.unique(places >> PLACE_BITS, return_inverse=True)
-        return pa.array([files[number] for number in numbers.tolist()]).take(rows), places & ((1 << PLACE_BITS) - 1)
-
-    def empty(self, reason: str, file: str, places: np.ndarray, detail: str) -> None:
-        self.output.reject(reason, *self._located(file, places), pa.repeat(detail, len(places)))
-
-    def malformed(self, file: str, rows: Malformed) -> None:
-        self.unreadable += len(rows.places)
-        files, places = self._located(file, rows.places)
-        self.first = self.first or f"{files[0]}:{places[0]}: {rows.reason}: {rows.details[0]}. {rows.remedy}"
-        if not 0 < self.limit < 1 and self.unreadable > self.limit:
-            raise too_many_rejected(self.first, self.limit)
-        self.output.reject(rows.reason, files, places, rows.details)
-
-
-def is_too_many(unreadable: int, rows: int, limit: float) -> bool:
-    return unreadable > (limit if limit >= 1 else limit * rows)
-
-
-def too_many_rejected(first: str, limit: float) -> GraphBuilderError:
-    if not limit:
-        return GraphBuilderError(f"{first} To set such rows aside instead, allow some with `gates.max_rejected`.")
-    return GraphBuilderError(f"More rows are unreadable than gates.max_rejected ({limit:g}) allows. For one, {first}")
-
-
-@dataclass
 class Rows:
     table: pa.Table
     places: np.ndarray
+    """As in ROW."""
     file: str
-    refusals: Refusals
+    tally: Tally
     _typed: dict[tuple[str, Target], tuple[pa.Array, np.ndarray | None]] = field(default_factory=dict)
 
     def __len__(self) -> int:
@@ -84,19 +47,19 @@ class Rows:
             alive &= ~bad
             shown = pc.utf8_slice_codeunits(as_text(self.column(name).filter(bad)), 0, 100).fill_null("")
             details = pc.binary_join_element_wise(f"{name} '", shown, f"' {fault}", "")
-            self.refusals.malformed(self.file, Malformed(BAD_VALUE, self.places[bad], details, remedy))
+            self.tally.malformed(Malformed(BAD_VALUE, self.places[bad], details, remedy))
 
     def kept(self, mask: np.ndarray, columns: list[str]) -> "Rows":
         table = self.table.select(columns)
         if mask.all():
-            return Rows(table, self.places, self.file, self.refusals, self._typed)
+            return Rows(table, self.places, self.file, self.tally, self._typed)
         chosen = pa.array(mask)
         typed = {
             key: (column.filter(chosen), None if bad is None else bad[mask])
             for key, (column, bad) in self._typed.items()
             if key[0] in columns
         }
-        return Rows(table.filter(chosen), self.places[mask], self.file, self.refusals, typed)
+        return Rows(table.filter(chosen), self.places[mask], self.file, self.tally, typed)
 
     def replace(self, name: str, column: pa.Array) -> None:
         index = self.table.schema.get_field_index(name)

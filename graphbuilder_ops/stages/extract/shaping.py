@@ -117,6 +117,16 @@ class Shaping:
         return [file for file, keep in zip(files, kept, strict=True) if keep] or files[:1]
 
 
+def steps_for(steps: list[Step], columns: list[str]) -> list[Step]:
+    """Those of `select` that the columns need."""
+    wanted, chosen = set(columns), list[Step]()
+    for step in reversed(steps):
+        if step.name in wanted:
+            wanted = wanted - {step.name} | set(step.inputs)
+            chosen.insert(0, step)
+    return chosen
+
+
 def shape(rows: Rows, steps: list[Step], mapped: list[str]) -> Rows:
     """Apply the steps, and keep the `mapped` columns."""
     for index, step in enumerate(steps):
@@ -131,13 +141,13 @@ def shape(rows: Rows, steps: list[Step], mapped: list[str]) -> Rows:
             alive &= ~failed
             details = pa.repeat(f"{step.expression.text}: {reason}", np.count_nonzero(failed))
             remedy = "Mend the value, or use TRY_CAST or TRY(...) to get null."
-            rows.refusals.malformed(rows.file, Malformed("failed expression", rows.places[failed], details, remedy))
+            rows.tally.malformed(Malformed("failed expression", rows.places[failed], details, remedy))
         if step.name:
             rows.replace(step.name, plain(result))
         else:
-            refused = np.count_nonzero(doubtful & ~alive)
+            refused = doubtful & ~alive
             alive &= holds(result)
-            rows.refusals.output.outcome.dropped["filtered by where"] += int(len(rows) - alive.sum() - refused)
+            rows.tally.drop("filtered by where", rows.places[~alive & ~refused])
         later = {*mapped, *(name for other in steps[index + 1 :] for name in other.inputs)}
         rows = rows.kept(alive, [name for name in rows.table.column_names if name in later])
     return rows

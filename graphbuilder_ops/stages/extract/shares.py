@@ -15,7 +15,6 @@ _SHORTER = 16
 
 class Share(NamedTuple):
     source: str
-    number: int
     input: Input
     part: Part
 
@@ -29,23 +28,21 @@ def divide(context: Context, inputs: list[tuple[str, Input]]) -> list[list[Share
     return deal(cut(context, inputs, part_bytes), part_bytes)
 
 
-def number_inputs(inputs: list[Input]) -> tuple[list[str], list[int]]:
-    """The names of all their files, and the number of each input's first. Inputs may share one list of names."""
-    lists, names, firsts = [input.names for input in inputs], list[str](), dict[int, int]()
-    for own in lists:
-        if id(own) not in firsts:
-            firsts[id(own)] = len(names)
-            names += own
-    return names, [firsts[id(own)] for own in lists]
+def number_inputs(inputs: list[Input]) -> list[str]:
+    """Give each input its number, and return the names of all their files."""
+    names: list[str] = []
+    for input in inputs:
+        input.number = len(names)
+        names += input.names
+    return names
 
 
 def cut(context: Context, inputs: list[tuple[str, Input]], part_bytes: int) -> list[Share]:
-    _, numbers = number_inputs([input for _, input in inputs])
     probes = [input.probes(part_bytes) for _, input in inputs]
     probed = iter(context.engine.map([probe for own in probes for probe in own], call))
     return [
-        Share(source, number, input, part)
-        for number, (source, input), own in zip(numbers, inputs, probes, strict=True)
+        Share(source, input, part)
+        for (source, input), own in zip(inputs, probes, strict=True)
         if input.schema.names or input.sparse
         for part in input.parts(part_bytes, [next(probed) for _ in own])
     ]

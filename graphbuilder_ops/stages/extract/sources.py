@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import pyarrow as pa
 
@@ -22,8 +23,9 @@ from graphbuilder_ops.stages.extract.readers.formats import open_file
 from graphbuilder_ops.stages.extract.readers.frames import open_frame
 from graphbuilder_ops.stages.extract.readers.jsonl import JsonLinesInput, Kinds
 from graphbuilder_ops.stages.extract.shaping import Shaping, Step
-from graphbuilder_ops.stages.extract.shares import Share, divide
-from graphbuilder_ops.stages.extract.values import is_list, plain_type
+from graphbuilder_ops.stages.extract.shares import Share, divide, number_inputs
+from graphbuilder_ops.stages.extract.values import TIMESTAMP, Target, is_list, plain_type
+from graphbuilder_ops.stages.extract.window import DAY, TimeFilter
 from graphbuilder_ops.store.manifest import InputFile
 
 _POSITION = re.compile(r"\$([1-9]\d*)")
@@ -44,6 +46,7 @@ class OpenSource:
     """The columns that mappings read, and whether every input must have them."""
     keys: set[str] = field(default_factory=set)
     """Those among them that hold keys."""
+    window: TimeFilter | None = None
 
     def resolve(self, spec: Spec, column: str, path: KeyPath, required: bool = True) -> str:
         """The column that a mapping names, in any case if only one fits, or numbers as $1. It will be read."""
@@ -121,7 +124,10 @@ def structural_columns(mapping: Mapping) -> list[str]:
     return columns + ([mapping.weight.column] if isinstance(mapping, EdgeMapping) and mapping.weight else [])
 
 
-def open_source(context: Context, name: str, files: list[InputFile], stack: ExitStack, in_full: bool) -> OpenSource:
+def open_source(
+    context: Context, name: str, files: list[InputFile], stack: ExitStack, fields: "Fields | None"
+) -> OpenSource:
+    """Without `fields`, no file is read in full."""
     spec, source = context.spec, context.spec.sources[name]
     shaping = Shaping(spec, name, _mapped_types(spec, name))
     if source.query:
@@ -133,8 +139,10 @@ def open_source(context: Context, name: str, files: list[InputFile], stack: Exit
             context.report.notes["pruned files"] = context.report.notes.get("pruned files", 0) + len(files) - len(kept)
         inputs, tables = open_documents(context, name, kept)
         inputs += _open_files(spec, name, tables) if tables else []
-        if in_full and any(ALL_COLUMNS in mapping.properties for mapping in mappings_of(spec, name)):
-            _survey(context, [input for input in inputs if isinstance(input, JsonLinesInput) and not input.is_known])
+        if fields and any(ALL_COLUMNS in mapping.properties for mapping in mappings_of(spec, name)):
+            _survey(
+                context, [input for input in inputs if isinstance(input, JsonLinesInput) and not input.is_known], fields
+            )
     else:
         copy = context.scratch.folder / unique_name()
         stack.callback(copy.delete)
@@ -161,16 +169,48 @@ def _open_files(spec: Spec, name: str, files: list[InputFile]) -> list[Input]:
         return list(pool.map(lambda file: open_file(file, source, wanted), files))
 
 
-def _survey(context: Context, inputs: list[JsonLinesInput]) -> None:
+class Fields(NamedTuple):
+    """Those of JSON Lines files, by their name and version."""
+
+    earlier: dict[str, Kinds]
+    found: dict[str, Kinds]
+
+
+def _survey(context: Context, inputs: list[JsonLinesInput], fields: Fields) -> None:
     """Any line of JSON may bring a new field, so `all` takes a pass over every line to know them."""
 
     def survey(shares: list[Share]) -> list[tuple[int, Kinds]]:
-        return [(share.number, inputs[share.number].survey(share.part)) for share in shares]
+        return [(share.input.number, new[share.input.number].survey(share.part)) for share in shares]
 
-    if inputs:
-        for found in context.engine.map(divide(context, [("", input) for input in inputs]), survey):
+    names = {input: input.file.model_dump_json() for input in inputs if input.file}
+    if new := [input for input in inputs if names[input] not in fields.earlier]:
+        number_inputs([*new])
+        for found in context.engine.map(divide(context, [("", input) for input in new]), survey):
             for number, kinds in found:
-                inputs[number].learn(kinds)
+                new[number].learn(kinds)
+    for input, name in names.items():
+        input.learn(fields.earlier.get(name, {}))
+        fields.found[name] = input.kinds
+
+
+def apply_window(context: Context, sources: dict[str, OpenSource]) -> None:
+    """A table of vertices often has a date of its own, so it gets the window only where that names it."""
+    spec = context.spec
+    if not (window := spec.window):
+        return
+    for name in window.sources or []:
+        if name not in sources:
+            raise spec.error(("window", "sources"), f"no mapping reads a source {name!r}. {suggest(name, sources)}")
+    of_edges = {name for mappings in spec.edges.values() for mapping in mappings for name in mapping.from_}
+    candidates = [it for name, it in sources.items() if name in (window.sources or of_edges or sources)]
+    root = window.column.partition(".")[0].casefold()  # `a.b` reaches into JSON
+    dated = [it for it in candidates if {root, window.column.casefold()} & set(map(str.casefold, it.columns))]
+    for source in candidates if window.sources or not dated else dated:
+        column = source.resolve(spec, window.column, ("window", "column"))
+        source.keys.add(column)
+        stated = source.settings.types.get(column) or _mapped_types(spec, source.name).get(column) or Reading()
+        target = Target(TIMESTAMP, window.format or stated.format, window.zone or stated.zone)
+        source.window = TimeFilter(column, target, round(window.days * DAY), context.as_of)
 
 
 def _mapped_types(spec: Spec, source: str) -> dict[str, Reading]:

@@ -1,96 +1,170 @@
 """The extract stage: one shuffle, from the inputs to shards of distinct vertices."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from contextlib import ExitStack
 
 import pyarrow as pa
 
 from graphbuilder_engine.errors import GraphBuilderError, suggest
-from graphbuilder_ops.spec.model import stated
-from graphbuilder_ops.stages.draft import CREATED, DECLARED, UNASKED, Context, Draft
+from graphbuilder_ops.spec.model import is_too_many, stated
+from graphbuilder_ops.stages.draft import (
+    CREATED,
+    DECLARED,
+    FINGERPRINT,
+    FLAGS,
+    INPUT,
+    UNASKED,
+    Account,
+    Context,
+    Draft,
+    Stock,
+    digest,
+)
+from graphbuilder_ops.stages.extract.accounts import REJECTS, too_many_rejected, total
 from graphbuilder_ops.stages.extract.extractors.finish import finish, narrow_properties
 from graphbuilder_ops.stages.extract.extractors.redirects import REDIRECT, add_redirect_mappings
-from graphbuilder_ops.stages.extract.extractors.run import Ran, run_extractor
-from graphbuilder_ops.stages.extract.mapping import MAX_TYPES
+from graphbuilder_ops.stages.extract.extractors.run import run_extractor
+from graphbuilder_ops.stages.extract.intake import Intake, Outdated
+from graphbuilder_ops.stages.extract.mapping import MAX_TYPES, Tag
 from graphbuilder_ops.stages.extract.plan import Plan, make_plan
-from graphbuilder_ops.stages.extract.readers.sample import sampled
-from graphbuilder_ops.stages.extract.reading import Extracted, Reader, SourceReading
-from graphbuilder_ops.stages.extract.rows import is_too_many, too_many_rejected
-from graphbuilder_ops.stages.extract.shares import Share, divide, number_inputs
-from graphbuilder_ops.stages.extract.sources import OpenSource, open_source
+from graphbuilder_ops.stages.extract.readers.base import Input
+from graphbuilder_ops.stages.extract.reading import Reader, SourceReading
+from graphbuilder_ops.stages.extract.sending import Sender, kept_vertices
+from graphbuilder_ops.stages.extract.shares import divide
+from graphbuilder_ops.stages.extract.sources import Fields, OpenSource, apply_window, open_source
 from graphbuilder_ops.stages.extract.vertices import Collision, Shard, ShardMerger
 from graphbuilder_ops.stages.merging import property_rules
 from graphbuilder_ops.stages.reroute import reroute
-from graphbuilder_ops.store.manifest import EdgeType, InputFile, VertexType
+from graphbuilder_ops.store.manifest import EdgeType, InputFile, StageReport, VertexType
+from graphbuilder_ops.store.tables import REJECTED
 
+WINDOW_HOLDS = "window holds"  # a note: the times, in microseconds, between which any `as_of` gives the same rows
 _SALTS = 8
 
 
-def extract(context: Context, files: dict[str, list[InputFile]], sample: dict[str, int] | None = None) -> Draft:
-    """With `sample`, only about so many rows of each source are read."""
+def extract(
+    context: Context,
+    files: dict[str, list[InputFile]],
+    sample: dict[str, int] | None = None,
+    earlier: Stock | None = None,
+) -> Draft:
+    """With `sample`, only about so many rows of each source are read. What is in the `earlier` stock is not read."""
+    try:
+        return _extract(context, files, sample, earlier)
+    except Outdated:
+        context.report, context.rejects = StageReport(), []
+        return _extract(context, files, sample, None)
+
+
+def _extract(
+    context: Context, files: dict[str, list[InputFile]], sample: dict[str, int] | None, earlier: Stock | None
+) -> Draft:
+    fields = Fields(earlier.fields if earlier else {}, {})
     with ExitStack() as stack:
-        sources = {
-            name: open_source(context, name, files.get(name, []), stack, sample is None)
+        opened = {
+            name: open_source(context, name, files.get(name, []), stack, None if sample else fields)
             for name in context.spec.used_sources()
         }
-        ran = {name: _run(context, it, sample) for name, it in sources.items() if it.settings.extract}
-        sources |= {name: source for it in ran.values() for name, source in it.sources.items()}
+        apply_window(context, opened)
+        intake = Intake(context, opened, files, sample, earlier)
+        ran = {name: run_extractor(context, it, intake) for name, it in opened.items() if it.settings.extract}
+        roles = {name: source for own in ran.values() for name, source in own.items()}
+        sources = opened | roles
         plan = make_plan(context.spec, sources)
         add_redirect_mappings(plan, list(ran))
-        heads = {name: sampled(sources[name].inputs, rows) for name, rows in (sample or {}).items() if name not in ran}
-        for name, own in heads.items():
-            sources[name].inputs = [*own]
-        inputs = [(name, input) for name, source in sources.items() for input in source.inputs]
-        draft, shards = _read_all(context, sources, plan, divide(context, inputs), list(ran.values()))
+        inputs = [
+            (name, input)
+            for name, it in sources.items()
+            for input in (it.inputs if name in roles else intake.inputs(it))
+        ]
+        readings = {name: SourceReading.of(source) for name, source in sources.items()}
+        # A new file may bring a column, or widen one's type. A lost one may have caused the earlier collision.
+        bound = digest(repr([plan.mappings, readings, [*map(SourceReading.of, opened.values())]]))
+        if earlier and (earlier.plan != bound or (earlier.salt and intake.has_lost)):
+            raise Outdated
+        reader = Reader(context.scratch, readings, context.spec.gates.max_rejected, intake.names)
+        shards, count, salt = _merge_vertices(context, plan, reader, inputs, intake, earlier)
+    account = _settle_accounts(context, intake)
+    _require_fields(opened, intake)
+    draft = _drafted(context, plan, intake, account, shards, count, salt)
+    keys = [block.only([FINGERPRINT, "key", FLAGS]) for shard in shards for block in (*shard.blocks, *shard.mentions)]
+    draft.stock = Stock(
+        plan=bound,
+        salt=salt,
+        shards=count,
+        mapped=intake.mapped,
+        vertices=keys,
+        feeds=intake.feeds,
+        fields=fields.found,
+    )
     narrow_properties(context, draft, sources)
-    cut_short = [name for name, own in heads.items() if any(head.cut_short for head in own)]
-    if cut_short := cut_short + [name for name, it in ran.items() if it.cut_short]:
-        context.report.notes["sampled sources"] = cut_short
     if unmapped := {name: columns for name, source in sources.items() if (columns := source.unmapped())}:
         context.report.notes["unmapped columns"] = unmapped
     _require_few_created(context, shards)
     return draft
 
 
-def _run(context: Context, records: OpenSource, sample: dict[str, int] | None) -> Ran:
-    ran = run_extractor(context, records, (sample or {}).get(records.name))
-    _require_readable(context, ran.results)
-    _require_fields({records.name: records}, ran.results)
-    return ran
-
-
-def _read_all(
-    context: Context, sources: dict[str, OpenSource], plan: Plan, tasks: list[list[Share]], ran: list[Ran]
-) -> tuple[Draft, list[Shard]]:
-    spec, inputs = context.spec, [input for source in sources.values() for input in source.inputs]
-    names, count = number_inputs(inputs)[0], context.scratch.task_count(sum(input.bytes for input in inputs))
-    readings = {name: SourceReading.of(source, plan.mappings[name]) for name, source in sources.items()}
+def _merge_vertices(
+    context: Context, plan: Plan, reader: Reader, inputs: list[tuple[str, Input]], intake: Intake, earlier: Stock | None
+) -> tuple[list[Shard], int, int]:
+    """Map the inputs. Gives the shards that have vertices, the number of all, and the salt."""
+    kept = kept_vertices(context, earlier, intake.mapped.blocks, intake.has_lost) if earlier else []
+    items = [*divide(context, inputs), *kept]
+    count = context.scratch.task_count(sum(it.bytes for _, it in inputs) + sum(it.bytes for it in intake.mapped.blocks))
+    if earlier and earlier.shards <= 2 * count <= 4 * earlier.shards:  # so that the same graph gives the same files
+        count = earlier.shards
     rules = {
-        name: property_rules(stated(spec.vertices[name], "merge"), entry.properties)
+        name: property_rules(stated(context.spec.vertices[name], "merge"), entry.properties)
         for name, entry in plan.vertex_entries.items()
     }
-    for salt in range(_SALTS):
-        reader = Reader(context.scratch, readings, spec.gates.max_rejected, count, salt)
+    for salt in range(earlier.salt if earlier else 0, _SALTS):
+        merger = ShardMerger(context.scratch, salt, rules, plan.aliases, intake.names)
         try:
-            results, shards = context.engine.shuffle(
-                tasks, reader, ShardMerger(context.scratch, salt, rules, plan.aliases, names), count
-            )
-            break
+            results, shards = context.engine.shuffle(items, Sender(reader, plan.mappings, count, salt), merger, count)
         except Collision:
+            if earlier:
+                raise Outdated from None
             continue
-    else:
-        raise GraphBuilderError(f"Two keys had one fingerprint under each of {_SALTS} salts. Please report this.")
-    for result in results:  # of an extractor's source it is the records that count, not the rows that they gave
-        for name in (name for it in ran for name in it.sources):
-            del result.rows[name]
-    accounts = [*results, *(result for it in ran for result in it.results)]
-    _require_readable(context, accounts)
-    _require_fields(sources, results)
+        intake.enter(results)
+        return shards, count, salt
+    raise GraphBuilderError(f"Two keys had one fingerprint under each of {_SALTS} salts. Please report this.")
+
+
+def _settle_accounts(context: Context, intake: Intake) -> Account:
+    account, report, limit = total(it for _, it in intake.accounts()), context.report, context.spec.gates.max_rejected
+    if is_too_many(account.unreadable, account.rows.total(), limit):
+        raise too_many_rejected(intake.first_unreadable, limit) if intake.first_unreadable else Outdated
+    report.rows_in, report.rejected, report.dropped = (
+        account.rows.total(),
+        account.rejected,
+        report.dropped + account.dropped,
+    )
+    report.notes["source rows"] = +account.rows
+    noted = {
+        "unreadable rows": account.unreadable,
+        "sampled sources": intake.cut_short(),
+        "reused files": int(intake.reused.sum()),
+        WINDOW_HOLDS: context.spec.window and [account.since, account.until],
+    }
+    report.notes |= {name: note for name, note in noted.items() if note}
+    rejects = [block for it in (intake.mapped, *intake.feeds.values()) for block in it.blocks if block.type == REJECTS]
+    context.rejects += [block.only(REJECTED.names) for block in rejects]
+    return account
+
+
+def _drafted(
+    context: Context, plan: Plan, intake: Intake, account: Account, shards: list[Shard], count: int, salt: int
+) -> Draft:
+    """The steps that look across files."""
+    tagged = [(Tag.parse(block.type), block) for block in intake.mapped.blocks if block.type != REJECTS]
+    tagged = [(tag, block) for tag, block in tagged if tag.flags != DECLARED]
+    edges = [
+        block.only(name for name in block.columns if name != INPUT).model_copy(update={"type": tag.type})
+        for tag, block in tagged
+    ]
     vertex_entries = _one_entry_each("vertices", {pair for shard in shards for pair in shard.entries}, context)
-    mapped = {pair for result in results for pair in result.edge_entries} - {(REDIRECT, REDIRECT)}
-    edge_entries = _one_entry_each("edges", mapped, context)
+    edge_entries = _one_entry_each("edges", {tag[:2] for tag, _ in tagged if tag.type != REDIRECT}, context)
     flags = sum((shard.flags for shard in shards), Counter[tuple[str, int]]())
-    edges = context.collect(result.outcome for result in results)
     draft = Draft(
         vertex_types=_vertex_types(context, plan, vertex_entries, {type for type, _ in flags}),
         edge_types={
@@ -103,19 +177,17 @@ def _read_all(
         edges=[block for block in edges if block.type != REDIRECT],
         shards=count,
         salt=salt,
-        inputs=names,
+        inputs=intake.names,
         undeclared={},
     )
     draft.edges = reroute(context, draft, [block for shard in shards for block in shard.aliases])
     flags -= finish(context, draft, plan, flags, [block for block in edges if block.type == REDIRECT])
     draft.undeclared = {type: _count(flags, type, 0, DECLARED) for type in vertex_entries}
     declared = sum(_count(flags, type, DECLARED) for type in vertex_entries)
-    context.report.rows_in = sum(result.rows.total() for result in accounts)
-    context.report.notes["source rows"] = sum((result.rows for result in accounts), Counter[str]())
-    context.report.dropped["duplicate vertex"] += sum(result.declared_rows for result in results) - declared
+    context.report.dropped["duplicate vertex"] += account.declared - declared
     if created := {type: count for type in vertex_entries if (count := _count(flags, type, CREATED, DECLARED))}:
         context.report.notes["created vertices"] = created
-    return draft, shards
+    return draft
 
 
 def _count(flags: Counter[tuple[str, int]], type: str, with_flags: int, without: int = 0) -> int:
@@ -154,25 +226,16 @@ def _vertex_types(context: Context, plan: Plan, entries: dict[str, str], found: 
     }
 
 
-def _require_readable(context: Context, results: list[Extracted]) -> None:
-    limit, unreadable = context.spec.gates.max_rejected, sum(result.unreadable for result in results)
-    if is_too_many(unreadable, sum(result.rows.total() for result in results), limit):
-        raise too_many_rejected(next(result.first_unreadable for result in results if result.first_unreadable), limit)
-    if unreadable:
-        context.report.notes["unreadable rows"] = unreadable
-
-
-def _require_fields(sources: dict[str, OpenSource], results: list[Extracted]) -> None:
+def _require_fields(sources: dict[str, OpenSource], intake: Intake) -> None:
     """JSON Lines has no header, so a misspelt or renamed field shows only once every line is read."""
-    filled: dict[str, set[str]] = defaultdict(set)
-    for name, columns in (pair for result in results for pair in result.filled.items()):
-        filled[name] |= columns
+    accounts = {number: it for number, it in intake.accounts() if it.rows.total() > it.unreadable}
     for source in sources.values():
-        present = {input.name: {*input.schema.names, *filled.get(input.name, ())} for input in source.inputs}
+        filled = {it: accounts[it.number].filled for it in source.inputs if it.sparse and it.number in accounts}
+        present = {input: {*input.schema.names, *filled.get(input, ())} for input in source.inputs}
         anywhere = set().union(*present.values())
-        for input in (input for input in source.inputs if input.name in filled):
+        for input in filled:
             for column in source.needed():
-                if column not in (present[input.name] if column in source.keys else anywhere):
+                if column not in (present[input] if column in source.keys else anywhere):
                     remedy = suggest(column, input.schema.names)
                     raise GraphBuilderError(f"No line of {input.name} has the field {column!r}. {remedy}")
 

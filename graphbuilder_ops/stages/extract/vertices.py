@@ -1,6 +1,5 @@
 """One shard's vertices: each key once, with its rows merged, and the aliases that stand for them."""
 
-import json
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -25,6 +24,8 @@ class Collision(Exception):
 class Shard:
     blocks: list[Block] = field(default_factory=list)
     aliases: list[Block] = field(default_factory=list)
+    mentions: list[Block] = field(default_factory=list)
+    """The keys of aliases, as `blocks` has those of types."""
     entries: set[tuple[str, str]] = field(default_factory=set)
     """(vertex type, an entry that declares it)"""
     flags: Counter[tuple[str, int]] = field(default_factory=Counter)
@@ -45,7 +46,7 @@ class ShardMerger:
     def __call__(self, shard: int, pieces: Iterator[Piece]) -> Shard:
         result, by_type = Shard(), defaultdict(list)
         for text, table in gather(pieces).items():
-            tag = Tag(*json.loads(text))
+            tag = Tag.parse(text)
             by_type[tag.type].append((tag, table))
             if tag.entry:
                 result.entries.add((tag.type, tag.entry))
@@ -56,6 +57,7 @@ class ShardMerger:
         for type, table in merged.items():
             if type in self.aliases:
                 result.aliases.append(self.scratch.put(self._resolve(type, table, merged, result.entries), "", shard))
+                result.mentions.append(self.scratch.put(table, type, shard))
                 continue
             result.blocks.append(self.scratch.put(table, type, shard))
             flags = values(table[FLAGS])

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
+from copy import copy
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 from urllib.parse import quote, unquote
@@ -21,6 +22,7 @@ from graphbuilder_ops.store.manifest import InputFile
 
 _NO_HOST = "http://folder.invalid"  # stands in for a site's address while its links are resolved
 _OPENING_BYTES = 1024  # what opening a file costs
+_INDEXES = ("index.html", "index.htm")
 _IN_PATH = "/!$&'()*+,;=:@[]"
 
 
@@ -39,8 +41,8 @@ class FilesInput(DocumentInput):
         """`files` come with their compressions, and `root` is the folder from which documents are named."""
         self._names = [file.uri for file, _ in files]
         self._members = [_Member(file.bytes, file.version, compression) for file, compression in files]
-        self._sizes = np.cumsum([WholeFile(*it, "utf-8").bytes + _OPENING_BYTES for it in files])
-        self.name, self.bytes = self._names[0], int(self._sizes[-1])
+        self._sizes = np.array([WholeFile(*it, "utf-8").bytes + _OPENING_BYTES for it in files])
+        self.name, self.bytes, self._unread = self._names[0], int(self._sizes.sum()), np.arange(len(files))
         self.root, self.encoding = root, source.encoding
         self.encoding_is_stated = "encoding" in source.model_fields_set
 
@@ -51,10 +53,17 @@ class FilesInput(DocumentInput):
     def relative(self, name: str) -> str:
         return name.removeprefix(self.root).lstrip("/")
 
+    def surroundings(self) -> str:
+        return self.root
+
+    def without(self, reused: np.ndarray) -> "FilesInput | None":
+        left = copy(self)
+        left._unread, left.bytes = np.flatnonzero(~reused), int(self._sizes[~reused].sum())
+        return None if reused.all() else left
+
     def parts(self, part_bytes: int, probed: list[Any]) -> list[Part]:
-        ends = np.unique(np.append(np.flatnonzero(np.diff(self._sizes // part_bytes)) + 1, len(self._sizes)))
-        starts, sizes = np.append(0, ends[:-1]), np.diff(self._sizes[ends - 1], prepend=0)
-        return [Part(int(size), range(start, end)) for start, end, size in zip(starts, ends, sizes, strict=True)]
+        cuts = np.flatnonzero(np.diff(np.cumsum(self._sizes[self._unread]) // part_bytes)) + 1
+        return [Part(int(self._sizes[files].sum()), files.tolist()) for files in np.split(self._unread, cuts)]
 
     def unpack(self, part: Part) -> Iterator[Batch]:
         return batched((found for index in part.where for found in self._found(index)), self.stored)
@@ -100,6 +109,16 @@ class HtmlFiles(FilesInput):
     def _paths(self) -> set[str]:
         return {self._path(name, member.compression) for name, member in zip(self._names, self._members, strict=True)}
 
+    def surroundings(self) -> str:
+        """Where a link to a folder leads depends on which folders have an index."""
+        indexes = {
+            path: folder in self._paths
+            for path in self._paths
+            for folder, _, name in [path.rpartition("/")]
+            if name in _INDEXES
+        }
+        return repr([self.root, sorted(indexes.items())])
+
     def _id(self, path: str) -> str:
         return self._site.removeprefix(self._origin) + quote(path, _IN_PATH, errors="surrogateescape")
 
@@ -109,7 +128,7 @@ class HtmlFiles(FilesInput):
             return address
         path = unquote(address.partition("?")[0][len(self._site) :], errors="surrogateescape")
         if path not in self._paths:
-            indexes = (f"{path.rstrip('/')}/{name}".lstrip("/") for name in ("index.html", "index.htm"))
+            indexes = (f"{path.rstrip('/')}/{name}".lstrip("/") for name in _INDEXES)
             path = next((index for index in indexes if index in self._paths), path)
         return self._id(path)
 

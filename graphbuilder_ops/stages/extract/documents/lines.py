@@ -22,6 +22,9 @@ class LinesInput(TextInput):
         self.head(256)
         self._path = file.uri.removeprefix(root).lstrip("/")
 
+    def surroundings(self) -> str:
+        return self._path
+
     def read(self, part: Part, columns: list[str]) -> Iterator[Batch]:
         for lines, places in self.lines(part.where):
             texts = pc.ascii_trim_whitespace(lines)

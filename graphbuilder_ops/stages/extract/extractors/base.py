@@ -1,7 +1,6 @@
 """What every extractor is given, and what it gives."""
 
 from abc import ABC, abstractmethod
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -14,6 +13,7 @@ from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_engine.storage import Location, resolve
 from graphbuilder_ops.stages.arrays import whole
 from graphbuilder_ops.stages.draft import describe_row
+from graphbuilder_ops.stages.extract.accounts import Tally
 
 VERTICES, EDGES, REDIRECTS = "vertices", "edges", "redirects"
 KEYS = pa.schema({"key": pa.string()})
@@ -25,13 +25,14 @@ COUNTS = PAIRS.append(pa.field("count", pa.float64()))
 class Records:
     table: pa.Table
     places: np.ndarray
-    """As in ROW, with the input's number in `inputs`."""
-    inputs: list[str]
-    dropped: Counter[str]
+    """As in ROW."""
+    tally: Tally
+    folder: str
+    """What the names of all the source's files start with."""
 
     def describe(self, row: int) -> str:
         name = self.table["id"][row].as_py() if "id" in self.table.column_names else None
-        return describe_row(self.inputs, int(self.places[row])) + (f" ({str(name)[:100]!r})" if name else "")
+        return describe_row(self.tally.inputs, int(self.places[row])) + (f" ({str(name)[:100]!r})" if name else "")
 
     def text(self, columns: list[str]) -> pa.Array:
         parts = [whole(self.table[name]).fill_null("") for name in columns]

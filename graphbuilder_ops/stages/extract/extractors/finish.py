@@ -8,14 +8,14 @@ import pyarrow as pa
 
 from graphbuilder_ops.spec.documents import OWN_ENTRY
 from graphbuilder_ops.spec.sources import Source
-from graphbuilder_ops.stages.arrays import run_starts, values, weights
+from graphbuilder_ops.stages.arrays import values, weights
 from graphbuilder_ops.stages.draft import DECLARED, FINGERPRINT, FLAGS, Block, Context, Draft, Output, Scratch
 from graphbuilder_ops.stages.extract.extractors.base import EDGES, VERTICES
 from graphbuilder_ops.stages.extract.extractors.redirects import REDIRECT, follow_redirects
 from graphbuilder_ops.stages.extract.extractors.run import ExtractedInput
 from graphbuilder_ops.stages.extract.plan import Plan
 from graphbuilder_ops.stages.extract.sources import OpenSource, role_source
-from graphbuilder_ops.stages.keyed import Lookup, Match, aggregate, join
+from graphbuilder_ops.stages.keyed import Lookup, Match, aggregate, endpoints, join
 from graphbuilder_ops.store.manifest import EdgeType, VertexType
 
 Flags = Counter[tuple[str, int]]
@@ -69,19 +69,13 @@ def _within(least: float, most: float, edges: pa.Table, _type: str, match: Match
     return output.keep(edges, (totals >= least) & (totals <= most), "edge outside the frequency limits")
 
 
-def _ends(edges: pa.Table) -> tuple[np.ndarray, np.ndarray]:
-    sources = values(edges["src"])
-    ends = np.concatenate([sources[run_starts(sources)], values(edges["dst"])])
-    return ends, np.ones(len(ends))
-
-
 def _remove_unreached(context: Context, draft: Draft, types: set[str]) -> Flags:
     """Of these types, remove the vertices that only redirects or removed edges named."""
     if not types:
         return Counter()
-    reached = aggregate(context, draft.edges, _ends, np.add, draft.shards)
+    reached = endpoints(context, draft.edges, draft.shards)
     blocks = [block for block in draft.vertices if block.type in types]
-    results = context.engine.map(blocks, partial(_thin, context.scratch, Lookup.of_blocks(reached, draft.shards)))
+    results = context.engine.map(blocks, partial(_thin, context.scratch, reached))
     draft.vertices = [block for block in draft.vertices if block.type not in types] + [
         it for it, _ in results if it.rows
     ]
@@ -91,9 +85,7 @@ def _remove_unreached(context: Context, draft: Draft, types: set[str]) -> Flags:
 def _thin(scratch: Scratch, reached: Lookup, block: Block) -> tuple[Block, Flags]:
     vertices = block.read()
     flags = values(vertices[FLAGS])
-    kept = flags & DECLARED > 0
-    if block.shard in reached.shards:
-        kept |= reached.load([block.shard])[0].find(values(vertices[FINGERPRINT])) >= 0
+    kept = (flags & DECLARED > 0) | reached.has(block.shard, values(vertices[FINGERPRINT]))
     removed = Counter({(block.type, bits): count for bits, count in enumerate(np.bincount(flags[~kept]).tolist())})
     return scratch.put(vertices.filter(kept), block.type, block.shard), removed
 

@@ -47,7 +47,8 @@ class Links(Extractor):
         yield Yielded(VERTICES, pa.table(columns).select(self.schemas[VERTICES].names).take(pages), pages)
         pairs, redirecting = pa.table({"source": encoded(owners, names), "target": targets}), is_redirect[owners]
         if self._follows:
-            records.dropped["redirect that leaves the articles"] += int(is_redirect.sum() - redirecting.sum())
+            leaves = is_redirect & (np.bincount(owners, minlength=len(names)) == 0)
+            records.tally.drop("redirect that leaves the articles", records.places[leaves])
             yield Yielded(REDIRECTS, pairs.filter(redirecting), owners[redirecting])
         if (self._follows or self._is_wiki) and redirecting.any():
             pairs, owners = pairs.filter(~redirecting), owners[~redirecting]

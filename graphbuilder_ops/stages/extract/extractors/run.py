@@ -3,8 +3,8 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -12,21 +12,20 @@ import pyarrow as pa
 from graphbuilder_engine.storage import Location
 from graphbuilder_ops.spec.sources import Reading, Source
 from graphbuilder_ops.stages.arrays import values
-from graphbuilder_ops.stages.draft import PLACE_BITS, ROW, Block, Context, Output
+from graphbuilder_ops.stages.draft import ROW, Block, Context
+from graphbuilder_ops.stages.extract.accounts import Read, Tally
 from graphbuilder_ops.stages.extract.extractors.base import REDIRECTS, Extractor, Records
 from graphbuilder_ops.stages.extract.extractors.choose import choose_extractor
 from graphbuilder_ops.stages.extract.extractors.spooling import spool
-from graphbuilder_ops.stages.extract.readers.base import Batch, Input, Part
-from graphbuilder_ops.stages.extract.readers.sample import sampled
-from graphbuilder_ops.stages.extract.reading import Extracted, Reader, SourceReading
-from graphbuilder_ops.stages.extract.rows import Refusals, Rows
-from graphbuilder_ops.stages.extract.shaping import shape
-from graphbuilder_ops.stages.extract.shares import Share, cut, deal, number_inputs
+from graphbuilder_ops.stages.extract.intake import Intake, shared_folder
+from graphbuilder_ops.stages.extract.readers.stored import StoredInput
+from graphbuilder_ops.stages.extract.reading import Reader, SourceReading
+from graphbuilder_ops.stages.extract.rows import Rows
+from graphbuilder_ops.stages.extract.shares import Share, cut, deal
 from graphbuilder_ops.stages.extract.sources import OpenSource, role_source, wider
 from graphbuilder_ops.stages.extract.values import Target, plain_type
 
 _TASKS_PER_SLOT = 6  # so that the slots finish at about the same time
-_MOST_SAMPLED = 1000
 _ENCODED_ROW_BYTES = 32
 
 
@@ -38,79 +37,52 @@ class _Stored(NamedTuple):
     """The vertex or edge type, where the extractor gives it."""
 
 
-class ExtractedInput(Input):
-    """The rows of one role. Their places are those of the records."""
+class ExtractedInput(StoredInput):
+    """The rows of one role."""
 
     encoded = True
 
-    def __init__(self, name: str, names: list[str], schema: pa.Schema, stored: list[_Stored]) -> None:
-        self.name, self._names, self._blocks = name, names, [it.block for it in stored]
+    def __init__(self, name: str, schema: pa.Schema, stored: list[_Stored]) -> None:
         types = dict(zip(schema.names, schema.types, strict=True))
         self.columns_by_type: dict[str | None, set[str]] = defaultdict(set)
         for type, own in {(it.type, it.schema): None for it in stored}:
             self.columns_by_type[type].update(own.names)
             for column in (column for column in own if column.name not in (*schema.names, ROW)):
                 types[column.name] = wider(types.get(column.name, pa.null()), plain_type(column.type))
-        self.schema = pa.schema(types)
         # The size of encoded rows depends on how they were batched, which must not change the number of shards.
-        self._sizes = [
+        sizes = [
             it.block.rows * _ENCODED_ROW_BYTES if any(map(pa.types.is_dictionary, it.schema.types)) else it.block.bytes
             for it in stored
         ]
-        self.bytes = sum(self._sizes)
-
-    @property
-    def names(self) -> list[str]:
-        return self._names
-
-    def parts(self, part_bytes: int, probed: list[Any]) -> list[Part]:
-        return [Part(size, block) for size, block in zip(self._sizes, self._blocks, strict=True)]
-
-    def read(self, part: Part, columns: list[str]) -> Iterator[Batch]:
-        table = part.where.read()
-        found = {name: table[name] if name in table.column_names else pa.nulls(len(table)) for name in columns}
-        yield Batch(pa.table(found), values(table[ROW]))
+        super().__init__(name, pa.schema(types), [it.block for it in stored], sizes)
 
 
-@dataclass
-class Ran:
-    sources: dict[str, OpenSource] = field(default_factory=dict)
-    """One for each role."""
-    results: list[Extracted] = field(default_factory=list)
-    """The accounts of reading the records."""
-    cut_short: bool = False
-
-
-def run_extractor(context: Context, records: OpenSource, sample: int | None) -> Ran:
+def run_extractor(context: Context, records: OpenSource, intake: Intake) -> dict[str, OpenSource]:
+    """A source for each role."""
     extractor = choose_extractor(context.spec, records)
-    records.require_columns()
-    heads = sampled(records.inputs, min(sample, _MOST_SAMPLED)) if sample else []
-    inputs = [(records.name, input) for input in heads or records.inputs]
-    part_bytes = _part_bytes(context, extractor, sum(input.bytes for _, input in inputs))
-    shares, spooled = cut(context, inputs, part_bytes), list[Block]()
-    if not heads:
+    inputs = intake.inputs(records)
+    part_bytes = _part_bytes(context, extractor, sum(input.bytes for input in inputs))
+    shares, spooled = cut(context, [(records.name, input) for input in inputs], part_bytes), list[Block]()
+    if not intake.is_sample:
         shares, spooled = spool(context, shares, list(records.needed()), part_bytes)
-    reader = Reader(
-        context.scratch, {records.name: SourceReading.of(records, [])}, context.spec.gates.max_rejected, 0, 0
-    )
-    names, _ = number_inputs([input for _, input in inputs])
-    task = _Task(reader, extractor, _targets(records, extractor), names)
-    in_python = extractor.holds_gil or any(input.holds_gil for input in records.inputs)
-    engine = context.engine
-    done = (engine.map_python if in_python and not heads else engine.map)(deal(shares, part_bytes), task)
+    limit = context.spec.gates.max_rejected
+    reader = Reader(context.scratch, {records.name: SourceReading.of(records)}, limit, intake.names)
+    task = _Task(reader, extractor, _targets(records, extractor), shared_folder(records))
+    in_python = (extractor.holds_gil or any(input.holds_gil for input in inputs)) and not intake.is_sample
+    done = (context.engine.map_python if in_python else context.engine.map)(deal(shares, part_bytes), task)
     for uri in {uri for block in spooled for uri in block.columns.values()}:  # they are as big as the input
         Location(uri).delete()
-    ran = Ran(results=[result for result, _ in done], cut_short=any(head.cut_short for head in heads))
-    context.collect(result.outcome for result in ran.results)
+    intake.enter([result for result, _ in done])
+    sources = {}
     for role, schema in extractor.schemas.items():
         stored = [it for _, own in done for it in own if it.block.type == role]
-        input = ExtractedInput(f"What {records.settings.extract} gives for {role}", names, schema, stored)
+        input = ExtractedInput(f"What {records.settings.extract} gives for {role}", schema, stored)
         columns = dict(zip(input.schema.names, input.schema.types, strict=True))
         name = role_source(records.name, role)
-        ran.sources[name] = OpenSource(name, Source(), [input], columns, [], dict(columns))
+        sources[name] = OpenSource(name, Source(), [input], columns, [], dict(columns))
         if role == REDIRECTS:  # no mapping of the spec's reads them
-            ran.sources[name].mapped = dict.fromkeys(columns, True)
-    return ran
+            sources[name].mapped = dict.fromkeys(columns, True)
+    return sources
 
 
 def _part_bytes(context: Context, extractor: Extractor, total: int) -> int:
@@ -134,36 +106,33 @@ class _Task:
     reader: Reader
     extractor: Extractor
     targets: dict[str, Target]
-    inputs: list[str]
+    folder: str
 
-    def __call__(self, shares: list[Share]) -> tuple[Extracted, list[_Stored]]:
-        output, stored = Output(self.reader.scratch), []
-        refusals, result = Refusals(output, self.reader.max_rejected), Extracted(output.outcome, set())
-        for table in self._batches(shares, refusals, result):
-            records = Records(table.drop_columns(ROW), values(table[ROW]), self.inputs, output.outcome.dropped)
+    def __call__(self, shares: list[Share]) -> tuple[Read, list[_Stored]]:
+        tally, stored = self.reader.new_tally(), []
+        for table in self._batches(shares, tally):
+            records = Records(table.drop_columns(ROW), values(table[ROW]), tally, self.folder)
             for role, rows, owners in self.extractor(records):
                 if len(rows):
-                    block = output.scratch.put(rows.append_column(ROW, pa.array(records.places[owners])), role)
+                    block = self.reader.scratch.put(rows.append_column(ROW, pa.array(records.places[owners])), role)
                     type = rows["type"][0].as_py() if "type" in rows.column_names else None
                     stored.append(_Stored(block, rows.schema, type))
-        output.finish()
-        return replace(result, unreadable=refusals.unreadable, first_unreadable=refusals.first), stored
+        return tally.finish(), stored
 
-    def _batches(self, shares: list[Share], refusals: Refusals, result: Extracted) -> Iterator[pa.Table]:
+    def _batches(self, shares: list[Share], tally: Tally) -> Iterator[pa.Table]:
         """The records with their ROW, in batches of about the size that the extractor likes."""
         held: list[pa.Table] = []
         for share in shares:
-            source = self.reader.sources[share.source]
-            for rows in self.reader.rows(share, refusals, result):
-                held.append(self._typed(shape(rows, source.steps, source.mapped), share.number))
+            for rows in self.reader.shaped(share, tally):
+                held.append(self._typed(rows))
                 if sum(table.nbytes for table in held) >= self.extractor.batch_bytes:
                     yield pa.concat_tables(held)
                     held.clear()
         if any(held):
             yield pa.concat_tables(held)
 
-    def _typed(self, rows: Rows, input_number: int) -> pa.Table:
+    def _typed(self, rows: Rows) -> pa.Table:
         alive = np.ones(len(rows), bool)
         columns = {name: rows.checked(name, target, alive) for name, target in self.targets.items()}
-        table = pa.table(columns | {ROW: rows.places + (input_number << PLACE_BITS)})
+        table = pa.table(columns | {ROW: rows.places})
         return table if alive.all() else table.filter(alive)

@@ -1,6 +1,5 @@
 """wiki-words and doc-words: a vertex for each document, and a row for each of its words."""
 
-import os
 import unicodedata
 from collections.abc import Iterator
 
@@ -23,7 +22,7 @@ from graphbuilder_ops.stages.extract.extractors.base import (
     encoded,
     listed,
 )
-from graphbuilder_ops.stages.extract.extractors.tokens import count_words, tokenize
+from graphbuilder_ops.stages.extract.extractors.tokens import Tokens, count_words, tokenize
 
 MOST_WORD_LENGTH = 100
 
@@ -45,27 +44,34 @@ class Words(Extractor):
             names = pc.coalesce(names, _places(records))
         documents = np.arange(len(names))
         if self._skips_redirects:
-            documents = documents[values(records.table["redirect"].is_null())]
-            records.dropped["redirect"] += len(names) - len(documents)
+            is_page = values(records.table["redirect"].is_null())
+            documents = documents[is_page]
+            records.tally.drop("redirect", records.places[~is_page])
         yield Yielded(VERTICES, pa.table({"key": names.take(documents)}), documents)
         tokens = tokenize(records.text(self._text))
         spellings = _normalized(tokens.distinct)
-        words = pc.if_else(self._wanted(spellings, tokens.numbers, records), spellings, None).dictionary_encode()
+        words = pc.if_else(self._wanted(spellings, tokens, records), spellings, None).dictionary_encode()
         owners, found, counts = count_words(tokens, values(words.indices.fill_null(-1)))
         pairs = {"source": encoded(owners, names), "target": encoded(found, words.dictionary), "count": counts}
         yield Yielded(EDGES, pa.table(pairs), owners)
 
-    def _wanted(self, words: pa.Array, tokens: np.ndarray, records: Records) -> np.ndarray:
+    def _wanted(self, words: pa.Array, tokens: Tokens, records: Records) -> np.ndarray:
         lengths = values(pc.utf8_length(words))
         faults = {"token too short or too long": (lengths < self._least) | (lengths > MOST_WORD_LENGTH)}
         if not self._numbers:
             faults["token without a letter"] = ~_has_letter(words)
         if len(self._stop_words):
             faults["stop word"] = holds(pc.is_in(words, self._stop_words))
-        wanted, occurrences = np.ones(len(words), bool), np.bincount(tokens, minlength=len(words))
-        for reason, unwanted in faults.items():
-            records.dropped[reason] += int(occurrences[wanted & unwanted].sum())
+        wanted, first_faults = np.ones(len(words), bool), np.zeros(len(words), np.uint8)
+        for code, unwanted in enumerate(faults.values(), 1):
+            first_faults[wanted & unwanted] = code
             wanted &= ~unwanted
+        codes, starts = first_faults[tokens.numbers], np.append(0, tokens.ends)
+        for account, rows in records.tally.shares(records.places):
+            own = codes[starts[rows.start] : starts[rows.stop]]
+            account.dropped.update(
+                {reason: int(np.count_nonzero(own == code)) for code, reason in enumerate(faults, 1)}
+            )
         return wanted
 
 
@@ -104,7 +110,7 @@ def _stop_words(source: Source, folder: str) -> list[str]:
 
 def _places(records: Records) -> pa.Array:
     """Like "part-1.csv:7", with as much of the path as tells the files apart."""
-    shared = os.path.commonprefix(records.inputs).rpartition("/")[0]  # noqa: RUF071 - cut back to a folder
-    files = pa.array([name.removeprefix(f"{shared}/") for name in records.inputs])
+    numbers, rows = np.unique(records.places >> PLACE_BITS, return_inverse=True)
+    files = pa.array([records.tally.inputs[number].removeprefix(f"{records.folder}/") for number in numbers.tolist()])
     lines = pa.array(records.places & ((1 << PLACE_BITS) - 1)).cast(pa.string())
-    return pc.binary_join_element_wise(files.take(records.places >> PLACE_BITS), lines, ":")
+    return pc.binary_join_element_wise(files.take(rows), lines, ":")

@@ -53,6 +53,10 @@ class Input(ABC):
     encoded = False
     """Whether its dictionary-encoded columns go to the mappings as they are."""
     holds_gil = False
+    counted = True
+    """Whether its rows are the source's own."""
+    number = 0
+    """That of its first file, among all the files of the build."""
 
     @property
     def names(self) -> list[str]:
@@ -63,6 +67,14 @@ class Input(ABC):
     def natural_schema(self) -> pa.Schema:
         """The types that columns take where the spec states none."""
         return self.schema
+
+    def surroundings(self) -> str:
+        """What its rows depend on beside its own files and the source's settings."""
+        return ""
+
+    def without(self, reused: np.ndarray) -> "Input | None":
+        """What is left to read when these of its files are not."""
+        return None if reused.all() else self
 
     def probes(self, part_bytes: int) -> list[Callable[[], Any]]:
         """Work that must be done, in tasks, before the input can be cut into parts."""
@@ -79,7 +91,7 @@ class View(Input):
     """Another way to read an input."""
 
     def __init__(self, input: Input) -> None:
-        self.input, self.bytes = input, input.bytes
+        self.input, self.bytes, self.number, self.counted = input, input.bytes, input.number, input.counted
         self.name, self.schema, self.file, self.sparse = input.name, input.schema, input.file, input.sparse
 
     @property

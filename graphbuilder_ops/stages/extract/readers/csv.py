@@ -33,6 +33,9 @@ class CsvInput(TextInput):
     def top_lines(self) -> int:
         return self.layout.first_line
 
+    def surroundings(self) -> str:
+        return repr(self.layout)
+
     def read(self, part: Part, columns: list[str]) -> Iterator[Batch]:
         layout = self.layout
         for window in self.blocks(part.where):

@@ -40,17 +40,17 @@ class JsonLinesInput(TextInput):
                 f"{self.name} is one JSON document, not JSON Lines. "
                 "Write one object on each line, as `jq -c '.[]'` does."
             )
-        self.nulls, self.is_known, self._kinds = source.nulls, complete, Kinds()
+        self.nulls, self.is_known, self.kinds = source.nulls, complete, Kinds()
         self.learn(_kinds(head.split(b"\n")[: None if complete else -1]))
 
     def learn(self, fields: Kinds) -> None:
         for name, kinds in fields.items():
-            self._kinds[name] = self._kinds.get(name, set()) | kinds
-        self.schema = pa.schema(dict.fromkeys(self._kinds, pa.string()))
+            self.kinds[name] = self.kinds.get(name, set()) | kinds
+        self.schema = pa.schema(dict.fromkeys(self.kinds, pa.string()))
 
     @property
     def natural_schema(self) -> pa.Schema:
-        return pa.schema({name: _type_of(kinds) for name, kinds in self._kinds.items()})
+        return pa.schema({name: _type_of(kinds) for name, kinds in self.kinds.items()})
 
     def survey(self, part: Part) -> Kinds:
         """From one line of each shape."""

@@ -51,11 +51,14 @@ class DumpInput(DocumentInput, TextInput):
 
     def __init__(self, file: InputFile, compression: str | None, source: Source) -> None:
         TextInput.__init__(self, file, compression, source.encoding)
+        self.holds_gil, self._interwiki = compression == "bz2" and file.bytes > _WORTH_PROCESSES, source.interwiki
+
+    def _read_header(self) -> None:
+        """Not before the file is to be read: it unpacks a block, and a nightly build reads few of its files."""
         with self.opened(Span()) as read:
             if read(2).to_pybytes() in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):  # as XML lays down
                 self.encoding = "utf-16"
-        self.holds_gil = compression == "bz2" and file.bytes > _WORTH_PROCESSES
-        self.site = Site.of(self._root(), source.interwiki)
+        self.site = Site.of(self._root(), self._interwiki)
 
     def _root(self) -> ElementTree.Element:
         head, _ = self.head(_HEAD_BYTES)
@@ -79,6 +82,7 @@ class DumpInput(DocumentInput, TextInput):
 
     def parts(self, part_bytes: int, probed: list[Any]) -> list[Part]:
         """A page belongs to the part in which it starts."""
+        self._read_header()
         count = -(-self.bytes // part_bytes) if self._can_be_cut else 1
         if self.compression:
             count = min(count, self.stored_bytes // _LEAST_BZIP2_PART + 1)

@@ -1,0 +1,71 @@
+"""Carrying what an earlier extraction holds over to today's inputs."""
+
+from collections import defaultdict
+from functools import partial
+from itertools import accumulate, groupby
+
+import numpy as np
+import pyarrow as pa
+
+from graphbuilder_ops.stages.arrays import values, with_column
+from graphbuilder_ops.stages.draft import INPUT, PLACE_BITS, ROW, Account, Block, Holdings, Output, Runner, Scratch
+from graphbuilder_ops.stages.extract.accounts import origins, with_origins
+
+_SMALL = 16  # a block below this fraction of a task is small, and so many small ones of a type are joined
+
+
+def matches(earlier: Holdings, identities: dict[int, str | None], as_of: int) -> dict[int, int]:
+    """Today's number of each earlier input that would be read just as it was."""
+    today = {identity: number for number, identity in identities.items() if identity}
+    return {
+        number: today[account.identity]
+        for number, account in earlier.accounts.items()
+        if account.identity in today and account.since <= as_of < account.until
+    }
+
+
+def carry(runner: Runner, earlier: Holdings, kept: dict[int, int], identities: dict[int, str | None]) -> Holdings:
+    """The accounts and rows of the `kept` inputs under their new numbers, and empty accounts for the others."""
+    accounts = {number: Account(identity) for number, identity in identities.items()}
+    accounts |= {new: earlier.accounts[old] for old, new in kept.items()}
+    blocks = earlier.blocks if kept else []
+    if any(kept.get(number) != number for number in earlier.accounts):
+        numbers = np.full(max(earlier.accounts) + 1, -1)
+        numbers[list(kept)] = list(kept.values())
+        blocks = runner.rewrite(blocks, partial(_renumber, numbers))
+    return Holdings(accounts=accounts, blocks=_join_small(runner, blocks))
+
+
+def _renumber(numbers: np.ndarray, table: pa.Table, _type: str, _output: Output) -> pa.Table:
+    old = origins(table)
+    new = numbers[old]
+    if np.array_equal(old, new):
+        return table
+    table = table.drop_columns(INPUT)
+    if not (stays := new >= 0).all():
+        table, new = table.filter(stays), new[stays]
+    places = new << PLACE_BITS
+    if ROW in table.column_names:
+        table = with_column(table, ROW, values(table[ROW]) & ((1 << PLACE_BITS) - 1) | places)
+    return with_origins(table, places)
+
+
+def _join_small(runner: Runner, blocks: list[Block]) -> list[Block]:
+    """Each build adds a block, and after a year of nights every stage would pay for them all."""
+    result, small, task_bytes = list[Block](), defaultdict[str, list[Block]](list), runner.scratch.task_bytes
+    for block in blocks:
+        (small[block.type] if block.bytes * _SMALL < task_bytes else result).append(block)
+    runs = []
+    for own in small.values():
+        if len(own) < _SMALL:
+            result += own
+            continue
+        ends = accumulate(block.bytes for block in own)
+        by_task = groupby(zip(own, ends, strict=True), lambda pair: 2 * pair[1] // task_bytes)
+        runs += [[block for block, _ in run] for _, run in by_task]
+    return result + runner.engine.map(runs, partial(_joined, runner.scratch))
+
+
+def _joined(scratch: Scratch, blocks: list[Block]) -> Block:
+    names = list(blocks[0].columns)
+    return scratch.put(pa.concat_tables(block.read(names) for block in blocks), blocks[0].type)

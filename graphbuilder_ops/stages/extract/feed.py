@@ -1,0 +1,162 @@
+"""A change feed, brought down to the last change of each key. Those that delete nothing are then the source's rows."""
+
+from collections.abc import Generator, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from graphbuilder_engine.base import Piece
+from graphbuilder_ops.spec.changing import Changes
+from graphbuilder_ops.spec.sources import Reading
+from graphbuilder_ops.stages.arrays import gather, holds, range_of, run_starts, scatter, values, whole
+from graphbuilder_ops.stages.draft import INPUT, ORDER, ROW, Block, Context, Holdings
+from graphbuilder_ops.stages.extract.accounts import REJECTS, Read, Tally, enter, total, with_origins
+from graphbuilder_ops.stages.extract.mapping import keys_of, order_of
+from graphbuilder_ops.stages.extract.plan import KeyPlan, OrderPlan
+from graphbuilder_ops.stages.extract.readers.base import Input
+from graphbuilder_ops.stages.extract.readers.stored import StoredInput
+from graphbuilder_ops.stages.extract.reading import Reader, SourceReading
+from graphbuilder_ops.stages.extract.rows import Rows
+from graphbuilder_ops.stages.extract.shaping import Step, shape, steps_for
+from graphbuilder_ops.stages.extract.shares import Share, divide
+from graphbuilder_ops.stages.extract.sources import OpenSource, wider
+from graphbuilder_ops.stages.extract.values import Target, convert, plain_type
+from graphbuilder_ops.stages.hashing import group_pairs, hash_keys
+
+_KEY, _EXACT, _DELETES = "_key", "_exact", "_deletes"
+_UPSERTS, _DELETIONS = "upserts", "deletions"  # types of blocks
+_BEFORE_IMAGES = ["update_preimage", "-u"]
+_DELETE_WORDS = ["d", "delete", "deleted", "-d"]
+_UPSERT_WORDS = [
+    *("c", "i", "r", "u", "+i", "+u", "create", "created", "insert", "inserted", "read"),
+    *("update", "updated", "update_postimage", "upsert"),
+]
+
+
+class Feed(NamedTuple):
+    """A source's `changes`, bound to its columns."""
+
+    key: KeyPlan
+    order: OrderPlan
+    operation: str | None
+    deletes: list[str] | None
+    steps: list[Step]
+    """Those of `select` that give these columns. `where` comes later: a row that it rules out still replaces others."""
+    schema: pa.Schema
+    """The columns to read, in types that hold every input's."""
+
+    @classmethod
+    def of(cls, context: Context, source: OpenSource, changes: Changes) -> "Feed":
+        def column(name: str, setting: str) -> str:
+            return source.resolve(context.spec, name, ("sources", source.name, "changes", setting))
+
+        key, order = [column(name, "key") for name in changes.key], column(changes.order, "order")
+        operation = changes.operation and column(changes.operation, "operation")
+        source.keys.update([*key, order])
+        reading = source.settings.types.get(order, Reading())
+        target = Target.of(reading, source.columns[order], source.settings.decimal)
+        types = dict.fromkeys(source.needed(), pa.null())
+        for input in source.inputs:
+            for name in types:
+                own = input.schema.field(name).type if name in input.schema.names else pa.null()
+                types[name] = wider(types[name], plain_type(own))
+        schema = pa.schema({name: pa.string() if type == pa.null() else type for name, type in types.items()})
+        steps = steps_for(source.steps, [*key, order, *filter(None, [operation])])
+        return cls(KeyPlan(key), OrderPlan(order, target), operation, changes.delete, steps, schema)
+
+    def changes(self, rows: Rows) -> pa.Table:
+        """The rows as they were read, with what tells their key, order and kind."""
+        raw = pa.table([convert(rows.column(it.name), Target(it.type))[0] for it in self.schema], schema=self.schema)
+        places = rows.places
+        rows = shape(rows, self.steps, [*self.key.columns, self.order.column, *filter(None, [self.operation])])
+        alive = np.ones(len(rows), bool)
+        ours = {_DELETES: self._deletes(rows, alive), _KEY: keys_of(self.key, rows, alive, "empty key").text}
+        ours[ORDER] = order_of(self.order, rows, alive)
+        rows.refuse(
+            values(ours[ORDER].is_null()), alive, self.order.column, "gives no order", "Every change needs one."
+        )
+        # Untyped text is ordered as a double, which cannot tell large log positions apart.
+        is_text = self.order.target.type == pa.string()
+        ours[_EXACT] = rows.typed(self.order.column, Target(pa.int64()))[0] if is_text else pa.repeat(0, len(rows))
+        raw = raw if len(rows) == len(raw) else raw.filter(np.isin(places, rows.places))
+        table = pa.table(dict(zip(raw.column_names, raw.columns, strict=True)) | ours | {ROW: rows.places})
+        return table if alive.all() else table.filter(alive)
+
+    def _deletes(self, rows: Rows, alive: np.ndarray) -> np.ndarray:
+        if not self.operation:
+            return np.zeros(len(rows), bool)
+        words = pc.utf8_lower(pc.utf8_trim_whitespace(rows.checked(self.operation, Target(pa.string()), alive)))
+        if not self.deletes:
+            unknown = ~holds(pc.is_in(words, pa.array([*_UPSERT_WORDS, *_DELETE_WORDS, *_BEFORE_IMAGES])))
+            remedy = "Use insert, update or delete; or list the values that delete in the source's `changes.delete`."
+            rows.refuse(unknown, alive, self.operation, "is no operation", remedy)
+        images = alive & holds(pc.is_in(words, pa.array(_BEFORE_IMAGES)))
+        rows.tally.drop("row as it was before an update", rows.places[images])
+        alive &= ~images
+        return holds(pc.is_in(words, pa.array(self.deletes or _DELETE_WORDS)))
+
+
+def compact(
+    context: Context, source: OpenSource, feed: Feed, inputs: list[Input], held: Holdings, names: list[str]
+) -> tuple[Input, str | None]:
+    """Bring `held`, the last changes in the files that were read before, up to date with `inputs`.
+
+    Gives the rows that stand, and the first unreadable one.
+    """
+    earlier = [block for block in held.blocks if block.type != REJECTS]
+    first_unreadable = None
+    if inputs:
+        buckets = context.scratch.task_count(sum(it.bytes for it in inputs) + sum(it.bytes for it in earlier))
+        reader = Reader(
+            context.scratch, {source.name: SourceReading.of(source)}, context.spec.gates.max_rejected, names
+        )
+        work = _Compaction(reader, feed, buckets)
+        items: list[list[Share] | Block] = [*divide(context, [(source.name, it) for it in inputs]), *earlier]
+        read, reduced = context.engine.shuffle(items, work.emit, work.reduce, buckets)
+        held.blocks = [block for block in held.blocks if block.type == REJECTS]
+        first_unreadable = enter(held, [*read, *reduced])
+    account, upserts = total(held.accounts.values()), [block for block in held.blocks if block.type == _UPSERTS]
+    changes = account.rows.total() - account.rejected.total() - account.dropped.total()
+    deletions = sum(block.rows for block in held.blocks if block.type == _DELETIONS)
+    context.report.dropped["deletion"] += deletions
+    context.report.dropped["change that a later one replaces"] += changes - deletions - sum(it.rows for it in upserts)
+    name = f"The last changes of {source.name}"
+    return StoredInput(name, feed.schema, upserts, [block.bytes for block in upserts]), first_unreadable
+
+
+@dataclass(frozen=True)
+class _Compaction:
+    reader: Reader
+    feed: Feed
+    buckets: int
+
+    def emit(self, item: list[Share] | Block) -> Generator[Piece, None, Read]:
+        tally = self.reader.new_tally()
+        for changes in self._changes(item, tally):
+            yield from scatter(changes, range_of(hash_keys(whole(changes[_KEY]), 0)[0], self.buckets))
+        return tally.finish()
+
+    def _changes(self, item: list[Share] | Block, tally: Tally) -> Iterator[pa.Table]:
+        if isinstance(item, Block):
+            yield item.read().drop_columns(INPUT)
+        for share in [] if isinstance(item, Block) else item:
+            yield from (_last(self.feed.changes(rows)) for rows in self.reader.rows(share, tally))
+
+    def reduce(self, _bucket: int, pieces: Iterator[Piece]) -> Read:
+        tally, changes = self.reader.new_tally(), _last(gather(pieces)[""]).sort_by(ROW)
+        for type, chosen in ((_DELETIONS, changes[_DELETES]), (_UPSERTS, pc.invert(changes[_DELETES]))):
+            own = changes.filter(chosen)
+            tally.output.add(type, with_origins(own, values(own[ROW])))
+        return tally.finish()
+
+
+def _last(changes: pa.Table) -> pa.Table:
+    groups, firsts = group_pairs(*hash_keys(whole(changes[_KEY]), 0))
+    if len(firsts) == len(changes):
+        return changes
+    ranked = changes.select([ORDER, _EXACT, ROW]).add_column(0, "group", pa.array(groups))
+    order = values(pc.sort_indices(ranked, [(name, "descending") for name in ranked.column_names]))
+    return changes.take(order[run_starts(groups[order])])

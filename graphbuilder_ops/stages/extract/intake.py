@@ -1,0 +1,116 @@
+"""Deciding what is read: a file that an earlier extraction has read, and that is the same today, is not."""
+
+import json
+import os
+from collections.abc import Iterator
+
+import numpy as np
+
+from graphbuilder_ops.stages.draft import Account, Context, Holdings, Stock, digest
+from graphbuilder_ops.stages.extract.accounts import Read, enter
+from graphbuilder_ops.stages.extract.carrying import carry, matches
+from graphbuilder_ops.stages.extract.feed import Feed, compact
+from graphbuilder_ops.stages.extract.readers.base import Input
+from graphbuilder_ops.stages.extract.readers.sample import Head, sampled
+from graphbuilder_ops.stages.extract.shares import number_inputs
+from graphbuilder_ops.stages.extract.sources import OpenSource
+from graphbuilder_ops.store.manifest import InputFile
+
+_MOST_SAMPLED_RECORDS = 1000  # for an extractor
+_NOTHING = Holdings(accounts={}, blocks=[])
+
+
+class Outdated(Exception):
+    """The earlier extraction cannot serve after all."""
+
+
+class Intake:
+    """It gathers what the inputs gave, then or now."""
+
+    def __init__(
+        self,
+        context: Context,
+        sources: dict[str, OpenSource],
+        files: dict[str, list[InputFile]],
+        sample: dict[str, int] | None,
+        earlier: Stock | None,
+    ) -> None:
+        self._context, self._sample, self._earlier = context, sample or {}, earlier
+        self.is_sample = sample is not None
+        self.names = number_inputs([input for source in sources.values() for input in source.inputs])
+        self._identities = {name: dict(_identities(source, files.get(name, []))) for name, source in sources.items()}
+        # One change may replace any row, so what is kept of a feed is its changes, and not what they were mapped to.
+        mapped = {
+            number: None if sources[name].settings.changes else identity
+            for name, own in self._identities.items()
+            for number, identity in own.items()
+        }
+        before = earlier.mapped if earlier else _NOTHING
+        kept = matches(before, mapped, context.as_of)
+        self.mapped = carry(context, before, kept, mapped)
+        self.has_lost = len(kept) < len(before.accounts)
+        """Whether any of the earlier rows have gone."""
+        self.feeds: dict[str, Holdings] = {}
+        self.first_unreadable: str | None = None
+        self.reused = np.zeros(len(self.names), bool)
+        self.reused[list(kept.values())] = True
+        self._heads: dict[str, list[Head]] = {}
+
+    def inputs(self, source: OpenSource) -> list[Input]:
+        """What is left to read of a source. Ask once it is known which columns are needed."""
+        changes, inputs = source.settings.changes, source.inputs
+        feed = Feed.of(self._context, source, changes) if changes else None
+        source.require_columns()
+        if rows := self._sample.get(source.name):
+            rows = min(rows, _MOST_SAMPLED_RECORDS) if source.settings.extract else rows
+            self._heads[source.name] = sampled(inputs, rows)
+            inputs = [*self._heads[source.name]]
+        if feed:
+            held = self.feeds[source.name] = self._carry_feed(source.name, feed)
+            standing, first = compact(self._context, source, feed, self._unread(inputs), held, self.names)
+            self.first_unreadable = self.first_unreadable or first
+            return [standing]
+        return self._unread(inputs)
+
+    def enter(self, results: list[Read]) -> None:
+        first = enter(self.mapped, results)
+        self.first_unreadable = self.first_unreadable or first
+
+    def accounts(self) -> Iterator[tuple[int, Account]]:
+        return (pair for holdings in (self.mapped, *self.feeds.values()) for pair in holdings.accounts.items())
+
+    def cut_short(self) -> list[str]:
+        """The sources that have more than their sample."""
+        return [name for name, heads in self._heads.items() if any(head.cut_short for head in heads)]
+
+    def _unread(self, inputs: list[Input]) -> list[Input]:
+        left = (input.without(self.reused[input.number : input.number + len(input.names)]) for input in inputs)
+        return [input for input in left if input]
+
+    def _carry_feed(self, name: str, feed: Feed) -> Holdings:
+        identities = {
+            number: it and f"{it} {digest(str(feed.schema))}" for number, it in self._identities[name].items()
+        }
+        before = self._earlier.feeds.get(name, _NOTHING) if self._earlier else _NOTHING
+        kept = matches(before, identities, self._context.as_of)
+        if len(kept) < len(before.accounts):  # the changes that a lost one replaced are not held
+            kept = {}
+        self.reused[list(kept.values())] = True
+        return carry(self._context, before, kept, identities)
+
+
+def _identities(source: OpenSource, files: list[InputFile]) -> Iterator[tuple[int, str | None]]:
+    """For each file, by its number, all that its rows depend on beside the spec. None if that cannot be told."""
+    by_uri = {file.uri: file for file in files} if source.settings.is_versioned else {}
+    folder = shared_folder(source) if source.settings.extract else ""
+    for input in source.inputs:
+        around = digest([source.name, folder, input.surroundings()])
+        for number, name in enumerate(input.names, input.number):
+            file = by_uri.get(name)
+            yield number, json.dumps([around, name, file.bytes, file.version, file.path_columns]) if file else None
+
+
+def shared_folder(source: OpenSource) -> str:
+    """What tells none of the source's files apart."""
+    names = [name for input in source.inputs for name in input.names]
+    return os.path.commonprefix(names).rpartition("/")[0]  # noqa: RUF071 - cut back to a folder

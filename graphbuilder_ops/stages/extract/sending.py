@@ -1,0 +1,84 @@
+"""The first half of the extraction's shuffle: sending vertices to their shards, from new inputs and from the stock."""
+
+from collections import defaultdict
+from collections.abc import Generator, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from graphbuilder_engine.base import Piece
+from graphbuilder_ops.stages import hashing
+from graphbuilder_ops.stages.arrays import range_of, scatter, values, whole
+from graphbuilder_ops.stages.draft import DECLARED, FINGERPRINT, FLAGS, INPUT, Block, Context, Stock
+from graphbuilder_ops.stages.extract.accounts import REJECTS, Read
+from graphbuilder_ops.stages.extract.mapping import Mapper, Tag
+from graphbuilder_ops.stages.extract.plan import MappingPlan
+from graphbuilder_ops.stages.extract.reading import Reader
+from graphbuilder_ops.stages.extract.shares import Share
+from graphbuilder_ops.stages.keyed import Lookup, endpoints
+
+
+class Declared(NamedTuple):
+    """Rows that a `vertices` entry gave earlier."""
+
+    block: Block
+
+
+class Mentioned(NamedTuple):
+    """Earlier vertices, for the keys that kept edges name. Edges themselves hold only fingerprints."""
+
+    block: Block
+    reached: dict[int, Lookup] | None
+    """For each set of flags, the vertices that edges still give it. None if no edge has gone."""
+
+
+def kept_vertices(context: Context, stock: Stock, kept: list[Block], has_lost: bool) -> list[Declared | Mentioned]:
+    by_flags = defaultdict(list)
+    for block in (block for block in kept if block.type != REJECTS):
+        by_flags[Tag.parse(block.type).flags].append(block)
+    declared = [Declared(block) for block in by_flags.pop(DECLARED, [])]
+    reached = {flags: endpoints(context, own, stock.shards) for flags, own in by_flags.items()} if has_lost else None
+    return [*declared, *(Mentioned(block, reached) for block in stock.vertices if by_flags)]
+
+
+@dataclass(frozen=True)
+class Sender:
+    reader: Reader
+    mappings: dict[str, list[MappingPlan]]
+    shards: int
+    salt: int
+
+    def __call__(self, item: list[Share] | Declared | Mentioned) -> Generator[Piece, None, Read]:
+        tally = self.reader.new_tally()
+        if isinstance(item, Declared):
+            yield from self._declared(item.block)
+        elif isinstance(item, Mentioned):
+            yield from self._mentioned(*item)
+        else:
+            mapper = Mapper(tally, self.salt, self.shards)
+            for share in item:
+                for rows in self.reader.shaped(share, tally):
+                    for mapping in self.mappings[share.source]:
+                        mapper.map(mapping, rows)
+                    yield from mapper.pieces()
+            yield from mapper.pieces(final=True)
+        return tally.finish()
+
+    def _declared(self, block: Block) -> Iterator[Piece]:
+        rows = block.read([name for name in block.columns if name != INPUT])
+        return scatter(rows, range_of(hashing.hash_keys(whole(rows["key"]), self.salt)[0], self.shards), block.type)
+
+    def _mentioned(self, block: Block, reached: dict[int, Lookup] | None) -> Iterator[Piece]:
+        vertices = block.read([FINGERPRINT, "key", FLAGS])
+        prints, own = values(vertices[FINGERPRINT]), values(vertices[FLAGS])
+        if reached is None:
+            given = own & ~np.uint8(DECLARED)
+            chosen = {
+                flags: (given == flags) & (own != DECLARED) for flags in np.flatnonzero(np.bincount(given)).tolist()
+            }
+        else:
+            chosen = {flags: lookup.has(block.shard, prints) for flags, lookup in reached.items()}
+        for flags, mask in chosen.items():
+            keys = vertices.select(["key"]).filter(mask)
+            yield from scatter(keys, range_of(prints[mask], self.shards), str(Tag(block.type, "", flags)))

@@ -1,0 +1,174 @@
+"""Leaving edges in the partitions that the parent snapshot gave them, and placing only the new ones."""
+
+import math
+from collections.abc import Generator, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from graphbuilder_engine.base import Piece
+from graphbuilder_engine.kernel import I16, I64, U64, MutI16, kernel
+from graphbuilder_engine.storage import Location
+from graphbuilder_ops.spec.partition import Partition
+from graphbuilder_ops.stages.arrays import gather, range_of, scatter, sort_order, values, with_column
+from graphbuilder_ops.stages.compress import first_ids
+from graphbuilder_ops.stages.draft import ROW, Block, Context, Draft, Scratch, total_rows
+from graphbuilder_ops.stages.hashing import hash_pairs
+from graphbuilder_ops.stages.keyed import edge_buckets
+from graphbuilder_ops.stages.partition.sticky_placing import place_loose
+from graphbuilder_ops.stages.uids import read_uids
+from graphbuilder_ops.store.graph import Graph
+from graphbuilder_ops.store.tables import read_parquet
+
+FRESH_FACTOR, TURNOVER = "replication factor when cut", "turnover since cut"  # notes that each build hands on
+_BALANCE = 1.05
+_OLD = "\0"  # starts the tag of the parent's edges
+_SHED = 3  # times its excess that a partition offers to others, so that there is a choice of cheap edges to move
+
+
+class _Matched(NamedTuple):
+    placed: list[Block]
+    loose: list[Block]
+    """Edges that have no partition yet."""
+    loads: np.ndarray
+
+
+def keep_cut(context: Context, draft: Draft, parent: Graph) -> Draft | None:
+    """The draft with every edge in a partition. None, and a note of the reason, if the graph is to be cut anew."""
+    if reason := _keep(context, draft, parent):
+        context.report.notes["cut anew"] = reason
+        return None
+    return draft
+
+
+def _keep(context: Context, draft: Draft, parent: Graph) -> str | None:
+    spec, manifest, edges = context.spec, parent.manifest, total_rows(draft.edges)
+    notes, before, parts = manifest.stages["partition"].notes, manifest.statistics.edges, spec.partition.parts
+    given = Partition.model_validate(manifest.spec.get("partition", {})), manifest.spec.get("seed", 0)
+    if given != (spec.partition, spec.seed) or manifest.partition.parts != parts:
+        return "the partition settings have changed"
+    too_much = f"over {spec.incremental.max_turnover:.0%} of the edges have come or gone since the last cut"
+    if not (before and edges) or notes.get(TURNOVER, 0) + abs(edges - before) / before > spec.incremental.max_turnover:
+        return too_much
+    new_ids = context.engine.map([parent], partial(_new_ids, context.scratch, draft))[0]
+    work = _Matching(context.scratch, new_ids, edge_buckets(context, draft.edges), parts)
+    items: list[Block | tuple[Location, str, int]] = [
+        (parent.folder / it.path, type, it.partition or 0)
+        for type, kind in manifest.edge_types.items()
+        for it in kind.files
+    ]
+    items += draft.edges
+    matched = context.engine.shuffle(items, work.emit, work.reduce, work.buckets)[1]
+    kept = int(sum(it.loads.sum() for it in matched))
+    turnover = notes.get(TURNOVER, 0) + (before + edges - 2 * kept) / before
+    if turnover > spec.incremental.max_turnover:
+        return too_much
+    # Hashing promises no balance, so a cut may stay as uneven as it was.
+    hashed = manifest.partition.method in ("random", "grid")
+    limit = max(math.ceil(edges / parts), int(max(_BALANCE, hashed * manifest.partition.balance) * edges / parts))
+    matched = _without_excess(context, matched, limit)
+    loose, loads = [block for it in matched for block in it.loose], np.sum([it.loads for it in matched], axis=0)
+    if total_rows(loose) > spec.partition.max_task_edges or np.max(loads) > limit:
+        return "too many edges would have to move"
+    placed, factor = context.engine.map([loose], partial(place_loose, context.scratch, parent, new_ids, loads, limit))[
+        0
+    ]
+    fresh = notes.get(FRESH_FACTOR, manifest.partition.replication_factor)
+    if factor > fresh * (1 + spec.incremental.max_drift):
+        return f"the replication factor would be {factor:.3f}, and was {fresh:.3f} when last cut"
+    draft.edges = [*(block for it in matched for block in it.placed), *placed]
+    context.report.notes |= {"method": manifest.partition.method, FRESH_FACTOR: fresh, TURNOVER: turnover}
+    context.report.notes["edges that kept their partition"] = int(np.sum(loads))
+    return None
+
+
+def _new_ids(scratch: Scratch, draft: Draft, parent: Graph) -> Block:
+    """For each of the parent's ids, today's; or -1."""
+    assert draft.uids
+    by_uid = np.full(max(draft.uids.next_uid, parent.manifest.next_uid), -1, np.int32)
+    for index, (block, first) in enumerate(zip(draft.vertices, first_ids(draft.vertices), strict=False)):
+        by_uid[read_uids(draft.uids, index, block.rows)] = np.arange(first, first + block.rows)
+    uids = (read_parquet(parent.folder / file.path, ["uid"])["uid"] for file in parent.manifest.vertex_files())
+    return scratch.put(pa.table({"id": np.concatenate([by_uid[values(own)] for own in uids])}), "")
+
+
+@dataclass(frozen=True)
+class _Matching:
+    """Brings each edge together with the parent's edges of its type and endpoints."""
+
+    scratch: Scratch
+    new_ids: Block
+    buckets: int
+    parts: int
+
+    def emit(self, item: Block | tuple[Location, str, int]) -> Generator[Piece, None, None]:
+        if isinstance(item, Block):
+            edges, tag = item.read(), item.type
+        else:
+            file, type, part = item
+            new_ids, ends = values(self.new_ids.read()["id"]), read_parquet(file, ["src", "dst"])
+            src, dst = (new_ids[values(column)] for column in ends.columns)
+            edges, tag = pa.table({"src": src, "dst": dst, "partition": np.full(len(src), part, np.int16)}), _OLD + type
+            if min(src.min(), dst.min()) < 0:
+                edges = edges.filter((src >= 0) & (dst >= 0))
+        yield from scatter(edges, range_of(hash_pairs(values(edges["src"]), values(edges["dst"])), self.buckets), tag)
+
+    def reduce(self, _bucket: int, pieces: Iterator[Piece]) -> _Matched:
+        tables, result = gather(pieces), _Matched([], [], np.zeros(self.parts, np.int64))
+        for type in [tag for tag in tables if not tag.startswith(_OLD)]:
+            edges = tables.pop(type)
+            assigned = np.full(len(edges), -1, np.int16)
+            if (old := tables.pop(_OLD + type, None)) is not None:
+                keys, old_keys = _pair_keys(edges), _pair_keys(old)
+                order = sort_order(keys, values(edges[ROW]) if ROW in edges.column_names else None)
+                _match(keys, order, old_keys, sort_order(old_keys), values(old["partition"]), assigned)
+            _divide(self.scratch, edges, type, assigned, result)
+        return result
+
+
+def _pair_keys(edges: pa.Table) -> np.ndarray:
+    """Distinct pairs differ in their top bits too, which is all that a quick sort looks at."""
+    return hash_pairs(values(edges["src"]), values(edges["dst"]), "order")
+
+
+def _divide(scratch: Scratch, edges: pa.Table, type: str, assigned: np.ndarray, into: _Matched) -> None:
+    edges, stays = with_column(edges, "partition", assigned), assigned >= 0
+    into.loads[:] += np.bincount(assigned + 1, minlength=len(into.loads) + 1)[1:]
+    for blocks, chosen in ((into.placed, stays), (into.loose, ~stays)):
+        if chosen.any():
+            blocks.append(scratch.put(edges if chosen.all() else edges.filter(chosen), type))
+
+
+def _without_excess(context: Context, matched: list[_Matched], limit: int) -> list[_Matched]:
+    """When edges go, the mean load falls, and a partition that was full must give some of its own up."""
+    loads = np.sum([it.loads for it in matched], axis=0)
+    if loads.max() <= limit:
+        return matched
+    shares = np.where(loads > limit, (_SHED * (loads - limit) + 8) / np.maximum(loads, 1), 0)
+    return context.engine.map(matched, partial(_shed, context.scratch, shares))
+
+
+def _shed(scratch: Scratch, shares: np.ndarray, matched: _Matched) -> _Matched:
+    result = _Matched([], list(matched.loose), np.zeros_like(matched.loads))
+    for block in matched.placed:
+        edges = block.read()
+        assigned, draws = values(edges["partition"]), hash_pairs(values(edges["src"]), values(edges["dst"]), "shed")
+        _divide(
+            scratch, edges, block.type, np.where(draws < shares[assigned] * 2.0**64, np.int16(-1), assigned), result
+        )
+    return result
+
+
+@kernel
+def _match(keys: U64, order: I64, old_keys: U64, old_order: I64, old_parts: I16, assigned: MutI16) -> None:
+    """The first of several parallel edges takes the place of the first that there was, and so on."""
+    at = 0
+    for edge in order:
+        while at < len(old_order) and old_keys[old_order[at]] < keys[edge]:
+            at += 1
+        if at < len(old_order) and old_keys[old_order[at]] == keys[edge]:
+            assigned[edge] = old_parts[old_order[at]]
+            at += 1
