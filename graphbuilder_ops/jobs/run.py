@@ -14,7 +14,7 @@ from graphbuilder_ops.jobs.arrival import on_date, require_arrived
 from graphbuilder_ops.spec.load import load_spec
 from graphbuilder_ops.spec.model import FUNCTIONS, STAGES, Origin, Spec
 from graphbuilder_ops.stages.draft import digest
-from graphbuilder_ops.stages.extract.listing import list_inputs
+from graphbuilder_ops.stages.extract.listing import list_inputs, listing_digest
 from graphbuilder_ops.store.manifest import InputFile, Record
 
 WORK = "_work"
@@ -73,7 +73,7 @@ class Run:
 
     @cached_property
     def _inputs_digest(self) -> str:
-        return digest({name: [file.model_dump() for file in files] for name, files in self.inputs.items()})
+        return listing_digest(self.inputs)
 
     @cached_property
     def extraction_settings(self) -> str:

@@ -21,6 +21,8 @@ class Scheduling(Model):
     """The first date to schedule."""
     catchup: bool = False
     """Whether to build every scheduled date since `start` that has no run."""
+    watch_minutes: Annotated[float, Field(gt=0, le=24 * 60)] | None = None
+    """Look at the input files this often, and build when they have changed."""
     retries: Annotated[int, Field(ge=0)] | None = None
     """2 by default."""
     wait_hours: Annotated[float, Field(gt=0, le=24 * 366)] = 12

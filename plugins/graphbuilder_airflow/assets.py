@@ -28,5 +28,10 @@ def result_asset(spec: SpecLike, name: str) -> Asset:
     return Asset(name=f"{load_spec(spec).name}:{name}", group=f"{GROUP} result")
 
 
+def inputs_asset(spec: SpecLike) -> Asset:
+    """It gets an event each time the spec's files have changed."""
+    return Asset(name=f"{load_spec(spec).name}/inputs", group=f"{GROUP} inputs")
+
+
 def graph_root(asset_uri: str) -> str:
     return unquote(urlsplit(asset_uri).path) if asset_uri.startswith("file:") else asset_uri.rstrip("/")

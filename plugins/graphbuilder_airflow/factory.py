@@ -6,17 +6,18 @@ import re
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import UTC, datetime, time, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from pathlib import Path
 from typing import Any
 
-from airflow.sdk import DAG, Asset, AssetAny, BaseOperator, Context, literal
+from airflow.sdk import DAG, Asset, AssetAny, AssetOrTimeSchedule, BaseOperator, Context, CronTriggerTimetable, literal
 from airflow.sdk.exceptions import AirflowFailException
 from croniter import croniter
 
 from graphbuilder_airflow import operators
-from graphbuilder_airflow.assets import graph_asset, result_asset
+from graphbuilder_airflow.assets import graph_asset, inputs_asset, result_asset
 from graphbuilder_airflow.form import trigger_form
+from graphbuilder_airflow.watching import NewFilesSensor
 from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_engine.storage import resolve
 from graphbuilder_ops.exports.formats import locate_format
@@ -28,6 +29,7 @@ from graphbuilder_ops.spec.yaml_text import parse_yaml
 _DEFAULT_ARGS = {"retries": 2, "retry_delay": timedelta(minutes=1)}
 _TAG = "graphbuilder"
 _DAG_ID = re.compile(r"(?!.*\.\.)[\w.-]{1,250}")
+_Schedule = str | list[Asset] | AssetAny | AssetOrTimeSchedule | None
 _MIDDLE_STAGES = (
     operators.TabulateOperator,
     operators.TransformOperator,
@@ -79,12 +81,17 @@ class _SpecDags:
         self.path = _verbatim(str(self.file))
 
     def all(self) -> list[DAG]:
-        return [self._build(), *self._exports(), *self._refreshes(), *self._loads()]
+        return [self._build(), *self._watch(), *self._exports(), *self._refreshes(), *self._loads()]
 
     def _build(self) -> DAG:
         spec, settings = self.spec, self.spec.airflow
         publishing: dict[str, Any] = {"outlets": [self.asset], "skip_unchanged": True}
-        schedule = self._schedule((), spec.schedule)
+        schedule: _Schedule = self._schedule((), spec.schedule)
+        if settings.watch_minutes:
+            timed = isinstance(schedule, str) and schedule != "@once" and CronTriggerTimetable(schedule, timezone="UTC")
+            schedule = (
+                AssetOrTimeSchedule(timetable=timed, assets=[inputs_asset(spec)]) if timed else [inputs_asset(spec)]
+            )
         with self._dag(spec.name, "Builds", schedule, catchup=settings.catchup, params=trigger_form(spec)) as dag:
             first: BaseOperator
             if settings.tasks == "one":
@@ -98,6 +105,18 @@ class _SpecDags:
             if any(source.wait_for for source in spec.used_sources().values()):
                 operators.MarkerSensor(task_id="wait", spec=self.path, timeout=settings.wait_hours * 3600) >> first
         return dag
+
+    def _watch(self) -> list[DAG]:
+        if not (minutes := self.spec.airflow.watch_minutes):
+            return []
+        if not any(source.path for source in self.spec.used_sources().values()):
+            raise self.spec.error(("airflow", "watch_minutes"), "no source has files to watch. Use a `schedule`.")
+        start = datetime.combine(self.spec.airflow.start or date(2020, 1, 1), time(), UTC)
+        with self._dag(f"{self.spec.name}_watch", "Watches the input of", "@continuous", start_date=start) as dag:
+            # A week without news skips the run, and the next begins.
+            waiting = {"poke_interval": 60 * minutes, "timeout": timedelta(days=7), "soft_fail": True}
+            NewFilesSensor(task_id="watch", spec=self.path, asset=inputs_asset(self.spec), **waiting)
+        return [dag]
 
     def _exports(self) -> list[DAG]:
         dags, seen = [], Counter[str]()
@@ -125,8 +144,13 @@ class _SpecDags:
 
     def _refreshes(self) -> list[DAG]:
         dags = []
-        for name, job in self.spec.refresh.jobs().items():
-            schedule = self._schedule(("refresh", name), job.schedule) or [self.asset]
+        jobs = self.spec.refresh.jobs()
+        made = {job.name or name for name, job in jobs.items()}
+        for name, job in jobs.items():
+            # A job that reads others' results runs after them, too.
+            schedule = self._schedule(("refresh", name), job.schedule) or self._news(
+                [*filter(made.__contains__, job.reads())]
+            )
             with self._dag(f"{self.spec.name}_refresh_{name}", f"Runs {name} on", schedule) as dag:
                 outlet = result_asset(self.spec, job.name or name)
                 operators.RefreshOperator(
@@ -155,7 +179,7 @@ class _SpecDags:
         names = [results] if isinstance(results, str) else results or []
         return AssetAny(self.asset, *(result_asset(self.spec, name) for name in names)) if names else [self.asset]
 
-    def _dag(self, name: str, action: str, schedule: str | list[Asset] | AssetAny | None, **options: Any) -> DAG:
+    def _dag(self, name: str, action: str, schedule: _Schedule, **options: Any) -> DAG:
         if not _DAG_ID.fullmatch(name):
             raise self.spec.error(("name",), f"Airflow takes no DAG called {name!r}. Choose a plainer name.")
         start = self.spec.airflow.start
@@ -163,12 +187,11 @@ class _SpecDags:
             name,
             description=f"{action} {self.spec.graph_uri()}",
             schedule=schedule,
-            start_date=datetime.combine(start, time(), UTC) if start else None,
             max_active_runs=1,
             auto_register=False,  # or Airflow would also find the DAGs of a spec that then turns out broken
             tags={_TAG},
             default_args=self.default_args,
-            **{"catchup": False, **options},
+            **{"catchup": False, "start_date": datetime.combine(start, time(), UTC) if start else None, **options},
         )
 
     def _schedule(self, path: KeyPath, text: str | None) -> str | None:

@@ -146,6 +146,23 @@ def test_a_run_waits_for_the_marker_of_its_date_and_reads_that_day(dags, tmp_pat
     assert (edges(open_graph(tmp_path)), open_graph(tmp_path).manifest.as_of) == ([("old", "x")], day)
 
 
+def test_new_files_start_a_build_once_they_have_come_to_rest(dags, tmp_path):
+    def watch():
+        dag = load(dags)["eager_watch"]
+        dag.tasks[0].mode, dag.tasks[0].poke_interval, dag.tasks[0].timeout = "poke", 0.05, 1
+        return states(dag.test())["watch"]
+
+    spec = small("eager", tmp_path, sources={"input": "in"}, schedule="@daily", airflow={"watch_minutes": 5})
+    add_spec(dags, spec)
+    assert watch() == "skipped"
+    write(dags / "specs", {"in/1.csv": TRIANGLE})
+    assert [watch(), watch()] == ["success", "skipped"]
+    write(dags / "specs", {"in/2.csv": TRIANGLE})
+    assert (watch(), len(events("eager_watch"))) == ("success", 2)
+    found = load(dags)
+    assert found["eager_watch"].tasks[0].outlets[0].name in repr(found["eager"].timetable.asset_condition)
+
+
 def test_a_retry_reuses_the_finished_stages(dags, tmp_path, monkeypatch):
     from graphbuilder_ops.jobs import pipeline
 

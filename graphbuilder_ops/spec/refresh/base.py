@@ -29,3 +29,7 @@ class RefreshJob(Model):
     """A folder or s3:// prefix for working data, which all workers see. By default it is beside the graph."""
     memory: Annotated[int, Field(ge=0)] = 1 << 30
     """Bytes of working data that one process may keep. With 0, all of it is distributed."""
+
+    def reads(self) -> list[str]:
+        """The names of the results that it may read."""
+        return []

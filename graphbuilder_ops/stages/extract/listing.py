@@ -14,11 +14,16 @@ from graphbuilder_engine.errors import GraphBuilderError, suggest
 from graphbuilder_engine.storage import Location, resolve
 from graphbuilder_ops.spec.model import Spec
 from graphbuilder_ops.spec.sources import Source
+from graphbuilder_ops.stages.draft import digest
 from graphbuilder_ops.store.manifest import InputFile
 
 _WILDCARD = re.compile(r"[*?[]")
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 _DELTA_LOG = "_delta_log"
+
+
+class NoInput(GraphBuilderError):
+    """A path matches no file."""
 
 
 def locate(spec: Spec, source: Source, path: str) -> Location:
@@ -35,16 +40,20 @@ def list_inputs(spec: Spec, graph: Location | None = None) -> dict[str, list[Inp
             try:
                 listed = _matches(locate(spec, source, path), source.hidden_starts)
                 matches = {file: base for file, base in listed if not file.uri.startswith(own)}
-                if not matches:
-                    raise GraphBuilderError(_nothing_at(locate(spec, source, path)))
             except GraphBuilderError as error:
                 raise spec.error(("sources", name, "path"), str(error)) from None
+            if not matches:
+                raise NoInput(str(spec.error(("sources", name, "path"), _nothing_at(locate(spec, source, path)))))
             found |= matches
         if found:
             with ThreadPoolExecutor(16) as pool:
                 each = map if next(iter(found)).is_local else pool.map
                 inputs[name] = list(each(_describe, found, found.values()))
     return inputs
+
+
+def listing_digest(inputs: dict[str, list[InputFile]]) -> str:
+    return digest({name: [file.model_dump() for file in files] for name, files in inputs.items()})
 
 
 def file_version(file: Location) -> tuple[int, str]:

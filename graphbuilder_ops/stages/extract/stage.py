@@ -230,12 +230,14 @@ def _require_fields(sources: dict[str, OpenSource], intake: Intake) -> None:
     """JSON Lines has no header, so a misspelt or renamed field shows only once every line is read."""
     accounts = {number: it for number, it in intake.accounts() if it.rows.total() > it.unreadable}
     for source in sources.values():
-        filled = {it: accounts[it.number].filled for it in source.inputs if it.sparse and it.number in accounts}
-        present = {input: {*input.schema.names, *filled.get(input, ())} for input in source.inputs}
-        anywhere = set().union(*present.values())
-        for input in filled:
-            for column in source.needed():
-                if column not in (present[input] if column in source.keys else anywhere):
+        present = [
+            {*input.schema.names, *(accounts[input.number].filled if input.number in accounts else ())}
+            for input in source.inputs
+        ]
+        anywhere = set().union(*present)
+        for input, own in zip(source.inputs, present, strict=True):
+            for column in source.needed() if input.sparse and input.number in accounts else ():
+                if column not in (own if column in source.keys else anywhere):
                     remedy = suggest(column, input.schema.names)
                     raise GraphBuilderError(f"No line of {input.name} has the field {column!r}. {remedy}")
 
