@@ -19,6 +19,7 @@ from graphbuilder_ops.spec.model import Origin
 from graphbuilder_ops.spec.refresh import Refresh
 from graphbuilder_ops.spec.refresh.base import RefreshJob
 from graphbuilder_ops.store.graph import Graph
+from graphbuilder_ops.store.leases import lease
 from graphbuilder_ops.store.log import Log
 from graphbuilder_ops.store.manifest import ResultManifest
 from graphbuilder_ops.store.results import Result
@@ -52,6 +53,13 @@ def run_job(
     The `compute` of the job's module in `analytics` gets an Analysis and the settings, and gives what it Computed.
     `own` takes its place for users' code, which always runs, since it may have changed.
     """
+    with lease(graph.root, graph.id):
+        return _run_job(graph, job, settings, engine, own)
+
+
+def _run_job(
+    graph: Graph, job: str, settings: RefreshJob, engine: Any, own: "Callable[..., Computed] | None"
+) -> Refreshed:
     from graphbuilder_ops.analytics.base import Analysis
     from linalg_ops import Workspace
 
@@ -59,6 +67,8 @@ def run_job(
     recorded, previous = settings.model_dump(mode="json", exclude=_CHANGES_NO_RESULT), graph.find_result(name)
     if previous and previous.manifest.job != job:
         raise GraphBuilderError(f"The result {name!r} comes from {previous.manifest.job}. Choose another name.")
+    if used := {it: found.id for it in settings.reads() if (found := graph.find_result(it))}:
+        recorded["inputs"] = used
     identity = {"snapshot": graph.id, "code_version": code_version(), "settings": recorded}
     if previous and not own and previous.manifest.model_dump(include=set(identity)) == identity:
         return Refreshed(previous, is_new=False)

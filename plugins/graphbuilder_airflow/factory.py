@@ -145,12 +145,11 @@ class _SpecDags:
     def _refreshes(self) -> list[DAG]:
         dags = []
         jobs = self.spec.refresh.jobs()
-        made = {job.name or name for name, job in jobs.items()}
+        made = [job.name or name for name, job in jobs.items() if name != "report"]
         for name, job in jobs.items():
-            # A job that reads others' results runs after them, too.
-            schedule = self._schedule(("refresh", name), job.schedule) or self._news(
-                [*filter(made.__contains__, job.reads())]
-            )
+            # A job that reads others' results runs again after them.
+            read = [result for result in made if name == "report" or result in job.reads()]
+            schedule = self._schedule(("refresh", name), job.schedule) or self._news(read)
             with self._dag(f"{self.spec.name}_refresh_{name}", f"Runs {name} on", schedule) as dag:
                 outlet = result_asset(self.spec, job.name or name)
                 operators.RefreshOperator(

@@ -12,7 +12,7 @@ from graphbuilder_ops.spec.partition import Partition
 
 _POLICIES = "(self_loops|duplicates|dangling|direction)"
 _SETTABLE = (
-    r"seed|tasks\.size|partition\.(parts|method|loaders|max_task_edges)"
+    r"seed|tasks\.size|partition\.(parts|method|loaders|max_task_edges|max_task_vertices|passes)"
     r"|gates\.max_(rejected|skipped|loss|change|created)|gates\.min_(vertices|edges)(\.[^.=]+)?"
     rf"|(transform|edges\.[^.=]+)\.{_POLICIES}|transform\.subgraph\.(min_degree|max_degree|vertex_types|edge_types)"
 )
