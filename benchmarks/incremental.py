@@ -14,7 +14,6 @@ from pathlib import Path
 import make_dump
 import make_edges
 import numpy as np
-import pyarrow as pa
 from measure import GRAPHBUILDER, measure
 
 import graphbuilder_ops
