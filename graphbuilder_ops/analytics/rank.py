@@ -91,18 +91,8 @@ def compute(analysis: Analysis, settings: Rank) -> Computed:
 def _restart(analysis: Analysis, settings: Rank) -> Input | None:
     if not (name := settings.restart):
         return source_input(analysis, settings) if settings.sources else None
-    read = column_input(analysis.graph, name)
-
-    def shares(start: int, stop: int) -> np.ndarray:
-        values = read(start, stop)
-        if (bad := np.flatnonzero((values < 0) | (values > 1e290))).size:
-            raise GraphBuilderError(
-                f"The vertex with id {start + bad[0]} has the {name!r} {values[bad[0]]}. To restart by it, it must be "
-                "finite and at least 0."
-            )
-        return np.nan_to_num(values)
-
-    return shares
+    read = column_input(analysis.graph, name, most=1e290)
+    return lambda start, stop: np.nan_to_num(read(start, stop))
 
 
 def _scaled_to_one(analysis: Analysis, read: Input, cuts: Cuts) -> Input | None:

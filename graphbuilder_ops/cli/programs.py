@@ -83,6 +83,7 @@ def propagate(
     tolerance: Annotated[
         float | None, typer.Option(help="A vertex rests once it gains a smaller share (1e-4).")
     ] = None,
+    words: Annotated[bool, typer.Option(help="Also spread through the words that keys have in common.")] = True,
     edges: Edges = None,
     weight: Weight = None,
     name: Name = None,
@@ -102,4 +103,4 @@ def _run(job: str, options: dict[str, Any]) -> dict[str, Any]:
     return run_analysis(job, options["graph"], settings, options["engine"]).summary
 
 
-COMMANDS = [rank, components, paths]
+COMMANDS = [rank, components, paths, propagate]

@@ -23,7 +23,7 @@ from linalg_ops.workspace import Cuts, spans
 Input = Callable[[int, int], np.ndarray]
 
 
-class _File(NamedTuple):
+class VertexFile(NamedTuple):
     location: Location
     type: str
     start: int
@@ -42,10 +42,10 @@ def standard_input(name: str, analysis: Analysis, settings: ProgramJob, layout: 
     return column_input(analysis.graph, name)
 
 
-def column_input(graph: Graph, name: str) -> Input:
-    """`uid`, or a numeric property, which is NaN where a vertex has none."""
+def column_input(graph: Graph, name: str, most: float | None = None) -> Input:
+    """`uid`, or a numeric property, which is NaN where a vertex has none. `most` asks for values from 0 to that."""
     numeric = {type: ["uid", *numeric_names(kind.properties)] for type, kind in graph.manifest.vertex_types.items()}
-    files = [file for file in _vertex_files(graph) if name in numeric[file.type]]
+    files = [file for file in vertex_files(graph) if name in numeric[file.type]]
     if name != "uid" and name not in (choices := sorted({it for own in numeric.values() for it in own} - {"uid"})):
         raise GraphBuilderError(f"No vertex type has a numeric property {name!r}. {suggest(name, choices)}")
 
@@ -56,6 +56,10 @@ def column_input(graph: Graph, name: str) -> Input:
             if low < high:
                 column = tables.read_parquet(file, [name])[name][low - first : high - first]
                 out[low - start : high - start] = column.cast(pa.from_numpy_dtype(out.dtype), False).to_numpy()
+        if most and (bad := np.flatnonzero((out < 0) | (out > most))).size:
+            raise GraphBuilderError(
+                f"The vertex with id {start + bad[0]} has the {name!r} {out[bad[0]]}. Give a number from 0 to {most:g}."
+            )
         return out
 
     return read
@@ -69,7 +73,7 @@ def source_input(analysis: Analysis, settings: ProgramJob) -> Input:
     kinds = graph.manifest.vertex_types
     if only and only not in kinds:
         raise GraphBuilderError(f"The graph has no vertex type {only!r}. {suggest(only, kinds)}")
-    files = [file for file in _vertex_files(graph) if only in (None, file.type)]
+    files = [file for file in vertex_files(graph) if only in (None, file.type)]
     found: dict[str, tuple[str, int]] = {}
     for type, key, id in _find(analysis, files, "key", keys):
         if found.setdefault(key, (type, id))[0] != type:
@@ -97,20 +101,20 @@ def read_stripes(stripes: list[Stored], cuts: Cuts, start: int, stop: int) -> np
 
 def named(analysis: Analysis, ids: list[int]) -> dict[int, dict[str, Any]]:
     """The type and the key of a few vertices."""
-    files = [file for file in _vertex_files(analysis.graph) if any(file.start <= id < file.stop for id in ids)]
+    files = [file for file in vertex_files(analysis.graph) if any(file.start <= id < file.stop for id in ids)]
     return {id: {"type": type, "key": key} for type, key, id in _find(analysis, files, "id", ids)}
 
 
-def _vertex_files(graph: Graph) -> Iterator[_File]:
+def vertex_files(graph: Graph) -> Iterator[VertexFile]:
     for type, kind in graph.manifest.vertex_types.items():
         first = kind.first_id
         for file in kind.files:
-            yield _File(graph.folder / file.path, type, first, first + file.rows)
+            yield VertexFile(graph.folder / file.path, type, first, first + file.rows)
             first += file.rows
 
 
-def _find(analysis: Analysis, files: list[_File], column: str, wanted: list[Any]) -> list[tuple[str, str, int]]:
-    def matches(file: _File) -> list[tuple[str, str, int]]:
+def _find(analysis: Analysis, files: list[VertexFile], column: str, wanted: list[Any]) -> list[tuple[str, str, int]]:
+    def matches(file: VertexFile) -> list[tuple[str, str, int]]:
         table = tables.read_parquet(file.location, ["key", "id"])
         rows = table.filter(pc.is_in(table[column], pa.array(wanted))).to_pylist()
         return [(file.type, row["key"], row["id"]) for row in rows]

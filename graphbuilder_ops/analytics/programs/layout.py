@@ -8,13 +8,15 @@ import numpy as np
 
 from graphbuilder_engine.base import stop_if_cancelled
 from graphbuilder_engine.errors import GraphBuilderError
-from graphbuilder_engine.kernel import F64, I32, U8, MutF64, MutI32, MutU8, MutU64, helper, kernel, prefetch
 from graphbuilder_ops.analytics.adjacency import EdgeFile, edge_files, read_edges
 from graphbuilder_ops.analytics.base import Analysis
+from graphbuilder_ops.analytics.programs.kernels import group, renumber
 from graphbuilder_ops.analytics.programs.program import Program
 from graphbuilder_ops.spec.refresh.base import UNWEIGHTED, RefreshJob
 from linalg_ops.blocks import runs
+from linalg_ops.coordinates import Part
 from linalg_ops.scratch import Shelf, Stored
+from linalg_ops.tiles import Entries
 from linalg_ops.workspace import Cuts, even_cuts
 
 _LEAST_STRIPES = 4
@@ -63,12 +65,31 @@ class Layout(NamedTuple):
     """One block and one stripe, which a single process runs from start to end."""
 
 
-def lay_out(analysis: Analysis, settings: RefreshJob, program: Program, allow_negative: bool = False) -> Layout:
+class Addition(NamedTuple):
+    """Vertices that follow the snapshot's own, and their edges."""
+
+    vertices: int
+    parts: list[Part]
+
+
+def lay_out(
+    analysis: Analysis,
+    settings: RefreshJob,
+    program: Program,
+    addition: Addition | None = None,
+    allow_negative: bool = False,
+) -> Layout:
     """Needs no shuffle. Small partitions share a block, and a big one has several."""
     space, count = analysis.space, analysis.graph.manifest.statistics.vertices
-    partitions = edge_files(analysis.graph, settings, lambda kind: program.direction == "both" or not kind.directed)
-    files = [file for own in partitions for file in own]
-    edges, vertex_bytes = _entries(files), program.vertex_type.itemsize + 3 * program.zeros(1).nbytes
+    read = partial(_read_file, settings.weight, allow_negative)
+    partitions = [
+        [Part(partial(read, file), file.entries) for file in own]
+        for own in edge_files(analysis.graph, settings, lambda kind: program.direction == "both" or not kind.directed)
+    ]
+    if addition:
+        count, partitions = count + addition.vertices, [*partitions, addition.parts]
+    parts = [part for own in partitions for part in own]
+    edges, vertex_bytes = _entries(parts), program.vertex_type.itemsize + 3 * program.zeros(1).nbytes
     weighted = settings.weight != UNWEIGHTED and (
         settings.weight != "weight" or any(kind.weighted for kind in analysis.graph.edge_types(settings.edges).values())
     )
@@ -76,15 +97,15 @@ def lay_out(analysis: Analysis, settings: RefreshJob, program: Program, allow_ne
     # Newest values cross a whole graph in one step, which is worth more than a second core.
     is_whole = fits and edges <= (_MOST_BLOCK_EDGES if program.newest else space.block_bytes // 8)
     if is_whole:
-        groups, cuts = [files] * bool(files), even_cuts(count, 1)
+        groups, cuts = [parts] * bool(parts), even_cuts(count, 1)
     else:
         limit = space.block_bytes // 4
-        pieces = [piece for own in partitions for piece in runs(own, lambda file: file.entries, limit)]
-        groups = [[file for piece in run for file in piece] for run in runs(pieces, _entries, min(limit, edges // 8))]
+        pieces = [piece for own in partitions for piece in runs(own, lambda part: part.entries, limit)]
+        groups = [[part for piece in run for part in piece] for run in runs(pieces, _entries, min(limit, edges // 8))]
         cuts = max(space.cuts(count, vertex_bytes), even_cuts(count, _LEAST_STRIPES), key=len)
     # Where not all has room, the edges go to disk: they are written once, and the vertices in every step.
     shelf = space.shelf() if fits else Shelf.under(space.folder, None)
-    blocks = space.map(groups, partial(_block, shelf, _Wanted.of(program), settings.weight, allow_negative, cuts))
+    blocks = space.map(groups, partial(_block, shelf, _Wanted.of(program), cuts))
     return Layout(blocks, cuts, is_whole)
 
 
@@ -101,19 +122,17 @@ class _Wanted(NamedTuple):
         return cls(program.direction == "backward", program.newest, program.every_step, program.reads)
 
 
-def _entries(files: Sequence[EdgeFile]) -> int:
-    return sum(file.entries for file in files)
+def _entries(parts: Sequence[Part]) -> int:
+    return sum(part.entries for part in parts)
 
 
-def _block(
-    shelf: Shelf, wanted: _Wanted, weight: str, allow_negative: bool, cuts: Cuts, files: list[EdgeFile]
-) -> Block:
-    ends, weights = _read(files, weight, allow_negative)
+def _block(shelf: Shelf, wanted: _Wanted, cuts: Cuts, parts: list[Part]) -> Block:
+    ends, weights = _read(parts)
     src, dst = ends[::-1] if wanted.backward else ends
     if wanted.newest:
-        source_ids = target_ids = _renumber(cuts[-1], src, dst)
+        source_ids = target_ids = renumber(cuts[-1], src, dst)
     else:
-        source_ids, target_ids = _renumber(cuts[-1], src), _renumber(cuts[-1], dst)
+        source_ids, target_ids = renumber(cuts[-1], src), renumber(cuts[-1], dst)
 
     def mirrors(ids: np.ndarray, end: np.ndarray, name: str) -> Mirrors:
         sums = np.bincount(end, weights if len(weights) else None, len(ids)) if name in wanted.reads else None
@@ -121,7 +140,7 @@ def _block(
 
     def rows(count: int, end: np.ndarray, other: np.ndarray, weights: np.ndarray) -> Rows:
         offsets, others, moved = np.zeros(count + 2, np.int32), np.empty_like(other), np.empty_like(weights)
-        _group(end, other, weights, offsets, others, moved)
+        group(end, other, weights, offsets, others, moved)
         return Rows(*map(shelf.put, (offsets[:-1], others, moved)))
 
     return Block(
@@ -132,86 +151,26 @@ def _block(
     )
 
 
-def _read(files: list[EdgeFile], weight: str, allow_negative: bool) -> tuple[np.ndarray, np.ndarray]:
+def _read_file(weight: str, allow_negative: bool, file: EdgeFile) -> Entries:
+    src, dst, values = entries = read_edges(weight, 0, 0, [file])
+    if not allow_negative and values.min(initial=0) < 0:
+        at = values.argmin()
+        raise GraphBuilderError(
+            f"{file.location}: the {file.type} edge from id {src[at]} to id {dst[at]} has the {weight!r} "
+            f"{values[at]}, and this job takes none below 0. Choose another weight, or `none`."
+        )
+    return entries
+
+
+def _read(parts: list[Part]) -> tuple[np.ndarray, np.ndarray]:
     """The sources and the targets as two rows, and the weights, which are empty if all are 1."""
-    ends, weights, count = np.empty((2, _entries(files)), np.int32), np.empty(0), 0
-    for file in files:
+    ends, weights, count = np.empty((2, _entries(parts)), np.int32), np.empty(0), 0
+    for part in parts:
         stop_if_cancelled()
-        src, dst, values = read_edges(weight, 0, 0, [file])
-        if not allow_negative and values.min(initial=0) < 0:
-            at = values.argmin()
-            raise GraphBuilderError(
-                f"{file.location}: the {file.type} edge from id {src[at]} to id {dst[at]} has the {weight!r} "
-                f"{values[at]}, and this job takes none below 0. Choose another weight, or `none`."
-            )
+        src, dst, values = part.read()
         own = slice(count, count + len(src))
         ends[0, own], ends[1, own], count = src, dst, own.stop
         if (values != 1).any():
             weights = weights if len(weights) else np.ones(ends.shape[1])
             weights[own] = values
     return ends[:, :count], weights[:count]
-
-
-def _renumber(vertices: int, *ends: np.ndarray) -> np.ndarray:
-    """Replace each id by its place among the distinct ids, and give those. A bitmap does it without a sort."""
-    words = np.zeros(vertices // 64 + 1, np.uint64)
-    for ids in ends:
-        _visit(ids, words, np.empty(0, np.int32), np.empty(0, np.int32))
-    counts = np.bitwise_count(words)
-    before, distinct = np.cumsum(counts, dtype=np.int32) - counts, np.empty(int(counts.sum()), np.int32)
-    for ids in ends:
-        _visit(ids, words, before, distinct)
-    return distinct
-
-
-@helper
-def _ones(word: np.uint64) -> np.uint64:
-    """LLVM knows this as one instruction."""
-    word -= (word >> np.uint64(1)) & np.uint64(0x5555555555555555)
-    word = (word & np.uint64(0x3333333333333333)) + ((word >> np.uint64(2)) & np.uint64(0x3333333333333333))
-    word = (word + (word >> np.uint64(4))) & np.uint64(0x0F0F0F0F0F0F0F0F)
-    return (word * np.uint64(0x0101010101010101)) >> np.uint64(56)
-
-
-@kernel
-def _visit(ids: MutI32, words: MutU64, before: I32, distinct: MutI32) -> None:
-    """Without `before`, set the ids' bits. With it, replace the ids."""
-    for edge in range(len(ids)):
-        word, bit = np.uint32(ids[edge] >> 6), np.uint64(1) << np.uint64(ids[edge] & 63)
-        if len(before):
-            ids[edge] = before[word] + np.int64(_ones(words[word] & (bit - np.uint64(1))))
-        else:
-            words[word] |= bit
-    place = 0
-    for index in range(len(before)):
-        left = words[index]
-        while left:
-            distinct[place] = 64 * index + np.int64(_ones(~left & (left - np.uint64(1))))
-            left, place = left & (left - np.uint64(1)), place + 1
-
-
-@kernel
-def _group(ends: I32, others: I32, weights: F64, offsets: MutI32, grouped: MutI32, moved: MutF64) -> None:
-    """A counting sort by `ends`. `offsets` is zeros, and one longer than it ends up."""
-    last = len(ends) - 1
-    for edge in range(len(ends)):
-        prefetch(offsets, ends[min(edge + 32, last)])
-        offsets[ends[edge] + 2] += 1
-    for row in range(2, len(offsets)):
-        offsets[row] += offsets[row - 1]
-    for edge in range(len(ends)):
-        prefetch(offsets, ends[min(edge + 32, last)])
-        prefetch(grouped, offsets[ends[min(edge + 16, last)] + 1])
-        place = offsets[ends[edge] + 1]
-        offsets[ends[edge] + 1], grouped[place] = place + 1, others[edge]
-        if len(weights):
-            moved[place] = weights[edge]
-
-
-@kernel
-def wake(offsets: I32, targets: I32, active: U8, marks: MutU8) -> None:
-    """Mark the targets of the active sources."""
-    for source in range(len(active)):
-        if active[source]:
-            for edge in range(offsets[source], offsets[source + 1]):
-                marks[targets[edge]] = 1

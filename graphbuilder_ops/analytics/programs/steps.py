@@ -44,9 +44,11 @@ class Finished(NamedTuple):
     progress: Progress
     summary: dict[str, Any]
 
+    def records(self, start: int, stop: int) -> np.ndarray:
+        return records(read_stripes(self.vertices, self.cuts, start, stop), self.vertex_type)
+
     def field(self, name: str) -> Input:
-        read = partial(read_stripes, self.vertices, self.cuts)
-        return lambda start, stop: np.ascontiguousarray(records(read(start, stop), self.vertex_type)[name])
+        return lambda start, stop: np.ascontiguousarray(self.records(start, stop)[name])
 
     def column(self, name: str) -> Column:
         read = self.field(name)

@@ -9,7 +9,8 @@ import numpy as np
 from graphbuilder_ops.analytics.programs import loops
 from graphbuilder_ops.analytics.programs.compiled import Compiled
 from graphbuilder_ops.analytics.programs.inputs import Input
-from graphbuilder_ops.analytics.programs.layout import Block, Layout, wake
+from graphbuilder_ops.analytics.programs.kernels import wake
+from graphbuilder_ops.analytics.programs.layout import Block, Layout
 from linalg_ops.scratch import Shelf, Stored
 from linalg_ops.workspace import spans
 

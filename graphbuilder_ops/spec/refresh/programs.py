@@ -71,6 +71,8 @@ class Propagate(ProgramJob):
     """The share of its contexts' evidence that a phrase takes on."""
     tolerance: Annotated[float, Field(ge=1e-12, lt=1)] = 1e-4
     """A vertex rests once its evidence grows by less than this share."""
+    words: bool = True
+    """Also spread types through the words that phrases, or contexts, have in common."""
 
 
 class OwnProgram(SourcedJob):
