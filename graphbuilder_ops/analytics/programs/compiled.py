@@ -16,12 +16,11 @@ import numba as nb
 import numpy as np
 from numba.core.errors import NumbaError, UnsupportedBytecodeError
 
-from graphbuilder_engine.errors import GraphBuilderError
+from graphbuilder_engine.errors import GraphBuilderError, suggest
 from graphbuilder_engine.kernel import kernel
 from graphbuilder_ops.analytics.programs import loops, values
-from graphbuilder_ops.analytics.programs.program import Program
+from graphbuilder_ops.analytics.programs.program import FUNCTIONS, Program
 
-_FUNCTIONS = ("start", "scatter", "gather", "apply", "combine")
 _INNER = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 _copies: dict[str, dict[str, Any]] = {}  # by digest, so that a process compiles a program once
 
@@ -31,8 +30,8 @@ class Compiled:
 
     def __init__(self, program: Program) -> None:
         self.program = program
-        functions = [inspect.unwrap(getattr(program, name)) for name in _FUNCTIONS]
-        self._functions = dict(zip(_FUNCTIONS, functions, strict=True))
+        functions = [inspect.unwrap(getattr(program, name)) for name in FUNCTIONS]
+        self._functions = dict(zip(FUNCTIONS, functions, strict=True))
         self._modules = {sys.modules.get(it.__module__) for it in functions if inspect.isfunction(it)} - {None}
         self._is_ours = all(it.__module__.startswith("graphbuilder_ops.") for it in functions if inspect.isfunction(it))
         parts = [repr([program.vertex_type, program.step_type, program.zero, program.every_step])]
@@ -64,6 +63,10 @@ class Compiled:
             self._loops[loop.__name__](*(it.reshape(-1) if hasattr(it, "reshape") else it for it in arguments))
         except (NumbaError, UnsupportedBytecodeError) as error:
             raise GraphBuilderError(f"Numba cannot compile the program: {_reason(error)}") from None
+        except KeyError as error:  # Numba's word for an unknown field
+            fields = [name for kind in (self.program.vertex_type, self.program.step_type) for name in kind.names or ()]
+            name = str(error.args[0])
+            raise GraphBuilderError(f"No vertex or step has the field {name!r}. {suggest(name, fields)}") from error
         except Exception as error:
             if self._is_ours or isinstance(error, MemoryError):
                 raise
@@ -79,10 +82,8 @@ class Compiled:
             loops.MutValues: item[::1],
         }
         jit = nb.njit(boundscheck=not self._is_ours, **_INNER)
-        names = vars(loops) | {
-            name: jit(it) if inspect.isfunction(it) else values.add if it is sum else it
-            for name, it in self._functions.items()
-        }
+        ready: dict[Any, Any] = {sum: values.add, min: values.least, max: values.greatest}
+        names = vars(loops) | {name: ready.get(it) or jit(it) for name, it in self._functions.items()}
         names["ZERO"] = tuple(zero.tolist()) if isinstance(program.zero, tuple) else zero.item()
         names |= {"WIDTH": len(zero), "EVERY_STEP": program.every_step}
         for name, loop in vars(loops).items():
@@ -101,7 +102,7 @@ def _received(pickled: bytes) -> Compiled:
     return Compiled(pickle.loads(pickled))
 
 
-def _described(things: Any, seen: set[int]) -> Iterator[str]:
+def _described(things: Any, seen: set[object]) -> Iterator[str]:
     """The code of functions, and all that they refer to."""
     for thing in things:
         thing = getattr(thing, "py_func", thing)
@@ -119,7 +120,10 @@ def _described(things: Any, seen: set[int]) -> Iterator[str]:
             used = _names(thing.__code__)
             found = [thing.__globals__[name] for name in used if name in thing.__globals__]
             found += [cell.cell_contents for cell in thing.__closure__ or ()]
-            found += [vars(it)[name] for it in found if inspect.ismodule(it) for name in used if name in vars(it)]
+            for it in found:  # it grows, to follow package.module.name
+                if inspect.ismodule(it) and (id(thing), id(it)) not in seen:
+                    seen.add((id(thing), id(it)))
+                    found += [vars(it)[name] for name in used if name in vars(it)]
             yield from _described([thing.__code__, thing.__defaults__, *found], seen)
 
 
@@ -130,7 +134,7 @@ def _names(code: types.CodeType) -> list[str]:
 def _reason(error: Exception) -> str:
     """Numba's message without its colours, and without the frames of our loops."""
     text = re.sub(r"\x1b\[[0-9;]*m", "", str(error))
-    if ours := re.search(r"scatter, gather and combine must .*", text):
-        return ours[0]
+    if ours := re.search(r"<(\w+.* must .*\.)>", text):  # from `values`
+        return ours[1]
     lines = [line.strip() for line in text.split("During:")[0].splitlines()]
     return "\n".join(line for line in lines if line and not line.startswith("Failed in nopython"))

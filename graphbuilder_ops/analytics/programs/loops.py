@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import numpy as np
 
 from graphbuilder_engine.kernel import F64, I32, U8, MutU8, prefetch
-from graphbuilder_ops.analytics.programs.values import like, load, store
+from graphbuilder_ops.analytics.programs.values import like, load, store, verdict
 
 # The blanks.
 start: Any = None
@@ -22,19 +22,19 @@ Values = Annotated[np.ndarray, "values"]
 MutValues = Annotated[np.ndarray, "mutable values"]
 
 SENT, UNSENT = 1, 2  # marks: the block's neighbours of a vertex have been offered its better value, or not yet
-_AHEAD = 48  # edges between asking for a value and using it
+_AHEAD = 160  # edges between asking for a value and using it
 
 
 def start_all(vertices: Vertices, step: Step, shown: MutValues, active: MutU8) -> None:
     for index in range(len(vertices)):
-        active[index] = np.bool_(start(vertices[index], step[0]))
+        active[index] = verdict(start(vertices[index], step[0]))
         store(shown, index, like(ZERO, scatter(vertices[index])))
 
 
 def apply_all(vertices: Vertices, totals: Values, woken: U8, step: Step, shown: MutValues, active: MutU8) -> None:
     for index in range(len(vertices)):
         if EVERY_STEP or woken[index]:
-            active[index] = np.bool_(apply(vertices[index], load(totals, index, ZERO), step[0]))
+            active[index] = verdict(apply(vertices[index], load(totals, index, ZERO), step[0]))
             if EVERY_STEP or active[index]:
                 store(shown, index, like(ZERO, scatter(vertices[index])))
 

@@ -1,5 +1,6 @@
 """What a user writes: a few functions that Numba can compile, and what they keep."""
 
+import inspect
 import numbers
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -10,6 +11,13 @@ import numpy as np
 from graphbuilder_engine.errors import GraphBuilderError, suggest
 from graphbuilder_ops.spec.refresh.programs import Direction
 
+FUNCTIONS = {
+    "start": ("vertex", "step"),
+    "scatter": ("vertex",),
+    "gather": ("value", "weight"),
+    "apply": ("vertex", "total", "step"),
+    "combine": ("one", "other"),
+}
 _WHOLE_INPUTS = {"id": int, "uid": int, "source": bool}
 _TYPES = {bool: np.bool_, int: np.int64, float: np.float64}
 
@@ -51,6 +59,12 @@ class Program:
     then run through a whole partition within one step."""
 
     def __post_init__(self) -> None:
+        for name, arguments in FUNCTIONS.items():
+            function = inspect.unwrap(getattr(self, name))
+            if not (name == "combine" and function in (sum, min, max)) and not (
+                inspect.isfunction(function) and function.__code__.co_argcount == len(arguments)
+            ):
+                raise GraphBuilderError(f"A program's {name} takes ({', '.join(arguments)}). Give such a function.")
         if isinstance(self.reads, str) or isinstance(self.sums, str):
             raise GraphBuilderError("A program's `reads` and `sums` are lists of names.")
         if not self.state or not all(kind in _TYPES for kind in self.state.values()):

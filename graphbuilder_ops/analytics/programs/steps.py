@@ -160,19 +160,14 @@ class _Run:
     def _resumed(self) -> tuple[list[Stripe], Progress] | None:
         if not (record := self.checkpoints.latest()):
             return None
-        files, shelf, tasks, checkpoints, step = (
-            record.pop("files"),
-            self.space.shelf(),
-            self.tasks,
-            self.checkpoints,
-            self.blank_step,
-        )
+        files, shelf = record.pop("files"), self.space.shelf()
 
         def restore(stripe: int) -> Stripe:
-            return tasks.publish(shelf, stripe, checkpoints.read(files[stripe]), step, 0)
+            return self.tasks.publish(shelf, stripe, self.checkpoints.read(files[stripe]), self.blank_step, 0)
 
-        with contextlib.suppress(OSError, ValueError, EOFError):  # it is damaged, or a twin has deleted it
+        with contextlib.suppress(FileNotFoundError, ValueError):  # it is damaged, or a twin has deleted it
             return self.space.map(range(len(files)), restore), Progress(**record)
+        self.checkpoints.folder.delete()
         return None
 
 

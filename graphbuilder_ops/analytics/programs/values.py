@@ -6,6 +6,8 @@ import numba as nb
 from numba.core.errors import TypingError
 from numba.extending import intrinsic
 
+from graphbuilder_engine.kernel import helper
+
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     """Of a row, for the arguments (array, row, a value)."""
@@ -44,8 +46,15 @@ def _like(_context: Any, zero: Any, value: Any) -> Any:
     allowed = whole if _lanes(zero)[0] == nb.int64 else (*whole, nb.types.Float)
     same_shape = (_lanes(zero) == [zero], len(_lanes(zero))) == (_lanes(value) == [value], len(_lanes(value)))
     if not (same_shape and all(isinstance(lane, allowed) for lane in _lanes(value))):
-        raise TypingError(f"scatter, gather and combine must give {zero}, as `zero` is, but one gives {value}.")
+        raise TypingError(f"<scatter, gather and combine must give {zero}, as `zero` is, but one gives {value}.>")
     return zero(zero, value), generate
+
+
+@intrinsic
+def _verdict(_context: Any, value: Any) -> Any:
+    if not isinstance(value, nb.types.Boolean):
+        raise TypingError(f"<start must return True or False on every path, and so must apply, but one gives {value}.>")
+    return nb.boolean(nb.boolean), lambda _context, _builder, _signature, arguments: arguments[0]
 
 
 @intrinsic
@@ -60,7 +69,19 @@ def _add(_context: Any, one: Any, _other: Any) -> Any:
     return one(one, one), generate
 
 
+@helper
+def least(one: Any, other: Any) -> Any:
+    """Numba's own `min` takes no tuples."""
+    return other if other < one else one
+
+
+@helper
+def greatest(one: Any, other: Any) -> Any:
+    return other if other > one else one
+
+
 load: Any = _load  # load(array, row, zero)
 store: Any = _store  # store(array, row, value), where the value has the type of `zero`
 like: Any = _like  # like(zero, value): the value in the type of `zero`. It never cuts a fraction off.
+verdict: Any = _verdict  # verdict(value): the value, which must be a bool
 add: Any = _add  # add(one, other), lane by lane
