@@ -3,8 +3,7 @@
 import math
 import sys
 
-from graphbuilder_ops import open_graph, run_program
-from graphbuilder_ops.analytics.programs.program import Program
+from graphbuilder_ops import Program, open_graph, run_program
 
 
 def start(vertex, step):

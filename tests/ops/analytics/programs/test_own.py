@@ -9,8 +9,7 @@ import networkx as nx
 import numpy as np
 import pytest
 
-from graphbuilder_ops import rank, run_program
-from graphbuilder_ops.analytics.programs.program import Program
+from graphbuilder_ops import Program, rank, run_program
 from graphbuilder_ops.analytics.programs.tasks import Tasks
 from graphbuilder_ops.stages.user_code import UserFunction
 from tests.ops.analytics.programs.graphs import LAYOUTS, SPREAD, build_both, by_key, random_edges
