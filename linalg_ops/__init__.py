@@ -7,11 +7,14 @@ from linalg_ops.decompose import PCA, SVD, pca, svd
 from linalg_ops.formats.market import read_matrix_market
 from linalg_ops.formats.tables import read_entries, read_rows
 from linalg_ops.matrix import Matrix, Operator
+from linalg_ops.nets.model import MLP
+from linalg_ops.nets.training import Trained, gradient, train
 from linalg_ops.rows import RowMatrix
 from linalg_ops.solvers.problem import NotConverged
 from linalg_ops.workspace import Workspace
 
 __all__ = [
+    "MLP",
     "PCA",
     "SVD",
     "BlockMatrix",
@@ -21,10 +24,13 @@ __all__ = [
     "NotConverged",
     "Operator",
     "RowMatrix",
+    "Trained",
     "Workspace",
+    "gradient",
     "pca",
     "read_entries",
     "read_matrix_market",
     "read_rows",
     "svd",
+    "train",
 ]

@@ -7,7 +7,10 @@ import typer
 from graphbuilder_ops.cli import text
 from graphbuilder_ops.cli.arguments import EngineOption, GraphArgument
 
-_FORMATS = "neo4j, neptune, neptune-opencypher, ladybug, graphar, dgl, pyg, graphml, gexf, ntriples, csv, parquet, json"
+_FORMATS = (
+    "neo4j, neptune, neptune-opencypher, ladybug, graphar, dgl, pyg, graphml, gexf, ntriples, csv, parquet, json, "
+    "vectors, npy, word2vec"
+)
 Results = Annotated[list[str] | None, typer.Option(metavar="NAME", help="A result to carry as properties; repeat it.")]
 Options = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Any other option.")]
 

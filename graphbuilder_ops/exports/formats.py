@@ -25,9 +25,12 @@ _OWN = {
     "neo4j": "neo4j:Neo4j",
     "neptune": "neptune:Gremlin",
     "neptune-opencypher": "neptune:OpenCypher",
+    "npy": "vectors:Npy",
     "ntriples": "ntriples:NTriples",
     "parquet": "tables:Parquet",
     "pyg": "pyg:Pyg",
+    "vectors": "vectors:Vectors",
+    "word2vec": "vectors:Word2Vec",
 }
 ENTRY_POINTS = "graphbuilder.exports"
 

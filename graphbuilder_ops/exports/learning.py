@@ -8,7 +8,7 @@ from typing import Annotated, NamedTuple
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from pydantic import AfterValidator, Field
+from pydantic import Field
 
 from graphbuilder_engine.errors import GraphBuilderError, suggest
 from graphbuilder_engine.storage import Location
@@ -16,6 +16,7 @@ from graphbuilder_ops.exports.base import Export, Format, Part
 from graphbuilder_ops.exports.blocks import by_endpoint_types
 from graphbuilder_ops.exports.values import as_text, count, kind_of
 from graphbuilder_ops.spec.base import Names, Text
+from graphbuilder_ops.spec.refresh.embedding import Split, usual_split
 from graphbuilder_ops.stages.arrays import holds, values, whole
 from graphbuilder_ops.stages.hashing import fingerprints, hash_pairs
 from graphbuilder_ops.store.manifest import Manifest
@@ -24,14 +25,6 @@ from graphbuilder_ops.store.tables import encode_parquet
 MAX_CLASSES = 100_000
 _MASKS = ("train_mask", "val_mask", "test_mask")
 _NUMBERS = ("boolean", "long", "float", "double", "decimal")
-
-
-def _check_split(shares: list[float]) -> list[float]:
-    if len(shares) != 3 or min(shares) < 0 or sum(shares) > 1 + 1e-9:
-        raise ValueError(
-            "give three shares for training, validation and test that add up to at most 1, like [0.8, 0.1, 0.1]."
-        )
-    return shares
 
 
 class Chunk(NamedTuple):
@@ -52,7 +45,7 @@ class LearningFormat(Format):
     """Numeric properties, vectors and results to make `x` of. By default all of them, but for the label."""
     label: Text | None = None
     """The property to make `y` of. Floats are targets, and anything else is a class."""
-    split: Annotated[list[float], AfterValidator(_check_split)] = Field(default_factory=lambda: [0.8, 0.1, 0.1])
+    split: Split = Field(default_factory=usual_split)
     seed: Annotated[int, Field(ge=0)] = 0
 
     def write_arrays(self, export: Export) -> Arrays:
@@ -74,9 +67,7 @@ class LearningFormat(Format):
             if kind.properties.names:
                 export.notes.append(f"{type}: edges carry only their weight, not {', '.join(kind.properties.names)}.")
         classes = self._classes(export, schemas)
-        writer = _Writer(
-            export.manifest, export.folder, features, self.label, classes, np.cumsum(self.split), self.seed
-        )
+        writer = _Writer(export.manifest, export.folder, features, self.label, classes, self.split, self.seed)
         arrays = Arrays({type: [] for type in schemas}, defaultdict(list), features, classes)
         for block, chunk in zip(export.vertices, export.each(export.vertices, writer.write_nodes), strict=True):
             arrays.nodes[block.type].append(chunk)
@@ -85,7 +76,7 @@ class LearningFormat(Format):
         return arrays
 
     def _features(self, type: str, schema: pa.Schema) -> list[str]:
-        numeric = [it.name for it in schema if kind_of(it.type) in _NUMBERS or pa.types.is_fixed_size_list(it.type)]
+        numeric = feature_names(schema)
         if self.features is None:
             return [name for name in numeric if name != self.label]
         for name in (name for name in self.features if name in schema.names and name not in numeric):
@@ -124,7 +115,7 @@ class _Writer:
     features: dict[str, list[str]]
     label: str | None
     classes: list[str] | None
-    bounds: np.ndarray
+    split: list[float]
     seed: int
 
     def write_nodes(self, part: Part) -> Chunk:
@@ -142,15 +133,13 @@ class _Writer:
         return Chunk(len(rows), {name: self._save(f"{stem}-{name}", array) for name, array in arrays.items()})
 
     def _labels(self, part: Part) -> dict[str, np.ndarray]:
-        """A vertex's side of the split follows from its key and the seed, so it holds from one snapshot to the next."""
         column = whole(part.rows[self.label])
         if self.classes is None:
             known, y = holds(pc.is_finite(column)), values(column.cast(pa.float32()).fill_null(float("nan")))
         else:
             y = values(pc.index_in(as_text(column), pa.array(self.classes, pa.string())).fill_null(-1)).astype(np.int64)
             known = y >= 0
-        draws = hash_pairs(*fingerprints(whole(part.rows["key"]), part.type, 0), ("split", self.seed)) / 2.0**64
-        sides = np.searchsorted(self.bounds, draws, "right")
+        sides = split_sides(whole(part.rows["key"]), part.type, self.split, self.seed)
         return {"y": y} | {name: known & (sides == side) for side, name in enumerate(_MASKS)}
 
     def write_edges(self, part: Part) -> list[tuple[tuple[str, str, str], Chunk]]:
@@ -175,13 +164,31 @@ class _Writer:
         return f"{stem}.npy"
 
 
-def _matrix(part: Part, name: str) -> np.ndarray:
-    column = whole(part.rows[name])
+def split_sides(keys: pa.Array, type: str, shares: list[float], seed: int) -> np.ndarray:
+    """0 for training, 1 for validation, 2 for test and 3 for none.
+
+    A vertex's side follows from its key and the seed, so it holds from one snapshot to the next.
+    """
+    draws = hash_pairs(*fingerprints(keys, type, 0), ("split", seed)) / 2.0**64
+    return np.searchsorted(np.cumsum(shares), draws, "right")
+
+
+def feature_names(schema: pa.Schema) -> list[str]:
+    return [it.name for it in schema if kind_of(it.type) in _NUMBERS or pa.types.is_fixed_size_list(it.type)]
+
+
+def as_matrix(column: pa.Array) -> np.ndarray:
+    """Numbers or vectors as rows of float32, with NaN for null."""
     present = values(column.is_valid())
     numbers = column.flatten() if pa.types.is_nested(column.type) else column.drop_null()
     matrix = np.full((len(column), getattr(column.type, "list_size", 1)), np.nan, np.float32)
     with np.errstate(over="ignore"):
         matrix[present] = values(numbers.cast(pa.float64(), safe=False)).reshape(-1, matrix.shape[1])
+    return matrix
+
+
+def _matrix(part: Part, name: str) -> np.ndarray:
+    matrix = as_matrix(whole(part.rows[name]))
     missing = ~np.isfinite(matrix)
     part.changes[f"{part.type}.{name}", "are missing or not finite, and are 0 in x"] += count(
         pa.array(missing.any(axis=1))

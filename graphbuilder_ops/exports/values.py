@@ -105,6 +105,18 @@ def write_texts(file: Location, texts: Iterable[pa.Array | str]) -> None:
             sink.write(text.encode() if isinstance(text, str) else joined_bytes(text))
 
 
+def join_files(file: Location, parts: Iterable[Location | str | bytes]) -> None:
+    """Tasks' files and the text between them, as one file."""
+    with file.create() as sink:
+        for part in parts:
+            if not isinstance(part, Location):
+                sink.write(part.encode() if isinstance(part, str) else part)
+                continue
+            with part.open() as source:
+                while chunk := source.read(8 << 20):
+                    sink.write(chunk)
+
+
 def write_csv(file: Location, columns: list[Column], header: list[str] | None = None) -> None:
     """Every string is quoted, so that its outer spaces and its being empty survive. Null is a bare empty field."""
     with file.create() as sink:

@@ -3,7 +3,7 @@
 import shlex
 from abc import abstractmethod
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate
@@ -16,7 +16,15 @@ from graphbuilder_engine.storage import Location, unique_name
 from graphbuilder_ops.exports.base import Changes, Export, Format, Part
 from graphbuilder_ops.exports.blocks import DST_UID, SRC_UID
 from graphbuilder_ops.exports.replicas import BATCH_ROWS
-from graphbuilder_ops.exports.values import PLAIN_KINDS, as_text, carried_kinds, concatenated, count, write_texts
+from graphbuilder_ops.exports.values import (
+    PLAIN_KINDS,
+    as_text,
+    carried_kinds,
+    concatenated,
+    count,
+    join_files,
+    write_texts,
+)
 from graphbuilder_ops.store.graph import shared_names
 
 _ILLEGAL = r"[\x00-\x08\x0b\x0c\x0e-\x1f\x{fffe}\x{ffff}]"
@@ -80,7 +88,7 @@ class _Xml(Format):
         head, middle, tail = self.frame(_declared(nodes), _declared(edges), directed)
         name = f"graph.{self.extension}"
         export.runner.engine.map(
-            [[_PROLOG + head, *node_parts, middle, *edge_parts, tail]], partial(_join, export.folder / name)
+            [[_PROLOG + head, *node_parts, middle, *edge_parts, tail]], partial(join_files, export.folder / name)
         )
         return f"gephi --open {shlex.quote((export.destination / name).uri)}    # or networkx.read_{self.extension}"
 
@@ -194,14 +202,3 @@ class _Writer:
 
         write_texts(file := self.folder / unique_name(), map(texts, range(0, len(part.rows), BATCH_ROWS)))
         return file
-
-
-def _join(file: Location, parts: Iterable[Location | str]) -> None:
-    with file.create() as sink:
-        for part in parts:
-            if isinstance(part, str):
-                sink.write(part.encode())
-                continue
-            with part.open() as source:
-                while chunk := source.read(8 << 20):
-                    sink.write(chunk)

@@ -5,6 +5,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from graphbuilder_engine.errors import GraphBuilderError, suggest
 from graphbuilder_engine.storage import Location
 from graphbuilder_ops.store.log import Log, ResultRef
 from graphbuilder_ops.store.manifest import ResultManifest
@@ -40,6 +41,18 @@ class Result:
     @property
     def schema(self) -> pa.Schema:
         return pa.schema([*KEYS, *self.manifest.columns])
+
+    def vector_column(self, name: str | None = None) -> str:
+        """The column of vectors with this name, or else the only one."""
+        names = [it.name for it in self.manifest.columns if pa.types.is_fixed_size_list(it.type)]
+        if name in names or (name is None and len(names) == 1):
+            return name or names[0]
+        result = f"The result {self.manifest.name!r}"
+        if not names:
+            raise GraphBuilderError(f"{result} has no vectors. Name one that has, such as embed's.")
+        if name is None:
+            raise GraphBuilderError(f"{result} has the vectors {', '.join(names)}. Choose one as the `column`.")
+        raise GraphBuilderError(f"{result} has no vectors called {name!r}. {suggest(name, names)}")
 
     def describe(self) -> dict[str, Any]:
         return {"id": self.id, "folder": self.uri} | self.manifest.model_dump(mode="json")

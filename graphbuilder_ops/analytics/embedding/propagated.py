@@ -11,7 +11,7 @@ from linalg_ops.frames import cross, powered_axes, row_lengths, unit_rows, with_
 
 _LEAST_WIDTH = 32
 _ANCHOR = 0.15  # the random rows' share in each round's start
-_SETTLED = 2e-3  # a warm run ends once a round turns the rows by a mean 1 - cosine below this
+_SETTLED = 5e-3  # a warm run ends once a round turns the rows by a mean 1 - cosine below this
 _ONWARD = 0.95  # the chance that a walk goes on
 _HOPS = 6
 _CONTRAST = 0.7  # the power of its singular values that the result keeps

@@ -1,0 +1,1 @@
+"""A multilayer perceptron, trained with its rows or its weights shared among tasks."""

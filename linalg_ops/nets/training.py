@@ -1,0 +1,148 @@
+"""Training a net: epochs, early stopping and checkpoints."""
+
+import math
+import os
+import time
+from dataclasses import asdict, dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from graphbuilder_engine.errors import GraphBuilderError, suggest
+from graphbuilder_engine.storage import Location, resolve
+from linalg_ops.checkpoints import Checkpoints
+from linalg_ops.matrix import Matrix
+from linalg_ops.nets.arithmetic import Adam
+from linalg_ops.nets.data_parallel import Averaged, DataParallel
+from linalg_ops.nets.model import MLP, require_count
+from linalg_ops.nets.model_parallel import ModelParallel
+from linalg_ops.rows import RowMatrix
+from linalg_ops.workspace import one_blas_thread
+
+_MODES: dict[str, Any] = {"data": Averaged, "gradients": DataParallel, "model": ModelParallel}
+_LEAST_STEPS = 8  # in an epoch
+_GAIN = 0.995  # of the best loss, which an epoch must reach to count as progress
+_WORK_PER_SAVE = 10  # seconds of training for each second of saving
+
+
+class Trained(NamedTuple):
+    net: MLP
+    """As it was after its best epoch."""
+    losses: list[float]
+    """After each epoch, the mean loss of the validation rows; without them, that of the epoch's batches."""
+    resumed_at: int
+    """How many of the epochs came from a checkpoint."""
+
+
+@dataclass
+class _Progress:
+    rate: float
+    losses: list[float] = field(default_factory=list)
+    stalls: int = 0
+    """Epochs in a row without progress."""
+
+
+def gradient(net: MLP, x: Matrix, y: Matrix, parallel: str = "data", shares: int | None = None) -> MLP:
+    """The gradient of the mean loss over all rows, as training computes it. Read it with `weights()`."""
+    return _mode(net, *_checked(net, x, y), parallel, x.shape[0], shares).gradient(net)
+
+
+def train(
+    net: MLP,
+    x: Matrix,
+    y: Matrix,
+    *,
+    validation: tuple[Matrix, Matrix] | None = None,
+    parallel: str = "data",
+    shares: int | None = None,
+    epochs: int = 100,
+    patience: int = 4,
+    batch: int | None = None,
+    rate: float = 0.01,
+    decay: float = 0.1,
+    seed: int = 0,
+    checkpoint: str | os.PathLike[str] | None = None,
+) -> Trained:
+    """Adam on shuffled batches. An epoch without progress halves the rate, and `patience` of them in a row end it.
+
+    `parallel` is data (the tasks' nets are averaged after each epoch), gradients (their gradients are added at each
+    step) or model (a task for each of the net's blocks). `shares` is how many tasks share the rows. A run goes on
+    from the `checkpoint` folder, if that holds an earlier one, and ends as if it had never stopped.
+    """
+    counts = {"epochs": epochs, "patience": patience, "batch": 1 if batch is None else batch}
+    for name, value, least in [*((*item, 1) for item in counts.items()), ("seed", seed, 0)]:
+        require_count(name, value, least)
+    if not (0 < rate < math.inf and 0 <= rate * decay < 1):
+        raise GraphBuilderError(f"rate is {rate} and decay {decay}. Give a rate above 0, and a decay below 1 / rate.")
+    inputs, targets = _checked(net, x, y)
+    held_out = validation and _checked(net, *validation)
+    largest = 256 if parallel == "data" else max(256, net.space.block_bytes // (32 * max(net.sizes[1:])))
+    batch = batch or min(math.ceil(x.shape[0] / _LEAST_STEPS), largest)
+    mode, best, progress = _mode(net, inputs, targets, parallel, batch, shares), net, _Progress(rate)
+    keeper = None
+    if checkpoint is not None:
+        # The first net's losses stand for its weights and for the data.
+        losses = [net.mean_loss(*rows) for rows in [(inputs, targets), *filter(None, [held_out])]]
+        run = [net.loss, [it.shape for it in net.arrays()], parallel, shares, batch, rate, decay, seed]
+        keeper = _Keeper(Checkpoints(Location(resolve(checkpoint))), repr([*run, [f"{it:.9g}" for it in losses]]))
+        net, best, progress = keeper.resumed(net) or (net, best, progress)
+    resumed_at, done = len(progress.losses), len(progress.losses) >= epochs or progress.stalls >= patience
+    with one_blas_thread(), np.errstate(over="ignore", invalid="ignore"):
+        while not done:
+            epoch, least_loss = len(progress.losses), min(progress.losses, default=math.inf)
+            net, total = mode.epoch(net, Adam(progress.rate, decay, epoch * mode.steps), seed << 32 | epoch)
+            loss = net.mean_loss(*held_out) if held_out else float(total / x.shape[0])
+            if not math.isfinite(loss):
+                raise GraphBuilderError(
+                    f"The loss became {loss} in epoch {epoch + 1}. Scale the data, or lower the rate."
+                )
+            best = net if loss < least_loss else best
+            progress.losses.append(loss)
+            progress.stalls = 0 if loss < _GAIN * least_loss else progress.stalls + 1
+            progress.rate /= 2 if progress.stalls else 1
+            done = epoch + 1 >= epochs or progress.stalls >= patience
+            if keeper and (done or time.perf_counter() >= keeper.due):
+                keeper.save(net, best, progress)
+    return Trained(best, progress.losses, resumed_at)
+
+
+def _checked(net: MLP, x: Matrix, y: Matrix) -> tuple[RowMatrix, RowMatrix]:
+    if not (isinstance(x, Matrix) and isinstance(y, Matrix)):
+        raise GraphBuilderError("Inputs and targets are distributed matrices. Use RowMatrix.from_numpy(space, array).")
+    net.require_fit(x, y)
+    return x.to_rows(), y.to_rows().densified()
+
+
+def _mode(
+    net: MLP, x: RowMatrix, y: RowMatrix, parallel: str, batch: int, shares: int | None
+) -> DataParallel | ModelParallel:
+    if parallel not in _MODES:
+        raise GraphBuilderError(f"There is no parallel mode {parallel!r}. {suggest(parallel, _MODES)}")
+    require_count("shares", 1 if shares is None else shares, 1)
+    return _MODES[parallel](net, x, y, batch, shares)
+
+
+@dataclass
+class _Keeper:
+    checkpoints: Checkpoints
+    run: str
+    """What must be the same for a run to resume."""
+    due: float = 0
+
+    def resumed(self, net: MLP) -> tuple[MLP, MLP, _Progress] | None:
+        """The last net, the best one, and the progress."""
+        if not (record := self.checkpoints.latest()):
+            return None
+        if record.get("run") != self.run:
+            raise GraphBuilderError(
+                f"{self.checkpoints.folder} holds the checkpoint of another net, other data or other settings. "
+                "Choose another folder, or remove it."
+            )
+        shelf, read = net.space.shelf(), self.checkpoints.read
+        last, best = zip(*net.space.map(record["files"], lambda it: list(map(shelf.put, read(it)))), strict=True)
+        return net.with_arrays(last), net.with_arrays(best), _Progress(**record["progress"])
+
+    def save(self, net: MLP, best: MLP, progress: _Progress) -> None:
+        started, pairs = time.perf_counter(), list(zip(net.arrays(), best.arrays(), strict=True))
+        self.checkpoints.save(net.space, pairs, len(progress.losses), {"run": self.run, "progress": asdict(progress)})
+        self.due = started + (1 + _WORK_PER_SAVE) * (time.perf_counter() - started)
