@@ -46,7 +46,7 @@ def similar(
     if not own.any():
         raise GraphBuilderError(f"{key!r} has no vector in {result!r} but zeros, as none of its edges was used.")
     # Vertices that have left the graph, or are of other types, must not take a place.
-    wanted = np.sort(np.concatenate([_uids(file) for _, file in _vertex_files(snapshot, searched)] or [[uid]]))
+    wanted = np.sort(np.concatenate([np.array([uid]), *(_uids(file) for _, file in _vertex_files(snapshot, searched))]))
 
     def nearest(file: Location) -> pa.Table:
         table = tables.read_parquet(file, ["uid", column])

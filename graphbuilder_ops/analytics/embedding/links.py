@@ -94,7 +94,7 @@ def lay_out(analysis: Analysis, settings: Embed, width: int) -> Links:
     matrix = matrix.scaled_by(1 / max(matrix.magnitude, 1e-300))
 
     def log_sum(_index: int, degrees: np.ndarray) -> tuple[int, float]:
-        return np.count_nonzero(degrees), np.log(degrees[degrees > 0]).sum()
+        return int(np.count_nonzero(degrees)), np.log(degrees[degrees > 0]).sum()
 
     degrees, sums = matrix.times(ones(space, cuts)).persist_and(log_sum)
     linked, logs = np.sum(sums, axis=0)
