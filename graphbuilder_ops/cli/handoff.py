@@ -23,6 +23,9 @@ def export(
     features: Annotated[list[str] | None, typer.Option(metavar="PROPERTY", help="For dgl and pyg; repeat it.")] = None,
     label: Annotated[str | None, typer.Option(metavar="PROPERTY", help="For dgl and pyg.")] = None,
     gzip: Annotated[bool, typer.Option("--gzip", help="For json.")] = False,
+    since: Annotated[
+        str | None, typer.Option(metavar="ID | FOLDER", help="For neptune: the delta since a snapshot or an export.")
+    ] = None,
     sets: Options = None,
     engine: EngineOption = "embedded",
 ) -> None:
@@ -31,7 +34,7 @@ def export(
     from graphbuilder_ops.cli.progress import progress
     from graphbuilder_ops.jobs.export import export
 
-    options = _options(sets, results=results, features=features, label=label, gzip=gzip)
+    options = _options(sets, results=results, features=features, label=label, gzip=gzip, since=since)
     with open_engine(engine) as running, progress(running) as on_stage:
         on_stage("export")
         exported = export(graph, to, out, running, **options)
@@ -44,6 +47,7 @@ def load(
         str | None, typer.Option(metavar="URI", help="A Ladybug database's path, or bolt://HOST:PORT.")
     ] = None,
     results: Results = None,
+    whole: Annotated[bool, typer.Option("--whole", help="Write every row, and not just the delta.")] = False,
     sets: Options = None,
     engine: EngineOption = "embedded",
 ) -> None:
@@ -54,10 +58,11 @@ def load(
 
     with open_engine(engine) as running, progress(running) as on_stage:
         on_stage("load")
-        loaded = load(graph, into, running, **_options(sets, results=results))
+        loaded = load(graph, into, running, **_options(sets, results=results, whole=whole))
     statistics = loaded.graph.manifest.statistics
     counts = f"{statistics.vertices:,} vertices and {statistics.edges:,} edges"
-    text.say("\n".join([f"Loaded {loaded.graph.uri}. The database counts its {counts}.", *loaded.notes]))
+    how = f", as the delta since snapshot {' and '.join(map(str, loaded.since))}" * bool(loaded.since)
+    text.say("\n".join([f"Loaded {loaded.graph.uri}{how}. The database counts its {counts}.", *loaded.notes]))
 
 
 def _options(sets: list[str] | None, **flags: Any) -> dict[str, Any]:

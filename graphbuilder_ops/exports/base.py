@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, Literal, NamedTuple, TypeVar
 
@@ -45,6 +45,17 @@ class Export:
     results: dict[str, Result] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     """Whatever the format could not carry as it is."""
+    rows: tuple[list[Block], list[Block]] | None = None
+    """Some of the vertices and edges, in place of all."""
+
+    def only(self, vertices: list[Block], edges: list[Block], folder: str = "") -> "Export":
+        """An export of these rows, perhaps to a folder within this one's."""
+        within = (self.folder / folder, self.destination / folder) if folder else (self.folder, self.destination)
+        return replace(self, folder=within[0], destination=within[1], rows=(vertices, edges))
+
+    def of(self, graph: Graph, results: dict[str, Result]) -> "Export":
+        """Another snapshot, to compare with this one. What it notes is of no interest."""
+        return replace(self, graph=graph, results=results, notes=[], rows=None)
 
     @property
     def manifest(self) -> Manifest:
@@ -62,6 +73,8 @@ class Export:
     @cached_property
     def vertices(self) -> list[Block]:
         """In the order of `id`, with id, uid, key and `vertex_properties`."""
+        if self.rows:
+            return self.rows[0]
         found = blocks.stored_vertices(self.graph)
         for name, columns in self._result_columns.items():
             found = blocks.with_result(self.runner, self.graph, found, self.results[name], columns)
@@ -69,7 +82,7 @@ class Export:
 
     def edges(self, *ends: Literal["uid", "key"], identified: bool = False) -> list[Block]:
         """With src, dst and `edge_values`; with those columns of the `ends`; and if asked with an EDGE_ID."""
-        found = blocks.stored_edges(self.graph)
+        found = self.rows[1] if self.rows else blocks.stored_edges(self.graph)
         if wanted := sorted({*ends, *["uid"] * identified}):
             found = blocks.with_endpoints(self.runner, self.graph, found, wanted)
         return blocks.with_identity(self.runner, self.manifest, found) if identified else found

@@ -44,15 +44,20 @@ def _block_ends(vertices: list[Block]) -> np.ndarray:
     return np.cumsum([block.rows for block in vertices], dtype=np.int64)
 
 
-def with_endpoints(runner: Runner, graph: Graph, edges: list[Block], columns: list[str]) -> list[Block]:
+def vertex_lookup(graph: Graph, columns: list[str]) -> Lookup:
     vertices = stored_vertices(graph)
     ends = _block_ends(vertices)
-    lookup = Lookup(
+    return Lookup(
         shards={shard: [partial(block.read, ["id", *columns])] for shard, block in enumerate(vertices)},
         shard_of=lambda ids: np.searchsorted(ends, ids.view(np.int64), "right"),
         bytes=graph.manifest.statistics.vertices * (16 + _LIKELY_KEY_BYTES * ("key" in columns)),
     )
-    return join(runner, edges, lookup, ["src", "dst"], partial(_add_endpoint, columns))
+
+
+def with_endpoints(runner: Runner, graph: Graph, edges: list[Block], columns: list[str]) -> list[Block]:
+    if missing := [it for it in columns if any(f"\x1fsrc {it}" not in block.columns for block in edges)]:
+        return join(runner, edges, vertex_lookup(graph, missing), ["src", "dst"], partial(_add_endpoint, missing))
+    return edges
 
 
 def _add_endpoint(columns: list[str], edges: pa.Table, _type: str, match: Match, _output: Output) -> pa.Table:
@@ -78,6 +83,8 @@ def with_identity(runner: Runner, manifest: Manifest, edges: list[Block]) -> lis
 
     It is the edge's key, or else its endpoints' uids, a hash of its values and its number among equal edges.
     """
+    if all(EDGE_ID in block.columns for block in edges):
+        return edges
     kinds = manifest.edge_types
     keyed, unkeyed = ([block for block in edges if kinds[block.type].keyed == wanted] for wanted in (True, False))
     valued = {

@@ -30,30 +30,38 @@ _LOADER = (
 )
 
 
-class _Table(NamedTuple):
+class Table(NamedTuple):
     name: str
-    definitions: list[str]
+    """In backquotes, as the columns' are."""
+    names: dict[str, str]
+    types: dict[str, str]
     columns: pa.Schema
     """As the files hold them: COPY goes by position, so one list gives both."""
 
+    @property
+    def definitions(self) -> list[str]:
+        return [f"{self.names[column]} {type}" for column, type in self.types.items()]
 
-class Script(NamedTuple):
-    nodes: dict[str, str]
-    """Each vertex type's table, in backquotes."""
-    rels: dict[str, str]
+
+class Tables(NamedTuple):
+    nodes: dict[str, Table]
+    rels: dict[str, Table]
     statements: list[str]
+    """Those that create them."""
 
 
 class Ladybug(Format):
     def write(self, export: Export) -> str:
-        (export.folder / "load.cypher").write("".join(f"{it};\n" for it in write_files(export).statements).encode())
+        tables = tables_for(export)
+        statements = [*tables.statements, *write_files(export, tables)]
+        (export.folder / "load.cypher").write("".join(f"{it};\n" for it in statements).encode())
         if not export.destination.is_local:
             return f"Run {export.destination / 'load.cypher'} in Ladybug, with its httpfs extension and your S3 keys."
         arguments = shlex.join([f"{export.manifest.name}.lbug", f"{export.destination}/load.cypher"])
         return f'python -c "{_LOADER}" {arguments}'
 
 
-def write_files(export: Export) -> Script:
+def tables_for(export: Export) -> Tables:
     manifest = export.manifest
     joining = {type: kind for type, kind in manifest.edge_types.items() if kind.endpoints}
     node_names = export.names(manifest.vertex_types, "type", _unquoted)  # nodes and edges share one set of names
@@ -72,28 +80,38 @@ def write_files(export: Export) -> Script:
     for type, table in rels.items():
         pairs = [f"FROM {nodes[src].name} TO {nodes[dst].name}" for src, dst in joining[type].endpoints]
         statements.append(f"CREATE REL TABLE {table.name}({', '.join([*pairs, *table.definitions])})")
-    writer, copies = _Writer(manifest, export.folder, nodes, rels), defaultdict(list)
+    return Tables(nodes, rels, statements)
+
+
+def write_files(export: Export, tables: Tables) -> list[str]:
+    """Gives the statements that copy them in."""
+    writer, copies = _Writer(export.manifest, export.folder, tables.nodes, tables.rels), defaultdict(list)
     for files in [
         *export.each(export.vertices, writer.write_nodes),
         *export.each(export.edges("uid"), writer.write_rels),
     ]:
         for name, options, path in files:
-            copies[name, options].append(cypher_text(glob.escape((export.destination / path).uri)))
-    statements += [f"COPY {name} FROM [{', '.join(paths)}]{options}" for (name, options), paths in copies.items()]
-    return Script(
-        {type: it.name for type, it in nodes.items()}, {type: it.name for type, it in rels.items()}, statements
-    )
+            copies[name, options].append(export.destination / path)
+    return [f"COPY {name} FROM {file_list(files)}{options}" for (name, options), files in copies.items()]
+
+
+def file_list(files: list[Location]) -> str:
+    return f"[{', '.join(cypher_text(glob.escape(file.uri)) for file in files)}]"
 
 
 def _unquoted(name: str) -> str:
     return name.replace("`", "'")
 
 
-def _table(export: Export, type: str, name: str, schema: pa.Schema, reserved: list[str]) -> _Table:
+def _table(export: Export, type: str, name: str, schema: pa.Schema, reserved: list[str]) -> Table:
     names = export.names(schema.names, f"{type} property", _unquoted, [*_RESERVED, *reserved])
     types = {field.name: _column_type(field.type, f"{type}.{field.name}") for field in schema}
-    definitions = [f"`{names[column]}` {declared}" for column, (declared, _) in types.items()]
-    return _Table(f"`{name}`", definitions, pa.schema({column: stored for column, (_, stored) in types.items()}))
+    return Table(
+        f"`{name}`",
+        {column: f"`{it}`" for column, it in names.items()},
+        {column: declared for column, (declared, _) in types.items()},
+        pa.schema({column: stored for column, (_, stored) in types.items()}),
+    )
 
 
 def _column_type(type: pa.DataType, name: str) -> tuple[str, pa.DataType]:
@@ -127,28 +145,28 @@ class _Writer:
 
     manifest: Manifest
     folder: Location
-    nodes: dict[str, _Table]
-    rels: dict[str, _Table]
+    nodes: dict[str, Table]
+    rels: dict[str, Table]
 
     def write_nodes(self, part: Part) -> list[_File]:
         table, path = self.nodes[part.type], f"nodes/{part.number:05}.parquet"
-        (self.folder / path).write(encode_parquet(_stored(part.rows, table)))
+        (self.folder / path).write(encode_parquet(as_stored(part.rows, table)))
         return [(table.name, "", path)]
 
     def write_rels(self, part: Part) -> list[_File]:
         table, files = self.rels[part.type], list[_File]()
         for src, dst, edges in by_endpoint_types(part.rows, self.manifest):
             path = f"rels/{part.number:05}-{len(files)}.parquet"
-            rows = _stored(edges, table).add_column(0, "src", edges[SRC_UID]).add_column(1, "dst", edges[DST_UID])
+            rows = as_stored(edges, table).add_column(0, "src", edges[SRC_UID]).add_column(1, "dst", edges[DST_UID])
             (self.folder / path).write(encode_parquet(rows))
             source, target = (cypher_text(self.nodes[type].name[1:-1]) for type in (src, dst))
             files.append((table.name, f" (from={source}, to={target})", path))
         return files
 
 
-def _stored(rows: pa.Table, table: _Table) -> pa.Table:
+def as_stored(rows: pa.Table, table: Table) -> pa.Table:
     columns = {}
-    for field in table.columns:
+    for field in (it for it in table.columns if it.name in rows.column_names):
         try:
             columns[field.name] = rows[field.name].cast(field.type)
         except pa.ArrowInvalid as error:

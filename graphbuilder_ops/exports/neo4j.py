@@ -51,6 +51,14 @@ def elements(export: Export, reserved: tuple[str, ...] = ()) -> tuple[dict[str, 
     )
 
 
+def is_renamed(old: dict[str, Element], new: dict[str, Element]) -> bool:
+    """Whether a type or a property that both have is named otherwise, as when a newcomer has taken its name."""
+    pairs = [(old[type], new[type]) for type in old.keys() & new.keys()]
+    return any(
+        a.label != b.label or any(b.names.get(it, name) != name for it, name in a.names.items()) for a, b in pairs
+    )
+
+
 def _plain(name: str) -> str:
     """Without what has a meaning in the importer's headers and arguments, or between backquotes."""
     return re.sub(r'[\x00-\x1f:=,"`\\(){}]|^\s|\s$', "_", name)

@@ -3,25 +3,39 @@
 import json
 import re
 from dataclasses import dataclass
+from functools import partial
 from typing import ClassVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_engine.storage import Location
-from graphbuilder_ops.exports.base import Export, Format, Part
+from graphbuilder_ops.exports.base import Export, Part
 from graphbuilder_ops.exports.blocks import DST_UID, EDGE_ID, SRC_UID
-from graphbuilder_ops.exports.values import PLAIN_KINDS, TIME_KINDS, carried_kinds, concatenated, count, write_csv
+from graphbuilder_ops.exports.delta import Delta, DeltaFormat
+from graphbuilder_ops.exports.neo4j import Element, is_renamed
+from graphbuilder_ops.exports.neptune_deletes import Deletes, Language
+from graphbuilder_ops.exports.values import (
+    PLAIN_KINDS,
+    TIME_KINDS,
+    as_text,
+    carried_kinds,
+    concatenated,
+    count,
+    write_csv,
+)
 
 _TYPES = {"boolean": "Bool", "timestamp": "DateTime"}
 
 
-class Gremlin(Format):
+class Gremlin(DeltaFormat):
     iam_role: str = "ROLE_ARN"
     """The role with which Neptune reads the files."""
     region: str = "REGION"
 
     loader_format: ClassVar[str] = "csv"
+    language: ClassVar[Language] = "gremlin"
     vertex_header: ClassVar[list[str]] = ["~id", "~label"]
     edge_header: ClassVar[list[str]] = ["~id", "~from", "~to", "~label"]
     cardinality: ClassVar[str] = "(single)"  # else a reload adds a changed value beside the old one
@@ -31,11 +45,9 @@ class Gremlin(Format):
     }
 
     def write(self, export: Export) -> str:
-        manifest, ours = export.manifest, [pa.field("uid", pa.int64()), pa.field("key", pa.string())]
-        vertices = {type: pa.schema([*ours, *export.vertex_properties(type)]) for type in manifest.vertex_types}
-        edges = {type: export.edge_values(type) for type in manifest.edge_types}
-        export.each(export.vertices, _writer(export, vertices, self.vertex_header, self.cardinality).write_vertices)
-        export.each(export.edges(identified=True), _writer(export, edges, self.edge_header, "").write_edges)
+        vertices, edges = self._writers(export)
+        export.each(export.vertices, vertices.write_vertices)
+        export.each(export.edges(identified=True), edges.write_edges)
         export.note_undirected()
         on_s3 = not export.destination.is_local
         request = {
@@ -54,9 +66,34 @@ class Gremlin(Format):
             "curl -X POST -H 'Content-Type: application/json' -d @request.json https://NEPTUNE_ENDPOINT:8182/loader"
         )
 
+    def write_delta(self, delta: Delta) -> str:
+        """The loader neither deletes nor unsets, so a changed edge is deleted first, and so are a vertex's values."""
+        old, vertices, edges = delta.old, delta.vertices, delta.edges
+        before, now = self._writers(old), self._writers(delta.new)
+        if any(is_renamed(one.elements, other.elements) for one, other in zip(before, now, strict=True)):
+            raise GraphBuilderError("A label or a property has another name now. Export whole, for an empty database.")
+        deletes = Deletes(old.folder / "delete", self.language)
+        old.each([*edges.removed, *edges.outdated], partial(before[1].delete_edges, deletes))
+        old.each(vertices.removed, partial(before[0].delete_vertices, deletes))
+        old.each(vertices.outdated, partial(before[0].delete_values, deletes))
+        written = [*vertices.added, *vertices.changed], [*edges.added, *edges.changed]
+        loading = self.write(delta.new.only(*written))
+        deleting = deletes.usage(old.destination / "delete") if any(deletes.folder.files()) else ""
+        return "\n".join(filter(None, [deleting, loading if any(written) else "# there is nothing to load"]))
+
+    def _writers(self, export: Export) -> tuple["_Writer", "_Writer"]:
+        manifest, ours = export.manifest, [pa.field("uid", pa.int64()), pa.field("key", pa.string())]
+        vertices = {type: pa.schema([*ours, *export.vertex_properties(type)]) for type in manifest.vertex_types}
+        edges = {type: export.edge_values(type) for type in manifest.edge_types}
+        return (
+            _writer(export, vertices, self.vertex_header, self.cardinality),
+            _writer(export, edges, self.edge_header, ""),
+        )
+
 
 class OpenCypher(Gremlin):
     loader_format: ClassVar[str] = "opencypher"
+    language: ClassVar[Language] = "opencypher"
     vertex_header: ClassVar[list[str]] = [":ID", ":LABEL"]
     edge_header: ClassVar[list[str]] = [":ID", ":START_ID", ":END_ID", ":TYPE"]
     cardinality: ClassVar[str] = ""
@@ -69,34 +106,45 @@ def _plain(name: str) -> str:
 
 def _writer(export: Export, schemas: dict[str, pa.Schema], ours: list[str], cardinality: str) -> "_Writer":
     """Lists travel as JSON text: Neptune's arrays are sets, and edges and openCypher have none."""
-    headers, columns = {}, {}
+    headers, elements = {}, {}
+    labels = export.names(schemas, "type", lambda name: re.sub(r"[;:]", "_", name))
     for type, schema in schemas.items():
         names = export.names(schema.names, f"{type} property", _plain)
         kinds = carried_kinds(export.notes, type, schema, (*PLAIN_KINDS, *TIME_KINDS))
         typed = [f"{names[name]}:{_TYPES.get(kind, kind.title())}{cardinality}" for name, kind in kinds.items()]
-        headers[type], columns[type] = [*ours, *typed], schema.names
-    labels = export.names(schemas, "type", lambda name: re.sub(r"[;:]", "_", name))
-    return _Writer(export.folder / "data", labels, headers, columns, drops_empty=ours[0] == ":ID")
+        headers[type], elements[type] = [*ours, *typed], Element(labels[type], names, kinds)
+    return _Writer(export.folder / "data", elements, headers, drops_empty=ours[0] == ":ID")
 
 
 @dataclass(frozen=True)
 class _Writer:
     folder: Location
-    labels: dict[str, str]
+    elements: dict[str, Element]
     headers: dict[str, list[str]]
-    columns: dict[str, list[str]]
     drops_empty: bool
 
     def write_vertices(self, part: Part) -> None:
         self._save("vertices", part, [part.rows["uid"]])
 
     def write_edges(self, part: Part) -> None:
-        ids = concatenated(f"{self.labels[part.type]}:", part.rows[EDGE_ID])
-        self._save("edges", part, [ids, part.rows[SRC_UID], part.rows[DST_UID]])
+        self._save("edges", part, [self._edge_ids(part), part.rows[SRC_UID], part.rows[DST_UID]])
+
+    def delete_edges(self, deletes: Deletes, part: Part) -> None:
+        deletes.edges(part.number, self._edge_ids(part))
+
+    def delete_vertices(self, deletes: Deletes, part: Part) -> None:
+        deletes.vertices(part.number, as_text(part.rows["uid"]))
+
+    def delete_values(self, deletes: Deletes, part: Part) -> None:
+        names = [name for column, name in self.elements[part.type].names.items() if column not in ("uid", "key")]
+        deletes.values(part.number, as_text(part.rows["uid"]), names)
+
+    def _edge_ids(self, part: Part) -> pa.Array:
+        return concatenated(f"{self.elements[part.type].label}:", part.rows[EDGE_ID])
 
     def _save(self, section: str, part: Part, ours: list[pa.Array]) -> None:
-        columns = [*ours, pa.repeat(self.labels[part.type], len(part.rows))]
-        for name in self.columns[part.type]:
+        columns = [*ours, pa.repeat(self.elements[part.type].label, len(part.rows))]
+        for name in self.elements[part.type].kinds:
             column, subject = part.rows[name], f"{part.type}.{name}"
             if pa.types.is_timestamp(column.type):
                 seconds = pc.floor_temporal(column, unit="second")

@@ -2,19 +2,27 @@
 
 import json
 import os
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from graphbuilder_engine.base import Engine
 from graphbuilder_engine.choose import open_engine
+from graphbuilder_engine.embedded import EmbeddedEngine
 from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_engine.storage import Location, resolve, unique_name
 from graphbuilder_ops.exports.base import Export, Format
+from graphbuilder_ops.exports.delta import PREVIOUS, Delta, DeltaFormat
 from graphbuilder_ops.exports.formats import choose_format, spec_exports
 from graphbuilder_ops.spec.model import Spec
 from graphbuilder_ops.spec.tasks import Tasks
 from graphbuilder_ops.stages.draft import Runner, Scratch
 from graphbuilder_ops.store.graph import Graph, open_graph
+from graphbuilder_ops.store.holdings import Holding, Recorder
+from graphbuilder_ops.store.leases import WORK, lease
+from graphbuilder_ops.store.results import Result
 
 RECORD = "export.json"  # written last
 _UNFINISHED = "_unfinished"
@@ -52,12 +60,46 @@ def run_spec_exports(spec: Spec, graph: Graph, engine: Engine) -> list[Exported]
 
 def export_once(graph: Graph, to: str, out: str | None, options: dict[str, Any], engine: Engine) -> Exported:
     """Export to OUT/SNAPSHOT/FORMAT, unless it is there already. OUT is by default the graph's `exports` folder."""
-    format = choose_format(to, options)
     folder = (Location(resolve(out)) if out else graph.root / "exports") / str(graph.id) / to
-    record = _record(folder)
+    if is_series := options.get("since") == PREVIOUS:
+        options = options | {"since": _previous(folder)}
+    format, record = choose_format(to, options), _record(folder)
     if _origin(graph, format).items() <= record.items():
         return Exported(folder.uri, record["usage"], record["notes"])
-    return _export(graph, format, folder, engine)
+    if not is_series:
+        return _export(graph, format, folder, engine)
+    holding = Holding.of(graph, {name: graph.require_result(name) for name in format.results or []})
+    (recorder := Recorder(graph.root, (folder.parent.parent / "SNAPSHOT" / to).uri, holding, [])).begin()
+    exported = _export(graph, format, folder, engine)
+    recorder.finish()
+    return exported
+
+
+def _previous(folder: Location) -> str | None:
+    """Of the spec's exports in this format, that of the last snapshot before this one's."""
+    numbers = [int(it.name) for it, _ in folder.parent.parent.children() if it.name.isdecimal()]
+    earlier = (
+        folder.parent.parent / str(it) / folder.name for it in sorted(numbers)[::-1] if it < int(folder.parent.name)
+    )
+    return next((it.uri for it in earlier if _record(it)), None)
+
+
+def exported_files(folder: Location, snapshot: str) -> set[str]:
+    """What an export of the snapshot in that folder wrote, from the export's folder."""
+    record = _record(folder)
+    return {RECORD, *record["files"]} if record and record["snapshot_folder"].endswith(f"/{snapshot}") else set()
+
+
+@contextmanager
+def scratch_folder(graph: Graph, engine: Engine) -> Iterator[Location]:
+    private = isinstance(engine, EmbeddedEngine)
+    folder = (
+        Location(tempfile.mkdtemp(prefix="graphbuilder-")) if private else graph.root / WORK / f"run-{unique_name()}"
+    )
+    try:
+        yield folder
+    finally:
+        folder.delete()
 
 
 def prepare(graph: Graph, results: list[str] | None, folder: Location, destination: Location, engine: Engine) -> Export:
@@ -90,21 +132,68 @@ def _require_replaceable(out: Location) -> None:
 
 
 def _export(graph: Graph, format: Format, out: Location, engine: Engine) -> Exported:
+    origin = _origin(graph, format)
+    if not isinstance(format, DeltaFormat) or format.since is None:
+        with lease(graph.root, graph.id):
+            return write_whole(graph, format.results, origin, format.write, out, engine)
+    base, results = _base(graph, format)
+    with lease(graph.root, graph.id), lease(graph.root, base.id):
+        return write_whole(
+            graph,
+            format.results,
+            origin,
+            lambda job: format.write_delta(Delta(job.of(base, results), job)),
+            out,
+            engine,
+        )
+
+
+def _base(graph: Graph, format: DeltaFormat) -> tuple[Graph, dict[str, Result]]:
+    """The snapshot and the results that `since` names."""
+    if isinstance(format.since, int):
+        if format.results:
+            raise GraphBuilderError(
+                "With `results`, give as `since` the last export's folder, which names those it had."
+            )
+        return open_graph(f"{graph.root}@{format.since}"), {}
+    if not (record := _record(Location(resolve(format.since or "")))):
+        raise GraphBuilderError(f"since: {format.since} holds no export. Give an export's folder, or a snapshot's id.")
+    # An export from before there were deltas has no holding.
+    base = "holding" in record and Holding.model_validate(record["holding"]).open(graph.root)
+    if not base:
+        raise GraphBuilderError(
+            f"{graph.root} lacks snapshot {record['snapshot']} as {format.since} had it, or one of its results. "
+            "Export without `since`, for an empty database."
+        )
+    return base
+
+
+def write_whole(
+    graph: Graph,
+    results: list[str] | None,
+    origin: dict[str, Any],
+    write: Callable[[Export], str],
+    out: Location,
+    engine: Engine,
+) -> Exported:
+    """`write` is as a format's, and `origin` goes into the record."""
     _require_replaceable(out)
     # S3 cannot rename a folder, so there the record, written last, is what makes an export whole.
     draft = out.parent / f".{out.name}-{unique_name()}" if out.is_local else out
-    origin, job = _origin(graph, format), prepare(graph, format.results, draft, out, engine)
+    job = prepare(graph, results, draft, out, engine)
     if not out.is_local:
         (out / _UNFINISHED).write(b"")
         for file in [out / RECORD, *(file for file in out.files() if file.name != _UNFINISHED)]:
             file.delete()
     try:
-        usage = format.write(job)
+        usage = write(job)
         job.runner.scratch.folder.delete()
         files = [file.uri.removeprefix(f"{draft}/") for file in draft.files() if file.name != _UNFINISHED]
         record = {
             "graph": graph.manifest.name,
             "snapshot": graph.id,
+            "snapshot_folder": graph.folder.uri,
+            "holding": Holding.of(graph, job.results).model_dump(),
             **origin,
             "usage": usage,
             "notes": job.notes,

@@ -1,10 +1,6 @@
-"""The load job: a snapshot into a database."""
+"""The load job: a snapshot into a database, as a delta where the database holds an earlier one."""
 
-import hashlib
 import os
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from pydantic import ValidationError
@@ -12,14 +8,15 @@ from pydantic import ValidationError
 from graphbuilder_engine.choose import open_engine
 from graphbuilder_engine.embedded import EmbeddedEngine
 from graphbuilder_engine.errors import GraphBuilderError
-from graphbuilder_engine.storage import Location, resolve, unique_name
-from graphbuilder_ops.jobs.export import prepare
-from graphbuilder_ops.jobs.run import WORK
-from graphbuilder_ops.loads import ladybug, neo4j
+from graphbuilder_engine.storage import Location, resolve
+from graphbuilder_ops.jobs.export import prepare, scratch_folder
+from graphbuilder_ops.loads import bolt, ladybug, neo4j
 from graphbuilder_ops.spec.load import explain
 from graphbuilder_ops.spec.loading import Load
 from graphbuilder_ops.spec.model import Origin
 from graphbuilder_ops.store.graph import Graph, open_graph
+from graphbuilder_ops.store.holdings import Holding, Recorder
+from graphbuilder_ops.store.leases import lease
 from graphbuilder_ops.store.log import Log
 
 
@@ -28,6 +25,8 @@ class Loaded(NamedTuple):
     notes: list[str]
     retries: int = 0
     """Transactions that Neo4j asked to have tried again, as after a deadlock."""
+    since: tuple[int, ...] = ()
+    """The snapshot whose delta was applied; more than one after a half-applied load, and none after a whole one."""
 
 
 def load(
@@ -41,33 +40,25 @@ def load(
         checked = Load.model_validate({"into": into and os.fspath(into), **settings})
     except ValidationError as error:
         raise GraphBuilderError(explain(error, Origin(file="load"))) from None
-    snapshot, target = open_graph(graph), (checked.into or "").removeprefix("ladybug://")
-    if checked.connection or target.startswith(("bolt:", "bolt+", "neo4j:", "neo4j+")):
-        with open_engine(engine) as running, _scratch(snapshot, isinstance(running, EmbeddedEngine)) as folder:
-            job = prepare(snapshot, checked.results, folder, folder, running)
-            return Loaded(snapshot, job.notes, neo4j.load(job, checked, _number(snapshot)))
-    if "://" in target:
+    snapshot, place = open_graph(graph), (checked.into or "").removeprefix("ladybug://")
+    if checked.connection or place.startswith(("bolt:", "bolt+", "neo4j:", "neo4j+")):
+        database, target = neo4j.load, bolt.address(checked)
+    elif "://" in place:
         raise GraphBuilderError(
-            f"Cannot load into {target}. Give a Ladybug database's path, or a bolt:// or neo4j:// URI."
+            f"Cannot load into {place}. Give a Ladybug database's path, or a bolt:// or neo4j:// URI."
         )
-    with _scratch(snapshot, private=True) as folder:  # the database is a file on this machine, so its input is too
-        job = prepare(snapshot, checked.results, folder, folder, EmbeddedEngine())
-        os.makedirs(Location(resolve(target)).parent.path, exist_ok=True)  # noqa: PTH103
-        ladybug.load(job, resolve(target), _number(snapshot))
-    return Loaded(snapshot, job.notes)
-
-
-def _number(graph: Graph) -> int:
-    """Tells this graph's rows in a database from another's. It holds when the graph is moved or renamed."""
-    return int.from_bytes(hashlib.sha256(Log(graph.root).entry(1).attempt.encode()).digest()[:7])
-
-
-@contextmanager
-def _scratch(graph: Graph, private: bool) -> Iterator[Location]:
-    folder = (
-        Location(tempfile.mkdtemp(prefix="graphbuilder-")) if private else graph.root / WORK / f"run-{unique_name()}"
-    )
-    try:
-        yield folder
-    finally:
-        folder.delete()
+    else:  # the database is a file on this machine, so its input is too
+        database, target, engine = ladybug.load, resolve(place), EmbeddedEngine()
+        checked = checked.model_copy(update={"into": target})
+        os.makedirs(Location(target).parent.path, exist_ok=True)  # noqa: PTH103
+    with (
+        lease(snapshot.root, snapshot.id),
+        open_engine(engine) as running,
+        scratch_folder(snapshot, running) as folder,
+    ):
+        job = prepare(snapshot, checked.results, folder, folder, running)
+        recorder = Recorder(snapshot.root, target, Holding.of(snapshot, job.results), job.notes)
+        applied = database(job, checked, Log(snapshot.root).lineage(), recorder.begin)
+        recorder.finish()
+    since = tuple(delta.old.graph.id for delta in applied.deltas)
+    return Loaded(snapshot, list(dict.fromkeys(job.notes)), applied.retries, since)

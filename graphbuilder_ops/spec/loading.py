@@ -15,6 +15,8 @@ class Load(Model):
     """Instead of `into`: the Airflow connection of this name, or the URI in GRAPHBUILDER_CONN_<NAME>."""
     results: Names | None = None
     """Results, such as svd, to carry as properties of the vertices."""
+    whole: bool = False
+    """Write every row, and not only those that differ from the snapshot that the database holds."""
     writers: Annotated[int, Field(ge=1, le=64)] = 4
     """For Neo4j: the most transactions that write edges at once."""
     batch: Annotated[int, Field(ge=1)] = 5000

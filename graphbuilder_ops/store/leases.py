@@ -12,7 +12,7 @@ from graphbuilder_ops.store.log import Log
 
 LAPSE_SECONDS = 600
 _RENEW_SECONDS = 60
-_FOLDER = "_work"
+WORK = "_work"
 
 
 class Lease(NamedTuple):
@@ -29,7 +29,7 @@ class Lease(NamedTuple):
 def lease(root: Location, snapshot: int = 0) -> Iterator[None]:
     """Keep `gc` from the graph's current snapshots and results, from `snapshot`, and from what is written meanwhile."""
     entry, done = max(Log(root).numbers(), default=0), threading.Event()
-    file = root / _FOLDER / f"lease-{entry}-{snapshot}-{int(time.time())}-{unique_name()}"
+    file = root / WORK / f"lease-{entry}-{snapshot}-{int(time.time())}-{unique_name()}"
 
     def renew() -> None:
         with contextlib.suppress(OSError):  # a job may read a graph that it cannot write
@@ -54,6 +54,6 @@ def leases(root: Location) -> list[Lease]:
     lapse = time.time() - LAPSE_SECONDS
     return [
         Lease(file, int(named[1]), int(named[2]), int(named[3]), info.mtime.timestamp() < lapse)
-        for file, info in (root / _FOLDER).children()
+        for file, info in (root / WORK).children()
         if (named := re.fullmatch(r"lease-(\d+)-(\d+)-(\d+)-[0-9a-f]{16}", file.name)) and info.mtime
     ]

@@ -1,5 +1,6 @@
 """A graph's commit log. Creating its next numbered entry is the one commit point."""
 
+import contextlib
 import hashlib
 import json
 import re
@@ -57,14 +58,18 @@ class Entry(Record):
     """For each name, the last result of the latest snapshot that has one."""
 
 
-class Collected(Record):
+class Remains(Record):
     """What stays of a snapshot or a result that `gc` removed."""
 
     format_version: int = FORMAT_VERSION
-    collected_at: datetime
+    collected_at: datetime = Field(default_factory=lambda: datetime.now(UTC))
     vertices: int | None = None
     edges: int | None = None
     restores: int | None = None
+
+    @classmethod
+    def of(cls, manifest: Manifest) -> "Remains":
+        return cls(vertices=manifest.statistics.vertices, edges=manifest.statistics.edges, restores=manifest.restores)
 
 
 class CollectedError(GraphBuilderError):
@@ -81,7 +86,7 @@ class Log:
 
     def entry(self, number: int) -> Entry:
         file = self._file(number)
-        return _parse(Entry, file.read(), file)
+        return parse(Entry, file.read(), file)
 
     def entries(self) -> list[Entry]:
         with ThreadPoolExecutor(16) as pool:
@@ -91,12 +96,12 @@ class Log:
         """Tells this graph from any other. It holds when the graph is moved or renamed."""
         return int.from_bytes(hashlib.sha256(self.entry(1).attempt.encode()).digest()[:7])
 
-    def collected(self, number: int) -> Collected | None:
+    def collected(self, number: int) -> Remains | None:
         """Of the snapshot or result that this entry committed."""
         file = self._file(number, "collected")
-        return _parse(Collected, file.read(), file) if file.exists() else None
+        return parse(Remains, file.read(), file) if file.exists() else None
 
-    def mark_collected(self, number: int, remains: Collected) -> None:
+    def mark_collected(self, number: int, remains: Remains) -> None:
         """From here on it cannot be opened, so its files may go."""
         self._file(number, "collected").create_once(remains.model_dump_json(exclude_none=True).encode())
 
@@ -110,6 +115,15 @@ class Log:
     def result_manifest(self, result: ResultRef) -> ResultManifest:
         return self._read_manifest(ResultManifest, result)
 
+    def remaining_manifest(self, committed: SnapshotRef | ResultRef) -> Manifest | ResultManifest | None:
+        """For `gc`, which removes it last. None if it is missing or damaged."""
+        model: Any = Manifest if isinstance(committed, SnapshotRef) else ResultManifest
+        file = self.root / committed.path / "manifest.json"
+        with contextlib.suppress(FileNotFoundError):
+            if hashlib.sha256(data := file.read()).hexdigest() == committed.manifest_sha256:
+                return parse(model, data, file)
+        return None
+
     def results(self, snapshot: int) -> dict[str, ResultRef]:
         """The newest result of each name; but a snapshot that is not the latest keeps those that it has of its own."""
         numbers = self.numbers()
@@ -117,7 +131,8 @@ class Log:
         if head.latest.id == snapshot:
             return head.results
         committed = (self.entry(number).result for number in numbers if number > snapshot)
-        return head.results | {it.name: it for it in committed if it and it.snapshot == snapshot}
+        own = {it.name: it for it in committed if it and it.snapshot == snapshot}
+        return head.results | {name: it for name, it in own.items() if not self.collected(it.id)}
 
     def publish(self, head: Entry | None, path: str, manifest: Manifest) -> Entry | None:
         """Commit the snapshot in `path` as the entry after `head`. None if another build got there first."""
@@ -170,7 +185,7 @@ class Log:
         file = self.root / committed.path / "manifest.json"
         if not file.exists() or hashlib.sha256(data := file.read()).hexdigest() != committed.manifest_sha256:
             raise GraphBuilderError(f"{file} is missing or was altered. Restore it from a copy.")
-        return _parse(model, data, file)
+        return parse(model, data, file)
 
     def _append(self, entry: Entry) -> Entry | None:
         return entry if self._file(entry.number).create_once(entry.model_dump_json(indent=1).encode()) else None
@@ -185,7 +200,7 @@ def _after(head: Entry | None, own: dict[str, Any]) -> Entry:
     return Entry(**dict(head or {}) | {"number": number, "committed_at": datetime.now(UTC), "result": None} | own)
 
 
-def _parse(model: type[Stored], data: bytes, file: Location) -> Stored:
+def parse(model: type[Stored], data: bytes, file: Location) -> Stored:
     try:
         fields = json.loads(data)
         if (version := fields["format_version"]) > FORMAT_VERSION:

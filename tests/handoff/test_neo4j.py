@@ -1,13 +1,16 @@
+import neo4j
 import pytest
 
-from graphbuilder_ops import export, load
+from graphbuilder_ops import export, gc, load
 from tests.handoff.neo4j_server import PASSWORD, Neo4jHome
+from tests.history import model
+from tests.history.story import Story
 from tests.ops.exports import corpus
 from tests.support import CASES, build, build_edges, cli, fails
 
 
 def everything(ask):
-    nodes = ask("MATCH (it) RETURN labels(it)[0], it.uid, properties(it)")
+    nodes = ask("MATCH (it:!GraphBuilderLoad) RETURN labels(it)[0], it.uid, properties(it)")
     return nodes, ask("MATCH (a)-[it]->(b) RETURN type(it), a.uid, b.uid, properties(it)")
 
 
@@ -67,7 +70,90 @@ def test_bolt_touches_nothing_that_it_did_not_write(tmp_path, database):
     assert ask("MATCH (a)-->(b) RETURN a.key, a.mine, b.key ORDER BY a.key") == expected
     with fails("Vertex nodes that this graph did not load"):
         load(build_edges(tmp_path / "other", "e.csv", "src,dst\nx,y\n"), uri)
-    assert ask("MATCH (it) RETURN count(it)") == [[5]]
+    assert ask("MATCH (it:!GraphBuilderLoad) RETURN count(it)") == [[5]]
+
+
+def test_a_delta_carries_every_kind_of_value(tmp_path, database):
+    uri, ask = database
+    for turn in range(3):
+        loaded = load(graph := corpus.turning(tmp_path, turn), uri)
+        assert loaded.since == ((turn,) if turn else ())
+        corpus.assert_comes_back(graph, loaded.notes, *everything(ask))
+
+
+def test_a_delta_writes_only_what_changed(tmp_path, database):
+    uri, ask = database
+    load(build_edges(tmp_path, "e.csv", "src,dst\na,b\nb,c\n"), uri)
+    recut = build_edges(tmp_path, "e.csv", "src,dst\nb,c\na,b\nc,0\n", ["partition.parts=3"])
+    assert "as the delta since snapshot 1" in cli("load", recut.uri, "--into", uri)
+    assert ask("MATCH (it {_snapshot: 2}) RETURN it.key") == [["0"]]
+    assert ask("MATCH (a)-[{_snapshot: 2}]->(b) RETURN a.key, b.key") == [["c", "0"]]
+    assert ask("MATCH (it:GraphBuilderLoad) RETURN it.snapshot") == [[2]]
+
+
+def test_rows_deleted_by_hand_or_a_base_that_is_gone_make_the_load_whole(tmp_path, database):
+    uri, ask = database
+    load(graph := build_edges(tmp_path, "e.csv", "src,dst,size\na,b,1\nb,c,2\n"), uri)
+    ask("MATCH (it {key: 'a'}) DETACH DELETE it")
+    assert "changed by hand" in load(graph, uri).notes[0]
+    corpus.assert_comes_back(graph, [], *everything(ask))
+    graph = build_edges(tmp_path, "e.csv", "src,dst\na,b\nb,d\n")
+    assert [it.what for it in gc(graph, 1, forget=[uri]).removed] == ["snapshot 1"]
+    assert "is gone" in load(graph, uri).notes[0]
+    corpus.assert_comes_back(graph, [], *everything(ask))
+
+
+def test_a_load_that_another_overtakes_fails_and_the_next_is_whole(tmp_path, database, monkeypatch):
+    uri, ask = database
+    first, second, third = (build_edges(tmp_path, "e.csv", f"src,dst\na,{key}\n") for key in "bcd")
+    load(first, uri)
+    write = neo4j.Session.execute_write
+
+    def overtaken(*arguments):
+        monkeypatch.setattr(neo4j.Session, "execute_write", write)
+        load(third, uri)
+        return write(*arguments)
+
+    monkeypatch.setattr(neo4j.Session, "execute_write", overtaken)
+    with fails("Load again, alone"):
+        load(second, uri)
+    assert load(third, uri).since == ()
+    corpus.assert_comes_back(third, [], *everything(ask))
+
+
+class FedDeltas:
+    """The server has one database. So to compare it with a whole load, its rows are put aside and back."""
+
+    def __init__(self, uri, ask):
+        self.target, self.ask = uri, ask
+
+    def rows(self):
+        return model.database_rows(*everything(self.ask))
+
+    def whole(self, graph, results):
+        labels = ["Person", "Word", "GraphBuilderLoad"]
+        for label in labels:
+            self.ask(f"MATCH (it:{label}) REMOVE it:{label} SET it:Aside{label}:Aside, it._graph = -it._graph")
+        self.ask("MATCH ()-[it]->() SET it._graph = -it._graph")
+        assert load(graph, self.target, results=results).since == ()
+        nodes = self.ask("MATCH (it:!Aside&!GraphBuilderLoad) RETURN labels(it)[0], it.uid, properties(it)")
+        rels = self.ask("MATCH (a:!Aside)-[it]->(b) RETURN type(it), a.uid, b.uid, properties(it)")
+        self.ask("MATCH (it:!Aside) DETACH DELETE it")
+        for label in labels:
+            self.ask(f"MATCH (it:Aside{label}) REMOVE it:Aside{label}:Aside SET it:{label}, it._graph = -it._graph")
+        self.ask("MATCH ()-[it]->() SET it._graph = -it._graph")
+        return model.database_rows(nodes, rels)
+
+    def killed(self, rng):
+        return model.killed_at(rng.randrange(12), neo4j.Session, ["execute_write"])
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_whatever_happens_a_database_fed_deltas_equals_one_loaded_whole(tmp_path, database, seed):
+    tally = Story(seed, tmp_path, FedDeltas(*database)).run(40)
+    print(dict(tally))
+    assert tally["deltas after a half-applied load"]
+    assert tally["whole loads"] == 1
 
 
 def test_credentials_come_from_a_connection_and_are_never_shown(tmp_path, database, monkeypatch):

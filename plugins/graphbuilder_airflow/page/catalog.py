@@ -1,5 +1,6 @@
 """Which graphs Airflow knows of, and what their stores hold."""
 
+import contextlib
 import logging
 from collections.abc import Collection
 from dataclasses import dataclass, field
@@ -15,7 +16,7 @@ from graphbuilder_airflow.connections import aws_variables
 from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_engine.storage import Location, reading_s3_with
 from graphbuilder_ops.store.graph import Graph
-from graphbuilder_ops.store.log import Log
+from graphbuilder_ops.store.log import CollectedError, Log
 
 PAGE_SIZE = 20
 _log = logging.getLogger(__name__)
@@ -57,8 +58,10 @@ def fill(listing: Listing, count: int = 0, before: int | None = None) -> Listing
             listing.latest = Graph.at(log, entry.latest) if entry else None
             number = min(entry.number + 1, before or entry.number + 1) - 1 if entry else 0
             while number > 0 and len(listing.snapshots) < count:
-                listing.snapshots.append(Graph.at(log, log.entry(number).newest))
-                number = listing.snapshots[-1].id - 1
+                snapshot = log.entry(number).newest
+                with contextlib.suppress(CollectedError):
+                    listing.snapshots.append(Graph.at(log, snapshot))
+                number = snapshot.id - 1
             listing.has_older = number > 0
     except (GraphBuilderError, OSError, AirflowException, BotoCoreError, ClientError) as error:
         _log.warning("Could not read %s: %s", listing.root, error)

@@ -96,6 +96,21 @@ def mixed(out, seed=0, engine="embedded"):
     return graphbuilder_ops.build(spec, engine, out=out)
 
 
+def turning(out, turn, engine="embedded"):
+    """At each turn every value moves to another vertex and edge. A vertex leaves, one comes, and a key changes ends."""
+    odd = ["it's \\ \n", f"only in {turn}"]
+    table = pa.table(VALUES).take([(row + turn) % 2 for row in range(4)])
+    table = table.append_column("k", [["a", "b", *odd]]).append_column("to", [["a", "a", "ab"[turn % 2], "b"]])
+    mapping = {"from": "rows", "properties": "all"}
+    ends = {"source": {"type": "Thing", "key": "k"}, "target": {"type": "Thing", "key": "to"}}
+    spec = {
+        "sources": {"rows": table},
+        "vertices": {"Thing": mapping | {"key": "k"}},
+        "edges": {"KEYED": mapping | ends | {"key": "k"}, "PLAIN": mapping | ends},
+    }
+    return graphbuilder_ops.build(spec, engine, out=out)
+
+
 def empty(out):
     return graphbuilder_ops.build({"as": "edges", "sources": {"input": CASES / "empty-input/header-only.csv"}}, out=out)
 

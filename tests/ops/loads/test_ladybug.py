@@ -1,11 +1,13 @@
 from contextlib import contextmanager
 from itertools import combinations_with_replacement
+from pathlib import Path
 
 import ladybug
 import pytest
 
-from graphbuilder_ops import load
-from graphbuilder_ops.loads.neo4j import rounds
+from graphbuilder_ops import load, open_graph
+from graphbuilder_ops.loads.bolt import rounds
+from tests.history import model
 from tests.ops.exports import corpus
 from tests.ops.exports.readers import from_ladybug
 from tests.support import build_edges, cli, fails
@@ -30,21 +32,49 @@ def test_a_load_can_be_repeated_and_follows_the_graph(tmp_path):
     [
         ("CREATE (:Vertex {uid: 99, key: 'mine'})", "added or removed"),
         ("ALTER TABLE Vertex ADD score DOUBLE", "added or removed"),
-        ("CREATE REL TABLE Mine(FROM Vertex TO Vertex)", "is unchanged"),
+        ("CREATE REL TABLE Mine(FROM Vertex TO Vertex); MATCH (it:Vertex) CREATE (it)-[:Mine]->(it)", "is unchanged"),
     ],
 )
 def test_a_load_never_wipes_what_it_did_not_write(tmp_path, theirs, fragment):
     printed = cli("load", build_edges(tmp_path, "e.csv", "src,dst\na,b\n").uri, "--into", tmp_path / "db")
     assert "2 vertices and 1 edges" in printed
     with opened(tmp_path / "db") as ask:
-        ask(theirs)
-        before = from_ladybug(ask)
+        for statement in theirs.split(";"):
+            ask(statement)
+        before = model.database_rows(*from_ladybug(ask))
     with fails(fragment):
-        load(build_edges(tmp_path, "e.csv", "src,dst\na,b\nb,c\n"), tmp_path / "db")
+        load(build_edges(tmp_path, "e.csv", "src,dst\nb,c\n"), tmp_path / "db")
     with fails("did not load"):
         load(build_edges(tmp_path / "other", "e.csv", "src,dst\nx,y\n"), tmp_path / "db")
     with opened(tmp_path / "db") as ask:
-        assert from_ladybug(ask) == before
+        assert model.database_rows(*from_ladybug(ask)) == before
+
+
+def test_a_delta_carries_every_kind_of_value(tmp_path):
+    for turn in range(3):
+        loaded = load(graph := corpus.turning(tmp_path / "graph", turn), tmp_path / "db")
+        assert loaded.since == ((turn,) if turn else ())
+        with opened(tmp_path / "db") as ask:
+            corpus.assert_comes_back(graph, loaded.notes, *from_ladybug(ask))
+
+
+def test_without_its_base_or_its_schema_a_load_is_whole(tmp_path):
+    def loading(content, **settings):
+        loaded = load(graph := build_edges(tmp_path, "e.csv", content), tmp_path / "db", **settings)
+        with opened(tmp_path / "db") as ask:
+            corpus.assert_comes_back(graph, [], *from_ladybug(ask))
+            assert ask("MATCH (it:GraphBuilderLoad) RETURN it.snapshot") == [[graph.id]]
+        return loaded.since, " ".join(loaded.notes)
+
+    loading("src,dst\na,b\n")
+    assert loading("src,dst\na,c\n", whole=True) == ((), "")
+    assert "columns have changed" in loading("src,dst,size\na,c,1\n")[1]
+    next(Path(open_graph(tmp_path / "graph").folder.path).glob("edges/*/*/*")).unlink()
+    assert "snapshot 3, which it held, or one of its results is gone" in loading("src,dst,size\na,d,1\n")[1]
+    with opened(tmp_path / "db") as ask:  # as the record was before it named the results
+        ask("ALTER TABLE GraphBuilderLoad DROP holding")
+    assert loading("src,dst,size\na,e,1\n") == ((), "")
+    assert loading("src,dst,size\na,f,1\n") == ((5,), "")
 
 
 def test_a_file_that_is_no_database_and_a_uri_with_a_password_are_refused(tmp_path):

@@ -1,0 +1,221 @@
+"""What differs between two snapshots of a graph. Vertices are matched by uid, and edges by EDGE_ID.
+
+Most edges stay the same, so they travel in few bytes, only to find the pairs of vertices between which something
+changed. Just those pairs' edges get their identities.
+"""
+
+import os
+from abc import abstractmethod
+from collections import Counter
+from collections.abc import Callable, Generator, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import Annotated, Any
+
+import numpy as np
+import pyarrow as pa
+from pydantic import BeforeValidator
+
+from graphbuilder_engine.base import Piece
+from graphbuilder_ops.exports import blocks
+from graphbuilder_ops.exports.base import Export, Format
+from graphbuilder_ops.exports.blocks import DST_UID, EDGE_ID, SRC_UID
+from graphbuilder_ops.exports.digests import digests
+from graphbuilder_ops.spec.base import Text
+from graphbuilder_ops.stages.arrays import gather, range_of, scatter, values, whole, with_column
+from graphbuilder_ops.stages.draft import Block, Output, Runner, Scratch
+from graphbuilder_ops.stages.hashing import group_pairs, hash_keys, hash_pairs
+from graphbuilder_ops.stages.keyed import Match, join
+
+PREVIOUS = "previous"
+_PAIR = "\x1fpair"
+_OLD, _NEW = "-", "+"  # a piece's tag is its side and then its type
+_SHOWN = {SRC_UID: "src", DST_UID: "dst"}
+_Sided = tuple[str, Block]
+_Identity = Callable[[pa.Table], tuple[np.ndarray, np.ndarray]]
+
+
+@dataclass
+class Difference:
+    """Of the vertices or of the edges. `removed` and `outdated` rows have the old snapshot's ids and columns."""
+
+    added: list[Block] = field(default_factory=list)
+    removed: list[Block] = field(default_factory=list)
+    changed: list[Block] = field(default_factory=list)
+    outdated: list[Block] = field(default_factory=list)
+    """The changed rows as they were, row for row."""
+    columns: Counter[tuple[str, str]] = field(default_factory=Counter)
+    """For each (type, column), in how many of the changed rows it differs."""
+
+
+@dataclass
+class Delta:
+    old: Export
+    new: Export
+
+    @cached_property
+    def vertices(self) -> Difference:
+        same_results = [it.uri for it in self.old.results.values()] == [it.uri for it in self.new.results.values()]
+        if self.old.graph.folder == self.new.graph.folder and same_results:
+            return Difference()
+        return _compare(self.new.runner, self.old.vertices, self.new.vertices, _uid, {"id", "uid", "key"})
+
+    @cached_property
+    def edges(self) -> Difference:
+        """Only an edge with a key can change: any other is identified by its values."""
+        old, new = (
+            side.only([], edges).edges(identified=True)
+            for side, edges in zip((self.old, self.new), self.touched, strict=True)
+        )
+        return _compare(self.new.runner, old, new, _edge_id, {"src", "dst", EDGE_ID})
+
+    @cached_property
+    def touched(self) -> tuple[list[Block], list[Block]]:
+        """The old and the new edges of each type and pair of vertices whose edges are not the same in both."""
+        if self.old.graph.folder == self.new.graph.folder:
+            return [], []
+        items = _sided(_paired(self.old), _paired(self.new))
+        runner, buckets = self.new.runner, _buckets(self.new.runner, items)
+        found = runner.engine.shuffle(items, partial(_by_pair, buckets), partial(_touched, runner.scratch), buckets)[1]
+        return [block for old, _ in found for block in old], [block for _, new in found for block in new]
+
+
+def _as_id_or_folder(given: Any) -> Any:
+    return (
+        int(given)
+        if isinstance(given, str) and given.isdecimal()
+        else os.fspath(given)
+        if isinstance(given, os.PathLike)
+        else given
+    )
+
+
+class DeltaFormat(Format):
+    since: Annotated[int | Text | None, BeforeValidator(_as_id_or_folder)] = None
+    """Write only what changed since this snapshot, or since the export in this folder. In a spec, `previous`."""
+
+    @abstractmethod
+    def write_delta(self, delta: Delta) -> str:
+        """As `write`."""
+
+
+def _sided(old: list[Block], new: list[Block]) -> list[_Sided]:
+    return [*((_OLD, block) for block in old), *((_NEW, block) for block in new)]
+
+
+def _buckets(runner: Runner, items: list[_Sided]) -> int:
+    return runner.scratch.task_count(sum(block.bytes for _, block in items))
+
+
+def _sides(pieces: Iterator[Piece]) -> Iterator[tuple[str, pa.Table, pa.Table]]:
+    """Each type's old and new rows."""
+    tables = gather(pieces)
+    for type in sorted({tag[1:] for tag in tables}):
+        old, new = tables.pop(_OLD + type, None), tables.pop(_NEW + type, None)
+        yield type, *(own if own is not None else other.slice(0, 0) for own, other in ((old, new), (new, old)))
+
+
+def _paired(export: Export) -> list[Block]:
+    """The edges with a hash of their endpoints' uids, and without a weight that is always 1."""
+    edges = blocks.stored_edges(export.graph)
+    for block in (block for block in edges if not export.manifest.edge_types[block.type].weighted):
+        del block.columns["weight"]
+    return join(export.runner, edges, blocks.vertex_lookup(export.graph, ["uid"]), ["src", "dst"], _add_pair)
+
+
+def _add_pair(edges: pa.Table, _type: str, match: Match, _output: Output) -> pa.Table:
+    uids = values(match.take("uid")).view(np.uint64)
+    edges = with_column(edges, _PAIR, uids if match.column == "src" else hash_pairs(values(edges[_PAIR]), uids))
+    return with_column(edges, match.column, values(edges[match.column]).astype(np.int32))
+
+
+def _by_pair(buckets: int, item: _Sided) -> Generator[Piece, None, None]:
+    side, block = item
+    edges = block.read()
+    yield from scatter(edges, range_of(values(edges[_PAIR]), buckets), side + block.type)
+
+
+def _touched(scratch: Scratch, _bucket: int, pieces: Iterator[Piece]) -> list[list[Block]]:
+    """A pair's edges are the same in both snapshots if their digests have the same sum."""
+    outputs = Output(scratch), Output(scratch)
+    for type, *sides in _sides(pieces):
+        pairs = np.concatenate([values(edges[_PAIR]) for edges in sides])
+        groups, firsts = group_pairs(pairs, pairs)
+        own_groups, sums = np.split(groups, [len(sides[0])]), np.zeros((2, len(firsts)), np.uint64)
+        for edges, own, total in zip(sides, own_groups, sums, strict=True):
+            np.add.at(total, own, _edge_digests(edges))
+        differs = sums[0] != sums[1]
+        for edges, own, output in zip(sides, own_groups, outputs, strict=True):
+            output.add(type, _as_stored(edges.filter(differs[own])))
+    return [output.finish().blocks for output in outputs]
+
+
+def _edge_digests(edges: pa.Table) -> np.ndarray:
+    found = values(edges[_PAIR])
+    for column in edges.drop_columns(["src", "dst", _PAIR]).schema:
+        found = hash_pairs(found, digests(edges[column.name]), (column.name, str(column.type)))
+    return found
+
+
+def _as_stored(edges: pa.Table) -> pa.Table:
+    for end in ("src", "dst"):
+        edges = with_column(edges, end, edges[end].cast(pa.int64()))
+    if "weight" not in edges.column_names:
+        edges = edges.add_column(2, "weight", pa.repeat(1.0, len(edges)))
+    return edges.drop_columns(_PAIR)
+
+
+def _uid(vertices: pa.Table) -> tuple[np.ndarray, np.ndarray]:
+    uids = values(vertices["uid"]).view(np.uint64)
+    return uids, np.zeros_like(uids)
+
+
+def _edge_id(edges: pa.Table) -> tuple[np.ndarray, np.ndarray]:
+    return hash_keys(whole(edges[EDGE_ID]), 0)
+
+
+def _compare(runner: Runner, old: list[Block], new: list[Block], identity: _Identity, ignored: set[str]) -> Difference:
+    if not (items := _sided(old, new)):
+        return Difference()
+    buckets, total = _buckets(runner, items), Difference()
+    emit, reduce = partial(_by_identity, identity, buckets), partial(_match, runner.scratch, identity, ignored)
+    for found in runner.engine.shuffle(items, emit, reduce, buckets)[1]:
+        total = Difference(**{name: own + getattr(found, name) for name, own in vars(total).items()})
+    return total
+
+
+def _by_identity(identity: _Identity, buckets: int, item: _Sided) -> Generator[Piece, None, None]:
+    side, block = item
+    rows = block.read()
+    yield from scatter(rows, range_of(hash_pairs(*identity(rows)), buckets), side + block.type)
+
+
+def _match(
+    scratch: Scratch, identity: _Identity, ignored: set[str], _bucket: int, pieces: Iterator[Piece]
+) -> Difference:
+    found = Difference()
+    for type, old, new in _sides(pieces):
+        # The old rows are distinct and come first, so a new row's group is the number of its old row.
+        groups = group_pairs(*map(np.concatenate, zip(identity(old), identity(new), strict=True)))[0][len(old) :]
+        new_rows = np.flatnonzero(groups < len(old))
+        old_rows, differs = groups[new_rows], np.zeros(len(new_rows), bool)
+        for name in sorted({*old.column_names, *new.column_names} - ignored):
+            unequal = _column_digests(old, name)[old_rows] != _column_digests(new, name)[new_rows]
+            found.columns[type, _SHOWN.get(name, name)] = int(np.count_nonzero(unequal))
+            differs |= unequal
+        is_gone = np.ones(len(old), bool)
+        is_gone[old_rows] = False
+        for held, rows in (
+            (found.added, new.filter(groups >= len(old))),
+            (found.removed, old.filter(is_gone)),
+            (found.changed, new.take(new_rows[differs])),
+            (found.outdated, old.take(old_rows[differs])),
+        ):
+            if len(rows):
+                held.append(scratch.put(rows, type))
+    return found
+
+
+def _column_digests(rows: pa.Table, name: str) -> np.ndarray:
+    """A column that one snapshot lacks is null there."""
+    return digests(rows[name]) if name in rows.column_names else np.zeros(len(rows), np.uint64)

@@ -1,0 +1,87 @@
+"""What a database holds. The database records that itself, and a record beside the graph tells `gc` to spare it."""
+
+import contextlib
+import hashlib
+import re
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from graphbuilder_engine.errors import GraphBuilderError
+from graphbuilder_engine.storage import Location
+from graphbuilder_ops.store.graph import Graph
+from graphbuilder_ops.store.log import Log, parse
+from graphbuilder_ops.store.manifest import FORMAT_VERSION, Record
+from graphbuilder_ops.store.results import Result
+
+_FOLDER = "loads"
+
+
+class Holding(Record):
+    snapshot: int
+    results: dict[str, int]
+    digest: str
+    """Of their folders' names: a copy of the graph may have given the same numbers to other content."""
+
+    @classmethod
+    def of(cls, graph: Graph, results: dict[str, Result]) -> "Holding":
+        digest = _digest(" ".join(it.name for it in [graph.folder, *(it.folder for it in results.values())]))
+        return cls(snapshot=graph.id, results={name: it.id for name, it in results.items()}, digest=digest)
+
+    def open(self, root: Location) -> tuple[Graph, dict[str, Result]] | None:
+        """None unless the graph still has all of it."""
+        log = Log(root)
+        try:
+            graph = Graph.at(log, log.entry(self.snapshot).newest)
+            results = {name: Result.at(log, it) for name, id in self.results.items() if (it := log.entry(id).result)}
+        except (GraphBuilderError, FileNotFoundError):
+            return None
+        needed = {graph.folder: graph.manifest.files()} | {it.folder: it.manifest.files for it in results.values()}
+        is_whole = all({folder / it.path for it in files} <= set(folder.files()) for folder, files in needed.items())
+        return (graph, results) if is_whole and Holding.of(graph, results) == self else None
+
+
+class LoadRecord(Record):
+    format_version: int = FORMAT_VERSION
+    target: str
+    holding: Holding
+    loaded_at: datetime
+
+
+@dataclass
+class Recorder:
+    """Keeps one target's records. From `begin` to `finish` it may hold the new snapshot or an earlier one."""
+
+    root: Location
+    target: str
+    holding: Holding
+    notes: list[str]
+    _is_recorded: bool = False
+
+    @property
+    def _file(self) -> Location:
+        return self.root / _FOLDER / f"{_digest(self.target)}-{self.holding.digest}.json"
+
+    def begin(self) -> None:
+        record = LoadRecord(target=self.target, holding=self.holding, loaded_at=datetime.now(UTC))
+        try:
+            self._file.create_once(record.model_dump_json(indent=1).encode())
+            self._is_recorded = True
+        except OSError as error:
+            self.notes.append(f"`gc` will not know to keep this snapshot for the next delta: {error}")
+
+    def finish(self) -> None:
+        for file, record in load_records(self.root).items() if self._is_recorded else ():
+            if record.target == self.target and file != self._file:
+                file.delete()
+
+
+def load_records(root: Location) -> dict[Location, LoadRecord]:
+    records = {}
+    for file in (it for it in (root / _FOLDER).files() if re.fullmatch(r"[0-9a-f]{16}-[0-9a-f]{16}\.json", it.name)):
+        with contextlib.suppress(FileNotFoundError):  # a load has just replaced it
+            records[file] = parse(LoadRecord, file.read(), file)
+    return records
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
