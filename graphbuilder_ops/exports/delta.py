@@ -111,8 +111,8 @@ def _sides(pieces: Iterator[Piece]) -> Iterator[tuple[str, pa.Table, pa.Table]]:
     """Each type's old and new rows."""
     tables = gather(pieces)
     for type in sorted({tag[1:] for tag in tables}):
-        old, new = tables.pop(_OLD + type, None), tables.pop(_NEW + type, None)
-        yield type, *(own if own is not None else other.slice(0, 0) for own, other in ((old, new), (new, old)))
+        none = tables.get(_OLD + type, tables.get(_NEW + type, pa.table({}))).slice(0, 0)
+        yield type, tables.pop(_OLD + type, none), tables.pop(_NEW + type, none)
 
 
 def _paired(export: Export) -> list[Block]:

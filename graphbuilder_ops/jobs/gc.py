@@ -26,7 +26,7 @@ from graphbuilder_ops.store.graph import Graph, open_graph
 from graphbuilder_ops.store.holdings import LoadRecord, load_records
 from graphbuilder_ops.store.leases import LAPSE_SECONDS, Lease, leases
 from graphbuilder_ops.store.log import Entry, Log, Remains, ResultRef, SnapshotRef
-from graphbuilder_ops.store.manifest import Manifest
+from graphbuilder_ops.store.manifest import DataFile, Manifest
 
 _UNIQUE = r"[0-9a-f]{16}"
 _SECTIONS = "vertices|edges|placement|rejected|retired"
@@ -176,14 +176,25 @@ def _collected(log: Log, entries: list[Entry], attempts: set[Location], kept: se
         committed = entry.result or entry.newest
         if (folder := log.root / committed.path) not in attempts:
             continue
-        manifest = log.remaining_manifest(committed)
-        remains = Remains.of(manifest) if isinstance(manifest, Manifest) else Remains()
-        files = manifest and (manifest.files() if isinstance(manifest, Manifest) else manifest.files)
-        is_ours = _WRITTEN.fullmatch if files is None else {"manifest.json", *(it.path for it in files)}.__contains__
+        remains, is_ours = Remains(), _is_named_as_ours
+        if isinstance(manifest := log.remaining_manifest(committed), Manifest):
+            remains, is_ours = Remains.of(manifest), _listed(manifest.files())
+        elif manifest:
+            is_ours = _listed(manifest.files)
         if entry.kind == "snapshot":
             yield from _exports(log.root, entry.newest)
         mark = partial(log.mark_collected, entry.number, remains)
         yield _Garbage(_described(committed), folder, is_ours, mark, "manifest.json")
+
+
+def _listed(files: list[DataFile]) -> Callable[[str], bool]:
+    paths = {"manifest.json", *(file.path for file in files)}
+    return lambda path: path in paths
+
+
+def _is_named_as_ours(path: str) -> bool:
+    """For a folder without a manifest."""
+    return bool(_WRITTEN.fullmatch(path))
 
 
 def _described(committed: SnapshotRef | ResultRef) -> str:
@@ -202,7 +213,7 @@ def _orphans(log: Log, entries: list[Entry], attempts: set[Location], before: fl
     uncommitted = sorted(attempts - {log.root / entry.attempt for entry in entries})
     drafts = [it for it in _subfolders(log.root / "exports", 2) if re.fullmatch(rf"\..+-{_UNIQUE}", it.name)]
     for orphan in [
-        *(_Garbage("uncommitted attempt", folder, _WRITTEN.fullmatch) for folder in uncommitted),
+        *(_Garbage("uncommitted attempt", folder, _is_named_as_ours) for folder in uncommitted),
         *(_Garbage("unfinished export", folder, bool) for folder in drafts),
     ]:
         times = [info.mtime.timestamp() for info in _files(orphan.folder).values()]

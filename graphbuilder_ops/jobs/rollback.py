@@ -43,39 +43,33 @@ def rollback(graph: str | os.PathLike[str] | Graph, to: int | None = None, engin
             if (latest.manifest.restores or latest.id) == (old.manifest.restores or old.id):
                 return latest
             path = f"snapshots/{unique_name()}"
-            manifest = _restore(old, Graph.at(log, head.newest), old.root / path, running)
+            folder = old.root / path
+            manifest = tables.write_snapshot(
+                folder, partial(_restore, old, Graph.at(log, head.newest), folder, running)
+            )
             # A later time would make backfills of the next builds, and of a rerun of the bad one.
             manifest.as_of = head.latest.as_of
             if entry := log.publish(head, path, manifest):
-                return Graph(old.root, entry.number, old.root / path, manifest)
-            (old.root / path).delete()
+                return Graph(old.root, entry.number, folder, manifest)
+            folder.delete()
 
 
 def _restore(old: Graph, ledger: Graph, folder: Location, engine: Engine) -> Manifest:
     own = {"retired": [], "next_uid": ledger.manifest.next_uid, "restores": old.manifest.restores or old.id}
     manifest = old.manifest.model_copy(update=own)
-    try:
-        engine.map(manifest.files(), partial(_copy, old.folder, folder))
-        manifest.retired = _retire(old, ledger, folder, engine)
-        listed, present = {folder / file.path for file in manifest.files()}, set(folder.files())
-        if missing := listed - present:
-            raise GraphBuilderError(f"{min(missing)} was written, but is not there. Do all workers share this disk?")
-        for leftover in present - listed:  # of retried tasks
-            leftover.delete()
-    except BaseException:
-        folder.delete()
-        raise
+    engine.map(manifest.files(), partial(copy_file, old.folder, folder))
+    manifest.retired = retire(old, ledger, folder, engine)
     return manifest
 
 
-def _copy(source: Location, target: Location, file: DataFile) -> None:
+def copy_file(source: Location, target: Location, file: DataFile) -> None:
     data = (source / file.path).read() if (source / file.path).exists() else b""
     if hashlib.sha256(data).hexdigest() != file.sha256:
-        raise GraphBuilderError(f"{source / file.path} is missing or was altered. Go back to another snapshot.")
+        raise GraphBuilderError(f"{source / file.path} is missing or was altered. Choose another snapshot.")
     (target / file.path).write(data, durable=True)
 
 
-def _retire(old: Graph, ledger: Graph, folder: Location, engine: Engine) -> list[DataFile]:
+def retire(old: Graph, ledger: Graph, folder: Location, engine: Engine) -> list[DataFile]:
     """The keys of the ledger that the old snapshot lacks."""
     kinds = ledger.manifest.vertex_types.items()
     files: list[tuple[Location, str | None]] = [

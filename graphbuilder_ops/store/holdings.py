@@ -12,6 +12,7 @@ from graphbuilder_ops.store.graph import Graph
 from graphbuilder_ops.store.log import Log, parse
 from graphbuilder_ops.store.manifest import FORMAT_VERSION, Record
 from graphbuilder_ops.store.results import Result
+from graphbuilder_ops.store.tables import are_whole
 
 _FOLDER = "loads"
 
@@ -36,7 +37,7 @@ class Holding(Record):
         except (GraphBuilderError, FileNotFoundError):
             return None
         needed = {graph.folder: graph.manifest.files()} | {it.folder: it.manifest.files for it in results.values()}
-        is_whole = all({folder / it.path for it in files} <= set(folder.files()) for folder, files in needed.items())
+        is_whole = all(are_whole(folder, files) for folder, files in needed.items())
         return (graph, results) if is_whole and Holding.of(graph, results) == self else None
 
 

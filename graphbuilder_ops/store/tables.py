@@ -1,7 +1,7 @@
 """The columns of a snapshot's tables, and their Parquet files."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from urllib.parse import quote
 
 import pyarrow as pa
@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 
 from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_engine.storage import Location, unique_name
-from graphbuilder_ops.store.manifest import DataFile, EdgeType, VertexType
+from graphbuilder_ops.store.manifest import DataFile, EdgeType, Manifest, VertexType
 
 VERTEX = pa.schema({"id": pa.int64(), "uid": pa.int64(), "key": pa.string()})
 EDGE = pa.schema({"src": pa.int64(), "dst": pa.int64(), "weight": pa.float64()})
@@ -25,6 +25,7 @@ PLACEMENT = pa.schema(
 REJECTED = pa.schema({"file": pa.string(), "place": pa.int64(), "reason": pa.string(), "detail": pa.string()})
 RETIRED = pa.schema({"type": pa.string(), "key": pa.string(), "uid": pa.int64()})
 
+NOT_SHARED = "On a cluster, `out` must be on S3 or on a disk that the driver and all workers share."
 _SAMPLE_ROWS = 4096
 _DISTINCT_SHARE = 0.97  # of the sample; past it a column has over 60,000 values, and a dictionary only costs time
 
@@ -88,6 +89,27 @@ def write_data_file(snapshot: Location, folder: str, table: pa.Table, partition:
     (snapshot / path).write(data, durable=True)
     digest = hashlib.sha256(data).hexdigest()
     return DataFile(path=path, rows=len(table), bytes=data.size, sha256=digest, partition=partition)
+
+
+def write_snapshot(folder: Location, write: Callable[[], Manifest]) -> Manifest:
+    """Afterwards the folder holds exactly the manifest's files, or after a failure nothing."""
+    try:
+        manifest = write()
+        listed, present = {folder / file.path for file in manifest.files()}, set(folder.files())
+        if missing := listed - present:
+            raise GraphBuilderError(f"{min(missing)} was written, but is not there. {NOT_SHARED}")
+        for leftover in present - listed:  # of retried tasks
+            leftover.delete()
+    except BaseException:
+        folder.delete()
+        raise
+    return manifest
+
+
+def are_whole(folder: Location, files: list[DataFile]) -> bool:
+    """As far as one listing tells."""
+    sizes = {file: info.size for file, info in folder.children(recursive=True)}
+    return all(sizes.get(folder / file.path) == file.bytes for file in files)
 
 
 def read_parquet(file: Location, columns: list[str] | None = None) -> pa.Table:
