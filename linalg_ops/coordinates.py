@@ -112,23 +112,24 @@ class CoordinateMatrix(Matrix):
     def bucket_count(self) -> int:
         return len(self.space.cuts(self.entries, ENTRY_BYTES)) - 1
 
+    def to_stripes(self, cuts: Cuts, part: Part) -> Generator[Piece, None, None]:
+        """For a shuffle: a part's entries, on the way to their stripes of rows."""
+        rows, cols, values = self.read(part)
+        index_type = np.int32 if max(self.shape) <= MAX_SIDE else np.int64
+        columns = {"rows": rows.astype(index_type), "cols": cols.astype(index_type), "values": values}
+        yield from scatter(columns, stripe_of(rows, cuts))
+
     def to_grid(self, row_cuts: Cuts, col_cuts: Cuts) -> BlockMatrix:
         """Shuffle the entries to their stripes of rows, and sort each into tiles. It is done once for a grid."""
         if (row_cuts, col_cuts) not in self._grids:
             shelf, limit = self.space.shelf(), 2 * self.space.block_bytes
-            index_type = np.int32 if max(self.shape) <= MAX_SIDE else np.int64
-
-            def emit(part: Part) -> Generator[Piece, None, None]:
-                rows, cols, values = self.read(part)
-                columns = {"rows": rows.astype(index_type), "cols": cols.astype(index_type), "values": values}
-                yield from scatter(columns, stripe_of(rows, row_cuts))
 
             def lay_out(stripe: int, pieces: Iterator[Piece]) -> list[Tile]:
                 top, bottom = row_cuts[stripe : stripe + 2]
                 batches = (gathered(batch) for batch in _batches(pieces, limit))
                 return [tile for entries in batches for tile in _tiles(shelf, entries, top, bottom, col_cuts)]
 
-            stripes = self.space.shuffle(self.parts, emit, lay_out, len(row_cuts) - 1)
+            stripes = self.space.shuffle(self.parts, partial(self.to_stripes, row_cuts), lay_out, len(row_cuts) - 1)
             tiles = [tile for stripe in stripes for tile in stripe]
             self._grids[row_cuts, col_cuts] = BlockMatrix(self.space, row_cuts, col_cuts, tiles)
         return self._grids[row_cuts, col_cuts]

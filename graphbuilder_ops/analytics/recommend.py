@@ -1,0 +1,45 @@
+"""Each user's best unseen items."""
+
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+
+from graphbuilder_ops.analytics.adjacency import adjacency
+from graphbuilder_ops.analytics.base import Analysis, Column, Computed, vectors
+from graphbuilder_ops.analytics.bipartite import choose_edges
+from graphbuilder_ops.spec.refresh.factors import Recommend
+from graphbuilder_ops.store.lookup import named, vertex_files
+from linalg_ops.factors.als import als
+
+_LIKELY_ITEM_BYTES = 64  # of a key, a label and their offsets
+
+
+def compute(analysis: Analysis, settings: Recommend) -> Computed:
+    graph, top = analysis.graph, settings.top
+    edges = choose_edges(graph, settings, "user", "item")
+    matrix, users, items = adjacency(graph, analysis.space, settings.model_copy(update={"edges": [edges]}))
+    options = settings.model_dump(include={"implicit", "iterations", "regularization", "alpha", "seed"})
+    model, files = als(matrix, settings.rank, **options), vertex_files(graph)
+    best, scores = model.best(top)
+
+    def lists(keys: bool, start: int, stop: int) -> pa.Array:
+        """Null for a vertex that is no user."""
+        low, high = (min(max(id - users.first_id, 0), users.vertices) for id in (start, stop))
+        if low == high:  # a file holds one type
+            return pa.nulls(stop - start, pa.list_(pa.string() if keys else pa.float32()))
+        found = (places := best.rows(low, high).astype(np.int64)) >= 0
+        if keys:
+            values = named(files, places[found] + items.first_id)["key"].combine_chunks()
+        else:
+            values = pa.array(scores.rows(low, high)[found], pa.float32())
+        return pa.ListArray.from_arrays(np.r_[0, found.sum(axis=1).cumsum()], values)
+
+    columns = {
+        "items": Column(pa.list_(pa.string()), partial(lists, True), _LIKELY_ITEM_BYTES * top),
+        "scores": Column(pa.list_(pa.float32()), partial(lists, False), 4 * top),
+        "user_factors": vectors(model.users, users.first_id, pa.float32()),
+        "item_factors": vectors(model.items, items.first_id, pa.float32()),
+    }
+    about = {"edges": edges, "row_type": users.type, "column_type": items.type, "shape": matrix.shape}
+    return analysis.write(columns, about | {"entries": model.entries, "implicit": model.implicit, "rmse": model.rmse})

@@ -1,0 +1,65 @@
+"""The topics of a document-word graph."""
+
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+
+from graphbuilder_ops.analytics.adjacency import adjacency
+from graphbuilder_ops.analytics.base import Analysis, Column, Computed, vectors
+from graphbuilder_ops.analytics.bipartite import choose_edges
+from graphbuilder_ops.spec.refresh.factors import Topics
+from graphbuilder_ops.stages.merging import COUNTED
+from graphbuilder_ops.store.lookup import named, vertex_files
+from linalg_ops import RowMatrix
+from linalg_ops.factors.lda import lda
+from linalg_ops.formats.vectors import as_array
+
+
+def compute(analysis: Analysis, settings: Topics) -> Computed:
+    graph, weight = analysis.graph, settings.weight
+    edges = choose_edges(graph, settings, "document", "word")
+    properties = graph.manifest.edge_types[edges].properties
+    if weight == "weight" and any(it.name == "count" and it.metadata == COUNTED for it in properties):
+        weight = "count"
+    counts, rows, cols = adjacency(
+        graph, analysis.space, settings.model_copy(update={"edges": [edges], "weight": weight})
+    )
+    options = settings.model_dump(include={"iterations", "alpha", "beta", "sync_every", "seed"})
+    found = lda(counts, settings.topics, **options)
+    places, chances = _likeliest(found.words, settings.words)
+    names = analysis.space.map([places.ravel() + cols.first_id], partial(named, vertex_files(graph)))[0]
+    keys = np.array(names["key"].to_pylist(), object).reshape(places.shape)
+    topics = [
+        {"share": share, "words": words[own > 0].tolist(), "probabilities": own[own > 0].tolist()}
+        for share, words, own in zip(found.shares.tolist(), keys.T, chances.T, strict=True)
+    ]
+    mixtures = vectors(found.documents, rows.first_id, pa.float32())
+    columns = {
+        "topic": Column(pa.int32(), partial(_main_topic, mixtures)),
+        "topics": mixtures,
+        "probabilities": vectors(found.words, cols.first_id, pa.float32()),
+    }
+    about = {"edges": edges, "weight": weight, "row_type": rows.type, "column_type": cols.type}
+    return analysis.write(columns, about | {"shape": counts.shape, "tokens": found.tokens, "topics": topics})
+
+
+def _likeliest(words: RowMatrix, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """For each column, the rows of its largest values and those values, from the largest down."""
+
+    def best(places: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        order = np.argsort(-values, axis=0, kind="stable")[:count]
+        return np.take_along_axis(places, order, 0), np.take_along_axis(values, order, 0)
+
+    def of_stripe(index: int) -> tuple[np.ndarray, np.ndarray]:
+        return best(np.arange(*words.row_cuts[index : index + 2])[:, None], words.block(index))
+
+    def merged(*two: tuple[np.ndarray, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+        return best(*map(np.vstack, zip(*two, strict=True)))
+
+    return words.space.fold(words.stripes, of_stripe, merged, 16 * count * words.shape[1])
+
+
+def _main_topic(mixtures: Column, start: int, stop: int) -> pa.Array:
+    rows = as_array(mixtures.part(start, stop), mixtures.type.list_size)
+    return pa.array(rows.argmax(axis=1), pa.int32(), mask=~rows.any(axis=1))

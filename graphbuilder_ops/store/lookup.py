@@ -1,0 +1,52 @@
+"""Vertices by id, from just the files that hold them."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from graphbuilder_engine.storage import Location
+from graphbuilder_ops.store import tables
+from graphbuilder_ops.store.graph import Graph
+
+NAMED = pa.schema({"id": pa.int64(), "type": pa.string(), "key": pa.string(), "label": pa.string()})
+_LABELS = ("name", "title", "label")
+
+
+class VertexFile(NamedTuple):
+    location: Location
+    type: str
+    start: int
+    stop: int
+    label: str
+    """The column that says most to a reader: a name or a title, else the key."""
+
+    def named(self, ids: np.ndarray | pa.Array, column: str = "id") -> pa.Table:
+        """Rows of NAMED for the vertices whose `column`, id or uid, is among `ids`."""
+        table = tables.read_parquet(self.location, list({"id", "key", column, self.label}))
+        table = table.filter(pc.is_in(table[column], pa.array(ids, pa.int64())))
+        label = pc.coalesce(table[self.label], table["key"])
+        return pa.table([table["id"], pa.repeat(self.type, len(table)), table["key"], label], NAMED)
+
+    def among(self, ids: np.ndarray) -> np.ndarray:
+        """Its own of these ids, which are in order."""
+        return ids[slice(*np.searchsorted(ids, [self.start, self.stop]))]
+
+
+def vertex_files(graph: Graph) -> list[VertexFile]:
+    files = []
+    for type, kind in graph.manifest.vertex_types.items():
+        texts = {field.name.casefold(): field.name for field in kind.properties if field.type == pa.string()}
+        label, start = next((texts[name] for name in _LABELS if name in texts), "key"), kind.first_id
+        for file in kind.files:
+            files.append(VertexFile(graph.folder / file.path, type, start, start + file.rows, label))
+            start += file.rows
+    return files
+
+
+def named(files: list[VertexFile], ids: np.ndarray) -> pa.Table:
+    """A row of NAMED for each id, in the calling process."""
+    distinct, places = np.unique(ids, return_inverse=True)
+    found = [file.named(own) for file in files if len(own := file.among(distinct))]
+    return pa.concat_tables([NAMED.empty_table(), *found]).take(places)
