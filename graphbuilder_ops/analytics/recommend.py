@@ -1,6 +1,7 @@
 """Each user's best unseen items."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +14,7 @@ from graphbuilder_ops.store.lookup import named, vertex_files
 from linalg_ops.factors.als import als
 
 _LIKELY_ITEM_BYTES = 64  # of a key, a label and their offsets
+_EXAMPLES = 4  # users in the summary, and items for each
 
 
 def compute(analysis: Analysis, settings: Recommend) -> Computed:
@@ -35,11 +37,19 @@ def compute(analysis: Analysis, settings: Recommend) -> Computed:
             values = pa.array(scores.rows(low, high)[found], pa.float32())
         return pa.ListArray.from_arrays(np.r_[0, found.sum(axis=1).cumsum()], values)
 
+    def examples(count: int) -> list[dict[str, Any]]:
+        """The first users, who are a random few, by name or title where there is one."""
+        rows, places = np.nonzero((first := best.rows(0, count).astype(np.int64)[:, :_EXAMPLES]) >= 0)
+        ids = np.r_[np.arange(count) + users.first_id, first[rows, places] + items.first_id]
+        labels = np.array(named(files, ids)["label"].to_pylist(), object)
+        return [{"user": labels[row], "items": labels[count:][rows == row].tolist()} for row in np.unique(rows)]
+
     columns = {
         "items": Column(pa.list_(pa.string()), partial(lists, True), _LIKELY_ITEM_BYTES * top),
         "scores": Column(pa.list_(pa.float32()), partial(lists, False), 4 * top),
         "user_factors": vectors(model.users, users.first_id, pa.float32()),
         "item_factors": vectors(model.items, items.first_id, pa.float32()),
     }
-    about = {"edges": edges, "row_type": users.type, "column_type": items.type, "shape": matrix.shape}
+    about: dict[str, Any] = {"edges": edges, "row_type": users.type, "column_type": items.type, "shape": matrix.shape}
+    about["examples"] = analysis.space.map([min(_EXAMPLES, users.vertices)], examples)[0]
     return analysis.write(columns, about | {"entries": model.entries, "implicit": model.implicit, "rmse": model.rmse})

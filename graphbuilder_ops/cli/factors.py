@@ -67,6 +67,8 @@ def recommend(
     found = _run("recommend", locals())
     feedback = "implicit" if found["implicit"] else f"ratings, fitted with an RMSE of {found['rmse']:.3g}"
     text.say(f"  edges      {found['entries']:,} of {_matrix(found)}\n  feedback   {feedback}")
+    for example in found["examples"]:
+        text.say(textwrap.shorten(f"for {example['user']}: {'; '.join(example['items'])}", 118, initial_indent="  "))
 
 
 def _run(job: str, arguments: dict[str, Any]) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from graphbuilder_engine.choose import open_engine
 from graphbuilder_engine.storage import Location
 from graphbuilder_ops.store.graph import Graph
 from graphbuilder_ops.store.manifest import DataFile
+from graphbuilder_ops.store.results import PAGE
 
 
 def verify(graph: Graph, engine: Any = "embedded") -> list[str]:
@@ -52,6 +53,8 @@ def _check(vertices: int, check: tuple[Location, DataFile, int | None]) -> tuple
         return f"has {len(data):,} bytes instead of {file.bytes:,}.", 0
     if hashlib.sha256(data).hexdigest() != file.sha256:
         return "was altered: its checksum differs.", 0
+    if file.path == PAGE:
+        return None, 0
     section = file.path.partition("/")[0]
     wanted = {"edges": ["src", "dst"], "vertices": ["id"], "placement": ["id", "in_degree", "out_degree"]}.get(
         section, []

@@ -10,7 +10,7 @@ from graphbuilder_engine.storage import Location
 from graphbuilder_ops.store import tables
 from graphbuilder_ops.store.graph import Graph
 
-NAMED = pa.schema({"id": pa.int64(), "type": pa.string(), "key": pa.string(), "label": pa.string()})
+NAMED = pa.schema({"id": pa.int64(), "uid": pa.int64(), "type": pa.string(), "key": pa.string(), "label": pa.string()})
 _LABELS = ("name", "title", "label")
 
 
@@ -22,12 +22,14 @@ class VertexFile(NamedTuple):
     label: str
     """The column that says most to a reader: a name or a title, else the key."""
 
-    def named(self, ids: np.ndarray | pa.Array, column: str = "id") -> pa.Table:
-        """Rows of NAMED for the vertices whose `column`, id or uid, is among `ids`."""
-        table = tables.read_parquet(self.location, list({"id", "key", column, self.label}))
-        table = table.filter(pc.is_in(table[column], pa.array(ids, pa.int64())))
+    def named(self, wanted: np.ndarray | list[str], column: str = "id") -> pa.Table:
+        """Rows of NAMED for the vertices whose `column`, which is id, uid or key, is among `wanted`."""
+        table = tables.read_parquet(self.location, list({"id", "uid", "key", self.label}))
+        table = table.filter(pc.is_in(table[column], pa.array(wanted, table[column].type)))
         label = pc.coalesce(table[self.label], table["key"])
-        return pa.table([table["id"], pa.repeat(self.type, len(table)), table["key"], label], NAMED)
+        return pa.table(
+            [table["id"], table["uid"], pa.repeat(self.type, len(table)), table["key"], label], schema=NAMED
+        )
 
     def among(self, ids: np.ndarray) -> np.ndarray:
         """Its own of these ids, which are in order."""

@@ -11,6 +11,7 @@ from graphbuilder_ops.store.log import Log, ResultRef
 from graphbuilder_ops.store.manifest import ResultManifest
 
 KEYS = pa.schema({"id": pa.int64(), "uid": pa.int64()})
+PAGE = "report.html"
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,16 @@ class Result:
         return self.manifest.summary
 
     @property
+    def page(self) -> Location | None:
+        """A report's HTML file, which is all that it holds."""
+        return self.folder / PAGE if [file.path for file in self.manifest.files] == [PAGE] else None
+
+    @property
     def schema(self) -> pa.Schema:
+        if self.page:
+            raise GraphBuilderError(
+                f"The result {self.manifest.name!r} is a report, and has no columns. Open {self.page}."
+            )
         return pa.schema([*KEYS, *self.manifest.columns])
 
     def vector_column(self, name: str | None = None) -> str:

@@ -121,7 +121,10 @@ class _Sampler:
         (stripe, chain), width = task, self.side.width
         random, (starts, cols, values) = np.random.default_rng([self.seed, turn, stripe.top]), stripe.read()
         repeats = values.astype(np.int64)
-        rows, tokens = np.arange(len(starts) - 1, dtype=np.int32).repeat(np.diff(starts)).repeat(repeats), cols.repeat(repeats)
+        rows, tokens = (
+            np.arange(len(starts) - 1, dtype=np.int32).repeat(np.diff(starts)).repeat(repeats),
+            cols.repeat(repeats),
+        )
         topics = chain.topics.read().copy() if chain else random.integers(self.topics, size=len(tokens), dtype=np.int16)
         documents = _tally(rows, topics, len(starts) - 1, width)
         if words:

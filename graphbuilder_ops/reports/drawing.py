@@ -1,0 +1,157 @@
+"""Tables, charts and pictures as HTML and SVG. All text passes through the templates, which escape it."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import jinja2
+import numpy as np
+from markupsafe import Markup
+
+_LONGEST = 300  # characters of any one text
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")  # and what reverses a line
+_PLOT = np.array([[52, 196], [548, 10]])  # the corners of a chart's area, from the bottom left
+
+
+def shortened(text: str, most: int) -> str:
+    return text if len(text) <= most else text[: most - 1] + "…"
+
+
+def _shown(value: Any) -> Any:
+    if isinstance(value, str) and not isinstance(value, Markup):
+        return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], shortened(value, _LONGEST))
+    return f"{value:.1f}" if isinstance(value, float | np.floating) else value
+
+
+def number(value: float) -> str:
+    return f"{value:,.0f}" if value == round(value) or abs(value) >= 1000 else f"{value:.4g}"
+
+
+templates = jinja2.Environment(
+    loader=jinja2.PackageLoader(__package__, "."),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    finalize=_shown,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+templates.filters |= {"number": number, "shortened": shortened}
+
+
+def draw(macro: str, *arguments: Any) -> Markup:
+    return getattr(templates.get_template("drawing.html").module, macro)(*arguments)
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[Any]], bars: bool = False) -> Markup:
+    """Numbers stand to the right. With `bars`, the last column is drawn too."""
+    rows = list(rows)
+    return draw("table", header, rows, bars and max((row[-1] for row in rows), default=0))
+
+
+class Axis(NamedTuple):
+    title: str
+    values: Sequence[float] | np.ndarray
+    log: bool = False
+    """The values must then be above 0."""
+
+    def scaled(self, from_zero: bool) -> tuple[np.ndarray, list[tuple[float, str]]]:
+        """The values and the ticks, as shares of the axis."""
+        values = np.log10(self.values) if self.log else np.asarray(self.values, float)
+        low, high = (0 if from_zero and not self.log else values.min()), values.max()
+        low, high = min(low, values.min()), max(high, low + (high == low))
+        rough = (high - low) / 5
+        step = next(it for it in 10.0 ** math.floor(math.log10(rough)) * np.array([1, 2, 5, 10, 20]) if it >= rough)
+        step = math.ceil(step) if self.log or (values == values.round()).all() else step
+        if self.log:
+            low, high = math.floor(low), max(high, math.floor(low) + 1)
+        margin = (high - low) * (0.04 if self.log or from_zero else max(0.02, 0.6 / len(values)))
+        start, stop = low - margin * (self.log or not from_zero), high + margin
+        ticks = step * np.arange(math.ceil(low / step), math.floor(high / step) + 1)
+        named = [((tick - start) / (stop - start), _brief(10.0**tick if self.log else tick)) for tick in ticks]
+        return (values - start) / (stop - start), named
+
+
+def _brief(value: float) -> str:
+    power = min(int(math.log10(abs(value))) // 3, 4) if abs(value) >= 1000 else 0
+    return f"{value / 1000**power:.4g}{' kMGT'[power]}".strip()
+
+
+def chart(x: Axis, y: Axis, bars: bool = False) -> Markup:
+    """A dot, or a bar, for each pair of values. Those that would cover each other are drawn once."""
+    (xs, x_ticks), (ys, y_ticks), size = x.scaled(False), y.scaled(True), _PLOT[1] - _PLOT[0]
+    places = _PLOT[0] + np.c_[xs, ys] * size
+    distinct = np.sort(np.unique(places // 3, axis=0, return_index=True)[1])
+    marks = [(*places[at], f"{x.title} {number(x.values[at])}: {number(y.values[at])}") for at in distinct]
+    ticks = [
+        [(_PLOT[0, at] + share * size[at], name) for share, name in it] for at, it in enumerate((x_ticks, y_ticks))
+    ]
+    bar_width = bars and float(np.clip(0.72 * size[0] / (len(xs) + 0.2), 1, 56))
+    return draw("chart", marks, *ticks, x.title, y.title, bar_width)
+
+
+def text_width(text: str) -> float:
+    """About, in ems."""
+    return sum(
+        1
+        if unicodedata.east_asian_width(it) in "WF"
+        else 0.3
+        if it in " iljtfr.,:'()I"
+        else 0.85
+        if it in "mwMW"
+        else 0.6
+        for it in text
+    )
+
+
+class Room:
+    """A picture's area, in which texts take places that do not overlap."""
+
+    def __init__(self, width: int, height: int) -> None:
+        self.size, self._taken = np.array([width, height]), np.empty((0, 2, 2))
+
+    def take(self, centres: np.ndarray, width: float, height: float) -> np.ndarray | None:
+        """The first of the centres around which a box is free."""
+        half, taken = np.array([width, height]) / 2, self._taken
+        clash = (np.abs(centres[:, None] - taken[:, 0]) < half + taken[:, 1]).all(axis=2).any(axis=1)
+        free = centres[~clash & ((centres >= half) & (centres <= self.size - half)).all(axis=1)]
+        if not len(free):
+            return None
+        self._taken = np.concatenate([taken, [[free[0], half]]])
+        return free[0]
+
+
+def word_cloud(words: Sequence[str], weights: Sequence[float]) -> Markup:
+    """The heaviest first, along a spiral from the middle. A word's area follows its weight."""
+    room, turns, placed = Room(260, 150), np.arange(700), []
+    spiral = room.size / 2 * (1 + np.sqrt(turns / 450)[:, None] * np.c_[np.cos(2.4 * turns), np.sin(2.4 * turns)])
+    for word, weight in zip(words, weights, strict=True):
+        ems = text_width(text := _shown(shortened(word, 24))) + 0.05
+        size = min(max(30 * math.sqrt(weight / weights[0]), 9.5), 200 / ems)
+        if (centre := room.take(spiral, size * ems + 5, size * 1.05)) is not None:
+            placed.append((*centre, size, size * ems, text, f"{word}: {weight:.2%}"))
+    return draw("cloud", placed)
+
+
+def vertex_picture(
+    vertices: list[dict[str, Any]], places: np.ndarray, links: Iterable[Sequence[int]], types: Sequence[str], most: int
+) -> Markup:
+    """Vertices at their places, sized by degree and coloured by type, with labels on the `most` best connected."""
+    room, low, span = Room(560, 400), places.min(axis=0), np.ptp(places, axis=0)
+    places = 22 + np.where(span > 0, (places - low) / np.where(span > 0, span, 1), 0.5) * (room.size - 44)
+    degrees = np.array([vertex["degree"] for vertex in vertices])
+    radii = np.clip(60 / len(vertices) ** 0.5, 2, 5) * (0.7 + 1.4 * np.sqrt(degrees / max(degrees.max(), 1)))
+    labels: list[tuple[Any, ...]] = []
+    for at in np.argsort(-degrees, kind="stable")[: 4 * most]:
+        width = 11 * text_width(text := shortened(vertices[at]["label"], 26)) + 6
+        around = (radii[at] + np.array([width / 2, 8])) * np.array([[0, -1], [0, 1], [1, 0], [-1, 0]])
+        if len(labels) < most and (centre := room.take(places[at] + around, width, 15)) is not None:
+            labels.append((*centre, text))
+    colours = {type: at % 8 for at, type in enumerate(types)}
+    dots = [
+        (*place, radius, colours[it["type"]], it) for it, place, radius in zip(vertices, places, radii, strict=True)
+    ]
+    legend = {vertex["type"]: colours[vertex["type"]] for vertex in vertices}
+    lines = [(*places[a], *places[b]) for a, b in links]
+    return draw("picture", dots, lines, labels, sorted(legend.items(), key=lambda it: it[1])[:16])

@@ -1,0 +1,58 @@
+"""What a panel gets and gives."""
+
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from graphbuilder_engine.base import Engine
+from graphbuilder_engine.storage import Location
+from graphbuilder_ops.spec.refresh.report import Report
+from graphbuilder_ops.store import tables
+from graphbuilder_ops.store.graph import Graph
+from graphbuilder_ops.store.lookup import NAMED, VertexFile, vertex_files
+from graphbuilder_ops.store.results import Result
+
+
+class Panel(NamedTuple):
+    """Its strings are shown as text, unless they are `markupsafe.Markup`."""
+
+    title: str
+    body: str
+    note: str = ""
+    wide: bool = False
+
+
+@dataclass(frozen=True)
+class Subject:
+    """It stays on the driver. Whatever grows with the graph is read in the tasks of `engine`."""
+
+    graph: Graph
+    engine: Engine
+    settings: Report
+
+    @cached_property
+    def results(self) -> dict[str, Result]:
+        return self.graph.results()
+
+    def vertices(self, wanted: Any, column: str = "id") -> pa.Table:
+        """id, uid, type, key, label and degree of the vertices whose id, uid or key is among a few, by id."""
+        files = zip(vertex_files(self.graph), self.graph.manifest.placement_files(), strict=True)
+        tasks = [
+            (file, self.graph.folder / placement.path)
+            for file, placement in files
+            if len(file.among(np.sort(wanted)) if column == "id" else wanted)
+        ]
+        found = self.engine.map(tasks, partial(_described, wanted, column))
+        return pa.concat_tables([NAMED.append(pa.field("degree", pa.int64())).empty_table(), *found])
+
+
+def _described(wanted: Any, column: str, task: tuple[VertexFile, Location]) -> pa.Table:
+    file, placement = task
+    rows, degrees = file.named(wanted, column), np.empty(0, np.int64)
+    if len(rows):
+        ins, outs = tables.read_parquet(placement, ["in_degree", "out_degree"]).columns
+        degrees = (ins.to_numpy() + outs.to_numpy())[rows["id"].to_numpy() - file.start]
+    return rows.append_column("degree", pa.array(degrees))
