@@ -10,7 +10,14 @@ from graphbuilder_engine.storage import Location
 _READERS, _BOOKS, _LOANS = 2_000, 500, 30_000
 _QUALITIES = "Silent Amber Hollow Distant Winter Salt Paper Iron Green Last Hidden Long Little Burning Glass".split()  # noqa: SIM905
 _THINGS = "Harbor Orchard Lantern River Atlas Meadow Bridge Garden Compass Island Letter Tower Road Tide".split()  # noqa: SIM905
-_GENRES = ["Mystery", "History", "Poetry", "Travel", "Science", "Fantasy"]
+_GENRES = {
+    "Mystery": "murder detective clue alibi witness secret motive inspector poison suspect night letter trial key",
+    "History": "empire war king treaty century revolution queen battle trade castle letter throne siege archive",
+    "Poetry": "love moon verse silence rain heart rose night song winter dream sorrow light sea",
+    "Travel": "journey island train map desert harbour mountain sea road market village border ferry guide",
+    "Science": "atom theory cell experiment planet light energy proof gene orbit signal fossil number moon",
+    "Fantasy": "dragon spell quest sword wizard castle forest prophecy king giant curse dream throne map",
+}
 
 SPEC = """\
 name: library
@@ -30,6 +37,10 @@ edges:
     from: books
     source: {type: Book, key: book}
     target: {type: Genre, key: genres, split: "|"}
+  MENTIONS:
+    from: books
+    source: {type: Book, key: book}
+    target: {type: Word, key: keywords, split: " "}
 partition: {parts: 4}
 """
 
@@ -37,15 +48,26 @@ partition: {parts: 4}
 def write_demo(folder: Location) -> str:
     """Write the files that are missing, and give the spec's path."""
     random = np.random.default_rng(0)
+    names, words = list(_GENRES), [text.split() for text in _GENRES.values()]
+    titles = random.permutation([f"The {quality} {thing}" for quality in _QUALITIES for thing in _THINGS])
+    # A book's number gives its genre, and a reader's their favourite. Every fifth book has a second genre.
+    genres = [{book % len(names), *random.integers(len(names), size=int(book % 5 == 4))} for book in range(_BOOKS)]
+
+    def keywords(own: set[int]) -> str:
+        return " ".join(words[at][int(len(words[at]) * it**2)] for at in sorted(own) for it in random.random(8))
+
     books = {
         "book": np.arange(_BOOKS),
-        "title": [f"The {random.choice(_QUALITIES)} {random.choice(_THINGS)}" for _ in range(_BOOKS)],
+        "title": [titles[book % len(titles)] + ("", " II", " III")[book // len(titles)] for book in range(_BOOKS)],
         "year": random.integers(1900, 2025, _BOOKS),
-        "genres": ["|".join(random.choice(_GENRES, random.integers(1, 3), replace=False)) for _ in range(_BOOKS)],
+        "genres": ["|".join(names[at] for at in sorted(own)) for own in genres],
+        "keywords": list(map(keywords, genres)),
     }
+    reader = (_READERS * random.random(_LOANS) ** 2).astype(int)
+    genre = np.where(random.random(_LOANS) < 0.85, reader % len(names), random.integers(len(names), size=_LOANS))
     loans = {
-        "reader": (_READERS * random.random(_LOANS) ** 2).astype(int),
-        "book": (_BOOKS * random.random(_LOANS) ** 3).astype(int),
+        "reader": reader,
+        "book": (_BOOKS // len(names) * random.random(_LOANS) ** 2).astype(int) * len(names) + genre,
         "days": random.integers(1, 29, _LOANS),
         "date": pc.cast(np.datetime64("2024-01-01") + random.integers(0, 366, _LOANS), pa.date32()),
     }

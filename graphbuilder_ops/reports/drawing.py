@@ -3,6 +3,7 @@
 import math
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -12,6 +13,7 @@ from markupsafe import Markup
 
 _LONGEST = 300  # characters of any one text
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")  # and what reverses a line
+_CLOUD_INK = 16_000  # of a cloud's 260 by 150, what its words' boxes can fill
 _PLOT = np.array([[52, 196], [548, 10]])  # the corners of a chart's area, from the bottom left
 
 
@@ -126,27 +128,44 @@ def word_cloud(words: Sequence[str], weights: Sequence[float]) -> Markup:
     """The heaviest first, along a spiral from the middle. A word's area follows its weight."""
     room, turns, placed = Room(260, 150), np.arange(700), []
     spiral = room.size / 2 * (1 + np.sqrt(turns / 450)[:, None] * np.c_[np.cos(2.4 * turns), np.sin(2.4 * turns)])
-    for word, weight in zip(words, weights, strict=True):
-        ems = text_width(text := _shown(shortened(word, 24))) + 0.05
-        size = min(max(30 * math.sqrt(weight / weights[0]), 9.5), 200 / ems)
+    texts = [_shown(shortened(word, 24)) for word in words]
+    widths = np.array([text_width(text) + 0.05 for text in texts])
+    scale = min(_CLOUD_INK / (widths @ weights), 36**2 / weights[0]) if words else 0
+    for word, text, ems, weight in zip(words, texts, widths, weights, strict=True):
+        size = min(max(math.sqrt(scale * weight), 9.5), 200 / ems)
         if (centre := room.take(spiral, size * ems + 5, size * 1.05)) is not None:
             placed.append((*centre, size, size * ems, text, f"{word}: {weight:.2%}"))
     return draw("cloud", placed)
 
 
+def caption(vertex: dict[str, Any]) -> str:
+    """A number alone says nothing."""
+    return f"{vertex['type']} {vertex['label']}" if vertex["label"].isdigit() else vertex["label"]
+
+
+def _by_interest(vertices: list[dict[str, Any]]) -> list[int]:
+    """The hubs; then the best connected of each type in turn, and those that only have a number last."""
+    seen: Counter[str] = Counter()
+    turns = {}
+    for at in sorted(range(len(vertices)), key=lambda at: -vertices[at]["degree"]):
+        seen[type := vertices[at]["type"]] += 1
+        turns[at] = (False, 0) if vertices[at].get("is_hub") else (vertices[at]["label"].isdigit(), seen[type])
+    return sorted(turns, key=turns.__getitem__)
+
+
 def vertex_picture(
     vertices: list[dict[str, Any]], places: np.ndarray, links: Iterable[Sequence[int]], types: Sequence[str], most: int
 ) -> Markup:
-    """Vertices at their places, sized by degree and coloured by type, with labels on the `most` best connected."""
+    """Vertices at their places, sized by degree and coloured by type, with up to `most` labels."""
     room, low, span = Room(560, 400), places.min(axis=0), np.ptp(places, axis=0)
     places = 22 + np.where(span > 0, (places - low) / np.where(span > 0, span, 1), 0.5) * (room.size - 44)
     degrees = np.array([vertex["degree"] for vertex in vertices])
     radii = np.clip(60 / len(vertices) ** 0.5, 2, 5) * (0.7 + 1.4 * np.sqrt(degrees / max(degrees.max(), 1)))
     labels: list[tuple[Any, ...]] = []
-    for at in np.argsort(-degrees, kind="stable")[: 4 * most]:
-        width = 11 * text_width(text := shortened(vertices[at]["label"], 26)) + 6
-        around = (radii[at] + np.array([width / 2, 8])) * np.array([[0, -1], [0, 1], [1, 0], [-1, 0]])
-        if len(labels) < most and (centre := room.take(places[at] + around, width, 15)) is not None:
+    for at in _by_interest(vertices)[: 6 * most]:
+        width = 11 * text_width(text := shortened(caption(vertices[at]), 26)) + 6
+        around = (radii[at] + np.array([width / 2, 7])) * np.array([[0, -1], [0, 1], [1, 0], [-1, 0]])
+        if len(labels) < most and (centre := room.take(places[at] + around, width + 8, 20)) is not None:
             labels.append((*centre, text))
     colours = {type: at % 8 for at, type in enumerate(types)}
     dots = [

@@ -26,9 +26,10 @@ def hubs(subject: Subject) -> Panel:
     found = _heaviest(ids, Entries.concat(subject.engine.map(files, partial(_of_file, ids, subject.settings.weight))))
     drawn = np.union1d(ids, found.cols)
     links = np.unique(np.sort(np.searchsorted(drawn, np.c_[found.rows, found.cols])), axis=0).tolist()
-    vertices, places = subject.vertices(drawn).to_pylist(), _layout(len(drawn), links, np.searchsorted(drawn, ids))
+    vertices = subject.vertices(drawn).append_column("is_hub", pa.array(np.isin(drawn, ids))).to_pylist()
+    places = _layout(len(drawn), links, np.searchsorted(drawn, ids))
     note = f"The {len(ids)} vertices with the most edges, each with up to {_NEIGHBOURS} of its heaviest."
-    return Panel(_TITLE, vertex_picture(vertices, places, links, list(manifest.vertex_types), 22), note)
+    return Panel(_TITLE, vertex_picture(vertices, places, links, list(manifest.vertex_types), 18), note)
 
 
 def _of_file(ids: np.ndarray, weight: str, file: EdgeFile) -> Entries:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from importlib.metadata import EntryPoint, entry_points
+from typing import NamedTuple
 
 from graphbuilder_engine.errors import GraphBuilderError, suggest
 from graphbuilder_engine.version import RELEASE
@@ -11,21 +12,30 @@ from graphbuilder_ops.reports.subject import Panel, Subject
 from graphbuilder_ops.store.results import Result
 
 ENTRY_POINTS = "graphbuilder.panels"
-_OF_SNAPSHOT: dict[str, Callable[[Subject], Panel]] = {
-    "stages": snapshot.stages,
-    "types": snapshot.types,
+
+
+class _OfResult(NamedTuple):
+    """A panel for each result of the job that it is named after."""
+
+    draw: Callable[[Subject, Result], Panel]
+    shows: str
+    options: str = ""
+    """What the job's command needs."""
+
+
+_PANELS: dict[str, Callable[[Subject], Panel | None] | _OfResult] = {
+    "hubs": neighbourhood.hubs,
+    "embed": _OfResult(embeddings.vector_map, "Map of the embeddings"),
     "degrees": snapshot.degrees,
     "cut": snapshot.cut,
-    "hubs": neighbourhood.hubs,
-}
-# For each job: its panel, what that shows, and the options that its command needs.
-_OF_RESULT: dict[str, tuple[Callable[[Subject, Result], Panel], str, str]] = {
-    "embed": (embeddings.vector_map, "A map of the embeddings", ""),
-    "rank": (results.rank, "Top-ranked vertices", ""),
-    "svd": (results.singular_values, "Singular values", " --rank 20"),
-    "components": (results.components, "Connected components", ""),
-    "recommend": (results.recommendations, "Recommendations, for a user-item graph", ""),
-    "topics": (results.topics, "Word clouds, for a document-word graph", " --topics 20"),
+    "svd": _OfResult(results.singular_values, "Singular values", " --rank 20"),
+    "stages": snapshot.stages,
+    "reasons": snapshot.reasons,
+    "types": snapshot.types,
+    "rank": _OfResult(results.rank, "Top-ranked vertices"),
+    "components": _OfResult(results.components, "Components"),
+    "recommend": _OfResult(results.recommendations, "Recommendations (users, items)"),
+    "topics": _OfResult(results.topics, "Word clouds (documents, words)", " --topics 20"),
 }
 
 
@@ -37,17 +47,18 @@ def render(subject: Subject) -> str:
 
 def _panels(subject: Subject) -> Iterator[Panel]:
     added, without = sorted(entry_points(group=ENTRY_POINTS), key=lambda it: it.name), subject.settings.without or []
-    known = [*_OF_SNAPSHOT, *_OF_RESULT, *(entry.name for entry in added)]
+    known = [*_PANELS, *(entry.name for entry in added)]
     for name in without:
         if name not in known:
             raise GraphBuilderError(f"There is no panel {name!r} to leave out. {suggest(name, known)}")
-    yield from (make(subject) for name, make in _OF_SNAPSHOT.items() if name not in without)
     missing = []
-    for job, (draw, what, options) in _OF_RESULT.items():
-        if job not in without:
-            found = [result for result in subject.results.values() if result.manifest.job == job]
-            yield from (_credited(draw(subject, result), subject, result) for result in found)
-            missing += [] if found else [(what, f"graphbuilder {job} GRAPH{options}")]
+    for name in (name for name in _PANELS if name not in without):
+        if isinstance(own := _PANELS[name], _OfResult):
+            found = [result for result in subject.results.values() if result.manifest.job == name]
+            yield from (_credited(own.draw(subject, result), subject, result) for result in found)
+            missing += [] if found else [(own.shows, f"graphbuilder {name} GRAPH{own.options}")]
+        elif panel := own(subject):
+            yield panel
     yield from filter(None, (_added(entry, subject) for entry in added if entry.name not in without))
     if missing and subject.graph.manifest.statistics.edges:
         note = "Run a command, and then graphbuilder report GRAPH again."

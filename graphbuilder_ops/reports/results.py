@@ -1,6 +1,6 @@
 """The panels that need only a result's summary."""
 
-from graphbuilder_ops.reports.drawing import Axis, chart, draw, table, word_cloud
+from graphbuilder_ops.reports.drawing import Axis, chart, draw, shortened, table, word_cloud
 from graphbuilder_ops.reports.subject import Panel, Subject
 from graphbuilder_ops.store.lookup import vertex_files
 from graphbuilder_ops.store.results import Result
@@ -36,7 +36,7 @@ def components(_subject: Subject, result: Result) -> Panel:
 
 def recommendations(_subject: Subject, result: Result) -> Panel:
     found = result.summary
-    rows = [(example["user"], " · ".join(example["items"])) for example in found["examples"]]
+    rows = [(it["user"], " · ".join(shortened(item, 40) for item in it["items"])) for it in found["examples"]]
     feedback = "implicit feedback" if found["implicit"] else "ratings"
     note = f"For a few users, by ALS on {found['entries']:,} {found['edges']} edges as {feedback}."
     return Panel("Recommendations", table((found["row_type"] or "User", "Best unseen items"), rows), note)

@@ -11,20 +11,22 @@ _MOST_ROWS = 20
 def stages(subject: Subject) -> Panel:
     reports = subject.graph.manifest.stages
     rows = [
-        (name, it.rows_in, it.rows_out, it.rejected.total(), it.dropped.total(), round(it.seconds, 2))
+        (name, it.rows_in, it.rows_out, it.rejected.total(), it.dropped.total(), round(it.seconds, 3))
         for name, it in reports.items()
     ]
     body = table(("Stage", "Rows in", "Rows out", "Rejected", "Dropped", "Seconds"), rows)
-    reasons = [
-        (f"{reason} ({fate})", name, count)
+    return Panel("Stages", body, "What each took in and gave. Rows are vertices and edges, once they are extracted.")
+
+
+def reasons(subject: Subject) -> Panel | None:
+    rows = [
+        (reason, f"{fate} in {name}", count)
         for fate in ("rejected", "dropped")
-        for name, it in reports.items()
+        for name, it in subject.graph.manifest.stages.items()
         for reason, count in getattr(it, fate).most_common(_MOST_ROWS)
     ]
-    if reasons:
-        body += table(("Reason", "Stage", "Rows"), reasons)
     note = "The snapshot lists each rejected row. Dropped rows were filtered out or merged."
-    return Panel("Stages", body, note if reasons else "No row was rejected or dropped.")
+    return Panel("Rows left out", table(("Reason", "Fate", "Rows"), rows), note) if rows else None
 
 
 def types(subject: Subject) -> Panel:
@@ -33,9 +35,9 @@ def types(subject: Subject) -> Panel:
     for name, kind in manifest.edge_types.items():
         ends = ", ".join(f"{src} {'→' if kind.directed else '—'} {dst}" for src, dst in kind.endpoints)
         rows.append((name, ends or "edge", kind.count))
-    note = f"{len(manifest.vertex_types):,} of vertices and {len(manifest.edge_types):,} of edges."
+    note = "The kinds of vertices and edges." if rows else "The graph is empty."
     if len(rows) > _MOST_ROWS:
-        rows, note = sorted(rows, key=lambda row: -row[2])[:_MOST_ROWS], f"{note} These are the largest."
+        rows, note = sorted(rows, key=lambda row: -row[2])[:_MOST_ROWS], f"The largest of {len(rows):,}."
     return Panel("Types", table(("Type", "Kind", "Count"), rows, bars=True) if rows else "", note)
 
 
