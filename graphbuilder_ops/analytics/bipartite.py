@@ -9,7 +9,7 @@ def choose_edges(graph: Graph, settings: RefreshJob, sources: str, targets: str)
     """The type that `edges` names. Else the largest that leads from one vertex type to another, or to `Word`."""
     kinds = {name: kind for name, kind in graph.edge_types(settings.edges).items() if kind.count}
     if not kinds:
-        raise GraphBuilderError(f"{graph.uri} has no {' or '.join(settings.edges or ['such'])} edges to learn from.")
+        raise GraphBuilderError(f"{graph.uri} has no edges{' of that type' * bool(settings.edges)} to learn from.")
     if settings.edges and len(kinds) > 1:
         raise GraphBuilderError(f"`edges` names {len(kinds)} types. Name the one from {sources}s to {targets}s.")
     if settings.edges:

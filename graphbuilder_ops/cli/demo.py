@@ -10,16 +10,21 @@ from graphbuilder_ops.cli.building import run_build
 
 
 def demo(out: Annotated[str, typer.Option(help="Where the graph goes.")] = "demo-graph") -> None:
-    """Build a small graph from invented data."""
+    """Build a small graph from invented data, analyse it, and make its report."""
     from graphbuilder_engine.storage import Location, resolve
-    from graphbuilder_ops.jobs.demo import write_demo
+    from graphbuilder_ops.jobs.demo import analyse_demo, write_demo
+    from graphbuilder_ops.jobs.report import report
     from graphbuilder_ops.jobs.run import Run
     from graphbuilder_ops.spec.load import load_spec
+    from graphbuilder_ops.store.graph import open_graph
 
     run_build(Run.freeze(load_spec(write_demo(Location(resolve(out)) / "input")), out), "embedded")
-    graph = shlex.quote(out)
+    snapshot, graph = open_graph(out), shlex.quote(out)
+    text.say(f"  results    {', '.join(analyse_demo(snapshot))}")
     text.say(
-        f"\nTry next:\n  graphbuilder show {graph}\n  graphbuilder export {graph} --to neo4j --out {graph}-neo4j\n"
+        f"\nOpen the report in a browser:\n  {report(snapshot)}\n"
+        f"\nTry next:\n  graphbuilder show {graph}\n  graphbuilder recommend {graph} --implicit\n"
+        f"  graphbuilder export {graph} --to neo4j --out {graph}-neo4j\n"
         f"  graphbuilder build {graph}/input/library.yaml --out {graph} --set partition.parts=16\n"
         "  graphbuilder init YOUR_FILES..."
     )

@@ -1,4 +1,6 @@
-"""The demo: invented readers, books and loans, and the spec that maps them."""
+"""The demo: invented readers, books and loans, the spec that maps them, and the results to compute."""
+
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -6,17 +8,24 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from graphbuilder_engine.storage import Location
+from graphbuilder_ops.jobs.results import checked_settings, run_job
+from graphbuilder_ops.store.graph import Graph
 
 _READERS, _BOOKS, _LOANS = 2_000, 500, 30_000
 _QUALITIES = "Silent Amber Hollow Distant Winter Salt Paper Iron Green Last Hidden Long Little Burning Glass".split()  # noqa: SIM905
 _THINGS = "Harbor Orchard Lantern River Atlas Meadow Bridge Garden Compass Island Letter Tower Road Tide".split()  # noqa: SIM905
 _GENRES = {
     "Mystery": "murder detective clue alibi witness secret motive inspector poison suspect night letter trial key",
-    "History": "empire war king treaty century revolution queen battle trade castle letter throne siege archive",
-    "Poetry": "love moon verse silence rain heart rose night song winter dream sorrow light sea",
-    "Travel": "journey island train map desert harbour mountain sea road market village border ferry guide",
-    "Science": "atom theory cell experiment planet light energy proof gene orbit signal fossil number moon",
-    "Fantasy": "dragon spell quest sword wizard castle forest prophecy king giant curse dream throne map",
+    "Travel": "journey island train map desert harbor mountain sea road market village border ferry night",
+    "Science": "atom theory cell experiment planet light energy proof gene orbit signal fossil number sea",
+    "Fantasy": "dragon spell quest sword wizard castle forest prophecy king giant curse secret throne map",
+}
+# The results that its report shows.
+_RESULTS: dict[str, dict[str, Any]] = {
+    "rank": {"edges": "BORROWED"},
+    "svd": {"rank": 12, "edges": "BORROWED"},
+    "embed": {"dim": 16},
+    "topics": {"topics": len(_GENRES), "edges": "MENTIONS", "iterations": 50},
 }
 
 SPEC = """\
@@ -78,3 +87,12 @@ def write_demo(folder: Location) -> str:
     if not (spec := folder / "library.yaml").exists():
         spec.write(SPEC.encode())
     return spec.uri
+
+
+def analyse_demo(graph: Graph) -> list[str]:
+    """Commit the results, and give their names. An edited spec may lack the edges for some."""
+    usable = [None, *graph.manifest.edge_types]
+    jobs = [job for job, settings in _RESULTS.items() if settings.get("edges") in usable]
+    for job in jobs:
+        run_job(graph, job, checked_settings(job, _RESULTS[job]), "embedded")
+    return jobs

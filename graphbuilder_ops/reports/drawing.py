@@ -1,10 +1,11 @@
 """Tables, charts and pictures as HTML and SVG. All text passes through the templates, which escape it."""
 
+import itertools
 import math
 import re
 import unicodedata
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import jinja2
@@ -143,14 +144,11 @@ def caption(vertex: dict[str, Any]) -> str:
     return f"{vertex['type']} {vertex['label']}" if vertex["label"].isdigit() else vertex["label"]
 
 
-def _by_interest(vertices: list[dict[str, Any]]) -> list[int]:
-    """The hubs; then the best connected of each type in turn, and those that only have a number last."""
-    seen: Counter[str] = Counter()
-    turns = {}
-    for at in sorted(range(len(vertices)), key=lambda at: -vertices[at]["degree"]):
-        seen[type := vertices[at]["type"]] += 1
-        turns[at] = (False, 0) if vertices[at].get("is_hub") else (vertices[at]["label"].isdigit(), seen[type])
-    return sorted(turns, key=turns.__getitem__)
+def in_turns(vertices: list[dict[str, Any]]) -> list[int]:
+    """Their places: the best connected of each type, then the second best of each, and so on."""
+    turns: defaultdict[str, Iterator[int]] = defaultdict(itertools.count)
+    by_degree = sorted(range(len(vertices)), key=lambda at: -vertices[at]["degree"])
+    return sorted(by_degree, key=lambda at: next(turns[vertices[at]["type"]]))
 
 
 def vertex_picture(
@@ -162,7 +160,11 @@ def vertex_picture(
     degrees = np.array([vertex["degree"] for vertex in vertices])
     radii = np.clip(60 / len(vertices) ** 0.5, 2, 5) * (0.7 + 1.4 * np.sqrt(degrees / max(degrees.max(), 1)))
     labels: list[tuple[Any, ...]] = []
-    for at in _by_interest(vertices)[: 6 * most]:
+    # Hubs get the first labels, and vertices that only have a number the last.
+    wanted = sorted(
+        in_turns(vertices), key=lambda at: -1 if vertices[at].get("is_hub") else vertices[at]["label"].isdigit()
+    )
+    for at in wanted[: 6 * most]:
         width = 11 * text_width(text := shortened(caption(vertices[at]), 26)) + 6
         around = (radii[at] + np.array([width / 2, 7])) * np.array([[0, -1], [0, 1], [1, 0], [-1, 0]])
         if len(labels) < most and (centre := room.take(places[at] + around, width + 8, 20)) is not None:

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from graphbuilder_engine.storage import Location
-from graphbuilder_ops.reports.drawing import vertex_picture
+from graphbuilder_ops.reports.drawing import in_turns, vertex_picture
 from graphbuilder_ops.reports.subject import Panel, Subject
 from graphbuilder_ops.store import tables
 from graphbuilder_ops.store.results import Result
@@ -37,14 +37,14 @@ def vector_map(subject: Subject, result: Result) -> Panel:
     rows = sample["vector"].take(pc.index_in(vertices[column], sample[column]))
     vectors = as_array(rows, rows.type.list_size)
     usable = np.flatnonzero(vectors.any(axis=1))
-    chosen = np.sort(usable[np.argsort(-vertices["degree"].to_numpy()[usable], kind="stable")[:_POINTS]])
+    chosen = np.sort(usable[in_turns(vertices.take(usable).to_pylist())[:_POINTS]])
     if len(chosen) < 2:
         return Panel(_TITLE, "", "Too few vertices have a vector.")
     with one_blas_thread():
         places = t_sne(vectors[chosen])
     body = vertex_picture(vertices.take(chosen).to_pylist(), places, [], list(subject.graph.manifest.vertex_types), 16)
-    among = f" of a sample of {len(sample):,}" * (len(sample) < total)
-    return Panel(_TITLE, body, f"The {len(chosen):,} best-connected vertices{among}, by t-SNE. Near means alike.")
+    among = f" from a sample of {len(sample):,}" * (len(sample) < total)
+    return Panel(_TITLE, body, f"{len(chosen):,} vertices{among}, the best connected of each type, by t-SNE.")
 
 
 def _first_rows(task: tuple[Location, int]) -> pa.Table:
@@ -68,7 +68,7 @@ def t_sne(vectors: np.ndarray) -> np.ndarray:
         squares, ones = np.square(places).sum(axis=1), np.ones(count, np.float32)
         closeness = 1 / (np.c_[-2 * places, squares + 1, ones] @ np.c_[places, ones, squares].T)
         np.fill_diagonal(closeness, 0)
-        boost = 6 if step < _STEPS // 4 else 1.3  # clusters form first
+        boost = 6 if step < _STEPS // 4 else 1  # clusters form first
         pull = (wanted - closeness / (boost * closeness.sum())) * closeness
         speed = 0.8 * speed + count / 2 * (pull @ places - pull.sum(axis=1, keepdims=True) * places)
         places += speed

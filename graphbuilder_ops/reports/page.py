@@ -28,6 +28,7 @@ _PANELS: dict[str, Callable[[Subject], Panel | None] | _OfResult] = {
     "embed": _OfResult(embeddings.vector_map, "Map of the embeddings"),
     "degrees": snapshot.degrees,
     "cut": snapshot.cut,
+    "topics": _OfResult(results.topics, "Word clouds (documents, words)", " --topics 20"),
     "svd": _OfResult(results.singular_values, "Singular values", " --rank 20"),
     "stages": snapshot.stages,
     "reasons": snapshot.reasons,
@@ -35,7 +36,6 @@ _PANELS: dict[str, Callable[[Subject], Panel | None] | _OfResult] = {
     "rank": _OfResult(results.rank, "Top-ranked vertices"),
     "components": _OfResult(results.components, "Components"),
     "recommend": _OfResult(results.recommendations, "Recommendations (users, items)"),
-    "topics": _OfResult(results.topics, "Word clouds (documents, words)", " --topics 20"),
 }
 
 

@@ -36,7 +36,7 @@ class Model:
     def best(self, top: int) -> tuple[RowMatrix, RowMatrix]:
         """For each user, the columns and the scores of the `top` items that they have no entry for, the best first.
 
-        Only items that have an entry count. Column -1 fills a short list.
+        Only users and items that have an entry count. Column -1 fills a short list.
         """
         space, cuts = self._by_user.space, self._by_user.cuts
         find = partial(_best, self._by_user, self._by_item, *self._factors, top)
@@ -151,7 +151,7 @@ def _best(by_user: Side, by_item: Side, users: Factors, items: Factors, top: int
     lengths = 1.001 * np.linalg.norm(own, axis=1)  # with room for rounding
     for item_stripe, stored in zip(by_item.stripes, items.blocks, strict=True):
         block, rated = stored.read(), np.flatnonzero(np.diff(item_stripe.starts.read()))
-        norms, rows = np.linalg.norm(block, axis=1), np.flatnonzero(lengths)
+        norms, rows = np.linalg.norm(block, axis=1), np.flatnonzero(lengths * np.diff(starts))
         for chosen in _tiles(rated[np.argsort(-norms[rated], kind="stable")]):
             stop_if_cancelled()
             rows, tile = rows[lengths[rows] * norms[chosen[0]] > scores[rows, -1]], block[chosen].T

@@ -1,5 +1,6 @@
 """The plugin's pages inside Airflow's own API server."""
 
+import html
 import os
 import re
 
@@ -8,7 +9,7 @@ from airflow.api_fastapi.auth.managers.simple.simple_auth_manager import SimpleA
 from airflow.api_fastapi.auth.managers.simple.user import SimpleAuthManagerUser
 from fastapi.testclient import TestClient
 
-from graphbuilder_ops import build
+from graphbuilder_ops import build, open_graph
 from tests.plugins.support import TRIANGLE, add_spec, load, small
 from tests.support import write
 
@@ -42,7 +43,8 @@ def test_without_a_login_every_route_refuses(server):
     from graphbuilder_airflow.page.routes import app
 
     paths = [re.sub(r"{.*?}", "x", route.path) for route in app.routes]
-    assert {path: server.get(f"/graphbuilder{path}").status_code for path in paths} == {"/": 401, "/dags/x": 401}
+    statuses = {path: server.get(f"/graphbuilder{path}").status_code for path in paths}
+    assert statuses == {"/": 401, "/dags/x": 401, "/dags/x/report": 401}
 
 
 def test_a_user_sees_the_figures_of_just_the_dags_that_they_may_read(dags, get, tmp_path):
@@ -80,3 +82,22 @@ def test_snapshots_on_s3_are_read_with_the_aws_connection_page_by_page(dags, get
     assert "Build time 1 2025-03-01 00:00 3 3 0 2 " in words(older)
     assert "Older" not in older.text
     assert dict(os.environ) == before
+
+
+def test_a_refreshed_report_is_linked_and_served_in_a_sandbox(dags, get, tmp_path):
+    add_spec(dags, small("drawn", tmp_path / "a&b", refresh={"report": {}}), {"e.csv": TRIANGLE})
+    found = load(dags)
+    assert found["drawn"].test().state == "success"
+    assert get("dags/drawn/report").status_code == 404
+    assert found["drawn_refresh_report"].test().state == "success"
+
+    page = open_graph(tmp_path / "a&b").results()["report"].page
+    for listing in ("", "dags/drawn"):
+        served = get(html.unescape(re.search(r'/graphbuilder/(dags/\w+/report\?[^"]*)"', get(listing).text)[1]))
+        assert served.content == page.read()
+        assert served.headers["Content-Security-Policy"].endswith("; sandbox")
+    assert "Degree distribution" in words(served)
+    assert get("dags/secret/report").status_code == 403
+    assert get(f"dags/other/report?graph={tmp_path}/a%26b").status_code == 404
+    page.write(b"<p>Something else")
+    assert get("dags/drawn/report").status_code == 502

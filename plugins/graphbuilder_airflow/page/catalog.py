@@ -17,6 +17,7 @@ from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_engine.storage import Location, reading_s3_with
 from graphbuilder_ops.store.graph import Graph
 from graphbuilder_ops.store.log import CollectedError, Log
+from graphbuilder_ops.store.results import Result
 
 PAGE_SIZE = 20
 _log = logging.getLogger(__name__)
@@ -31,6 +32,7 @@ class Listing:
     latest: Graph | None = None
     snapshots: list[Graph] = field(default_factory=list)
     """The newest first."""
+    reports: dict[str, Result] = field(default_factory=dict)
     has_older: bool = False
     problem: str | None = None
 
@@ -56,6 +58,8 @@ def fill(listing: Listing, count: int = 0, before: int | None = None) -> Listing
         with reading_s3_with(aws_variables(listing.aws_conn_id)):
             entry = log.head()
             listing.latest = Graph.at(log, entry.latest) if entry else None
+            results = listing.latest.results() if listing.latest else {}
+            listing.reports = {name: result for name, result in results.items() if result.page}
             number = min(entry.number + 1, before or entry.number + 1) - 1 if entry else 0
             while number > 0 and len(listing.snapshots) < count:
                 snapshot = log.entry(number).newest

@@ -7,11 +7,12 @@ from typing import Annotated, Any
 import jinja2
 from airflow.api_fastapi.app import get_auth_manager
 from airflow.api_fastapi.core_api.security import GetUserDep, requires_access_dag, requires_authenticated
-from fastapi import Depends, FastAPI, Query
+from fastapi import Depends, FastAPI, HTTPException, Query
 from fastapi.responses import HTMLResponse
 
 from graphbuilder_airflow.links import page_url
 from graphbuilder_airflow.page.catalog import PAGE_SIZE, fill, graphs_of
+from graphbuilder_airflow.page.reports import read_report
 
 app = FastAPI(dependencies=[Depends(requires_authenticated())], openapi_url=None, redirect_slashes=False)
 
@@ -37,6 +38,15 @@ def graphs(user: GetUserDep) -> HTMLResponse:
 @app.get("/dags/{dag_id}", dependencies=[Depends(requires_access_dag("GET"))])
 def snapshots(dag_id: str, before: Annotated[int | None, Query(ge=1)] = None) -> HTMLResponse:
     return _page("snapshots.html", dag_id=dag_id, listings=[fill(it, PAGE_SIZE, before) for it in graphs_of([dag_id])])
+
+
+@app.get("/dags/{dag_id}/report", dependencies=[Depends(requires_access_dag("GET"))])
+def report(dag_id: str, graph: str | None = None, name: str = "report") -> HTMLResponse:
+    """Whoever can write the store wrote this page, so a sandbox keeps it from Airflow's origin."""
+    if not (listing := next((it for it in graphs_of([dag_id]) if graph in (None, it.root)), None)):
+        raise HTTPException(404, "The DAG names no such graph.")
+    policy = f"{_HEADERS['Content-Security-Policy']}; img-src data:; sandbox"
+    return HTMLResponse(read_report(fill(listing), name), headers=_HEADERS | {"Content-Security-Policy": policy})
 
 
 def _page(template: str, **values: Any) -> HTMLResponse:

@@ -19,11 +19,14 @@ def test_the_demo_builds_and_what_it_suggests_works(tmp_path):
     suggestions = [
         shlex.split(line)[1:] for line in printed.partition("Try next:\n")[2].splitlines() if "YOUR" not in line
     ]
-    assert len(suggestions) == 3
+    assert len(suggestions) == 4
+    page = next(tmp_path.rglob("report.html"))
+    assert str(page) in printed
+    assert all(f"<h2>{it}</h2>".encode() in page.read_bytes() for it in ("Map of the embeddings", "Topics"))
     for arguments in suggestions:
         cli(*arguments, cwd=tmp_path)
     shown = json.loads(cli("show", "demo-graph", "--json", cwd=tmp_path))
-    assert (shown["id"], shown["partition"]["parts"], shown["edge_types"]["BORROWED"]["count"]) == (2, 16, 30_000)
+    assert (shown["partition"]["parts"], shown["edge_types"]["BORROWED"]["count"]) == (16, 30_000)
     assert "is whole" in cli("verify", "demo-graph@1", cwd=tmp_path)
 
 
