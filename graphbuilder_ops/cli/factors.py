@@ -25,7 +25,7 @@ def topics(
     name: Name = None,
     words: Annotated[int | None, typer.Option(help="How many of each topic's words to list (30).")] = None,
     iterations: Annotated[int | None, typer.Option(help="Sweeps over all words (500).")] = None,
-    alpha: Annotated[float | None, typer.Option(help="The prior count of a topic in a document (0.1).")] = None,
+    alpha: Annotated[float | None, typer.Option(help="The prior count of a topic in a document (learnt).")] = None,
     beta: Annotated[float | None, typer.Option(help="The prior count of a word in a topic (0.01).")] = None,
     sync_every: Annotated[int | None, typer.Option(help="Sweeps before tasks share their counts (5).")] = None,
     seed: Seed = None,
@@ -66,7 +66,7 @@ def recommend(
     """Learn tastes from a user-item graph by ALS, and commit each user's best unseen items."""
     found = _run("recommend", locals())
     feedback = "implicit" if found["implicit"] else f"ratings, fitted with an RMSE of {found['rmse']:.3g}"
-    text.say(f"  edges      {found['entries']:,} of {_matrix(found)}\n  feedback   {feedback}")
+    text.say(f"  entries    {found['entries']:,} from {_matrix(found)}\n  feedback   {feedback}")
     for example in found["examples"]:
         text.say(textwrap.shorten(f"for {example['user']}: {'; '.join(example['items'])}", 118, initial_indent="  "))
 

@@ -38,7 +38,7 @@ def recommendations(_subject: Subject, result: Result) -> Panel:
     found = result.summary
     rows = [(it["user"], " · ".join(shortened(item, 40) for item in it["items"])) for it in found["examples"]]
     feedback = "implicit feedback" if found["implicit"] else "ratings"
-    note = f"For a few users, by ALS on {found['entries']:,} {found['edges']} edges as {feedback}."
+    note = f"For a few users, by ALS on {found['edges']} as {feedback}."
     return Panel("Recommendations", table((found["row_type"] or "User", "Best unseen items"), rows), note)
 
 

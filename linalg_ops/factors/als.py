@@ -62,19 +62,21 @@ def als(
         raise GraphBuilderError("rank, iterations, regularization and alpha must be above 0.")
     by_user = Side.of(matrix, rank + 2 * (not implicit), add_up=bool(implicit))
     entries, total, squares, least, most, _ = by_user.moments
-    if least == most and not implicit:
-        if implicit is None:
-            options = {"iterations": iterations, "regularization": regularization, "alpha": alpha, "seed": seed}
-            return als(matrix, rank, implicit=True, **options)  # type: ignore[arg-type]
+    if least == most and implicit is None:
+        implicit, by_user = True, Side.of(matrix, rank, add_up=True)
+    elif least == most and not implicit:
         raise GraphBuilderError(f"Every rating is {most:g}. Take them as implicit feedback, or choose another weight.")
-    by_item = Side.of(matrix.T, rank + 2 * (not implicit), add_up=bool(implicit))
+    width = rank + 2 * (not implicit)
+    by_item = Side.of(matrix.T, width, add_up=bool(implicit))
     mean = total / entries
     deviation = max(np.sqrt(max(squares / entries - mean**2, 0)), (most - least) / np.sqrt(2 * entries))
     problem = _Problem(by_user, by_item, rank, bool(implicit), regularization, alpha, mean, float(deviation), seed)
     users, items, errors = by_user.iterate(partial(problem.fit, iterations))
-    by_rows = (it.to_rows(matrix.space, rank + 2 * (not implicit)) for it in (users, items))
+    by_rows = (it.to_rows(matrix.space, width) for it in (users, items))
     rmse = None if implicit else float(np.sqrt(errors / entries))
-    return Model(next(by_rows), next(by_rows), bool(implicit), entries, rmse, by_user, by_item, (users, items))
+    return Model(
+        next(by_rows), next(by_rows), bool(implicit), by_user.moments.entries, rmse, by_user, by_item, (users, items)
+    )
 
 
 class _Problem(NamedTuple):

@@ -60,13 +60,13 @@ def _add(_context: Any, out: Any, at: Any, x: Any, start: Any, width: Any, facto
 def _draw(
     _context: Any, x: Any, at: Any, y: Any, start: Any, scales: Any, sums: Any, width: Any, a: Any, b: Any, u: Any
 ) -> Any:
-    """k with chances (x[at + k] + a) (y[start + k] + b) scales[k], for a uniform u. `sums` is scratch.
+    """k with chances (x[at + k] + a[k]) (y[start + k] + b) scales[k], for a uniform u. `sums` is scratch.
 
     It keeps a running sum in each lane, and picks first the lane and then the place in it, without a branch.
     """
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        _, at, _, start, _, _, width, a, b, u = arguments
+        _, at, _, start, _, _, width, _, b, u = arguments
         lanes = Lanes(LANES, context, builder, signature, arguments)
         zeros, integer = ir.Constant(lanes.vector, None), width.type
 
@@ -82,9 +82,9 @@ def _draw(
         total = cgutils.alloca_once_value(builder, zeros)
         with _steps(builder, width) as (place, _):
             term = lanes.load(lanes.address(4, place))
-            for array, first, shift in ((0, at, a), (2, start, b)):
+            for array, first, shift in ((0, at, lanes.load(lanes.address(7, place))), (2, start, filled(b))):
                 counts = lanes.load(lanes.address(array, builder.add(first, place)))
-                term = builder.fmul(term, builder.fadd(counts, filled(shift)))
+                term = builder.fmul(term, builder.fadd(counts, shift))
             builder.store(builder.fadd(builder.load(total), term), total)
             lanes.store(builder.load(total), lanes.address(5, place))
         passed = builder.load(total)
@@ -100,7 +100,7 @@ def _draw(
             builder.store(builder.add(builder.load(chosen), builder.select(beyond, integer(LANES), integer(0))), chosen)
         return builder.load(chosen)
 
-    return nb.int64(x, nb.int64, y, nb.int64, scales, sums, nb.int64, *[nb.float32] * 3), generate
+    return nb.int64(x, nb.int64, y, nb.int64, scales, sums, nb.int64, a, nb.float32, nb.float32), generate
 
 
 @kernel
@@ -182,12 +182,12 @@ def keep_best(
 @kernel
 def resample(
     topics: MutI16, documents: MutF32, words: MutF32, totals: MutF64, rows: I32, cols: I32, count: int,
-    alpha: float, beta: float, smoothing: float, state: Word, scales: MutF32, sums: MutF32,
+    alphas: F32, beta: float, smoothing: float, state: Word, scales: MutF32, sums: MutF32,
 ) -> None:  # fmt: skip
     """One sweep of collapsed Gibbs sampling: draw each token's topic, of `count`, and keep the three counts in step.
 
-    p(k) is in proportion to (documents[row, k] + alpha) (words[col, k] + beta) / (totals[k] + smoothing), where the
-    divisor lags by a few tokens. `scales` and `sums` are rows of zeros.
+    p(k) is in proportion to (documents[row, k] + alphas[k]) (words[col, k] + beta) / (totals[k] + smoothing), where
+    the divisor lags by a few tokens. `scales` and `sums` are rows of zeros.
     """
     width, tokens, index = len(scales), len(topics), np.uint64  # an unsigned index is not checked for being negative
     stride = -(-tokens // _CURSORS)
@@ -198,7 +198,7 @@ def resample(
         # Tokens of different documents do not wait for each other's counts, so the processor overlaps them.
         for token in range(first, tokens, stride):
             prefetch(words, cols[index(min(token + 2, tokens - 1))] * width)
-            own, at, k = rows[index(token)] * width, cols[index(token)] * width, np.int64(topics[index(token)])
+            own, at, k = rows[index(token)] * width, cols[index(token)] * width, int(topics[index(token)])
             documents[index(own + k)] -= np.float32(1)
             words[index(at + k)] -= np.float32(1)
             totals[index(k)] -= 1
@@ -206,11 +206,11 @@ def resample(
             own, at = rows[index(token)] * width, cols[index(token)] * width
             state = state * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
             uniform = np.float32(np.int32(state >> np.uint64(40))) * np.float32(2.0**-24)
-            k = _draw(documents, own, words, at, scales, sums, width, alpha, beta, uniform)
+            k = _draw(documents, own, words, at, scales, sums, width, alphas, beta, uniform)
             if k < count:  # rounding may reach the padding
                 topics[index(token)] = k
         for token in range(first, tokens, stride):
-            own, at, k = rows[index(token)] * width, cols[index(token)] * width, np.int64(topics[index(token)])
+            own, at, k = rows[index(token)] * width, cols[index(token)] * width, int(topics[index(token)])
             documents[index(own + k)] += np.float32(1)
             words[index(at + k)] += np.float32(1)
             totals[index(k)] += 1

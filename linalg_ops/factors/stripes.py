@@ -32,8 +32,10 @@ class Moments(NamedTuple):
 
     @classmethod
     def of(cls, values: np.ndarray) -> "Moments":
-        sums = values.sum(), np.square(values).sum(), values.min(initial=np.inf), values.max(initial=-np.inf)
-        return cls(len(values), *map(float, sums), bool((values != values.round()).any()))
+        least, most = values.min(initial=np.inf), values.max(initial=-np.inf)
+        return cls(
+            len(values), values.sum(), np.square(values).sum(), least, most, bool((values != values.round()).any())
+        )
 
     @classmethod
     def joined(cls, parts: Sequence["Moments"]) -> "Moments":
@@ -65,8 +67,8 @@ class Stripe(NamedTuple):
         if add_up:
             block.sum_duplicates()
         arrays = block.indptr.astype(np.int64), block.indices.astype(np.int32), block.data.astype(np.float32), needed
-        starts, cols, values, stored = map(shelf.put, arrays)
-        return cls(top, starts, cols, values, stored, np.searchsorted(needed, col_cuts), Moments.of(block.data))
+        pointers, places, values, stored = map(shelf.put, arrays)
+        return cls(top, pointers, places, values, stored, np.searchsorted(needed, col_cuts), Moments.of(block.data))
 
     def read(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         return self.starts.read(), self.cols.read(), self.values.read()
@@ -96,7 +98,7 @@ class Factors:
     def take(self, rows: np.ndarray) -> np.ndarray:
         """A copy of these rows, which are in order, in the calling process."""
         out, bounds = np.empty((len(rows), self.blocks[0].shape[1]), np.float32), np.searchsorted(rows, self.cuts)
-        for index in np.flatnonzero(np.diff(bounds)):
+        for index in np.flatnonzero(np.diff(bounds)).tolist():
             own = slice(*bounds[index : index + 2])
             self.blocks[index].read().take(rows[own] - self.cuts[index], 0, out[own], "clip")
         return out

@@ -33,8 +33,8 @@ class Topics(RefreshJob):
     """How many of each topic's words the summary lists."""
     iterations: Annotated[int, Field(ge=1)] = 500
     """Sweeps over all words."""
-    alpha: Strength = 0.1
-    """The prior count of each topic in a document."""
+    alpha: Strength | None = None
+    """The prior count of each topic in a document. By default each topic learns its own."""
     beta: Strength = 0.01
     """The prior count of each word in a topic."""
     sync_every: Annotated[int, Field(ge=1)] = 5
