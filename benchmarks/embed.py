@@ -1,6 +1,7 @@
 """The quality, speed and stability of `embed`. GRAPHBUILDER_DATA names the folder that holds `labeled`.
 
 usage: embed.py quality FOLDER [KEY=VALUE]...    Micro-F1 on the four labelled graphs
+       embed.py peer_quality FOLDER PEER         the same for netmf or deepwalk: the better of raw and unit vectors
        embed.py refresh FOLDER [KEY=VALUE]...    the same graphs after 1% of their edges have moved
        embed.py peers FOLDER [PEER]...           blogcatalog, beside netmf and deepwalk
        embed.py make FOLDER VERTICES EDGES       a graph with 100 planted groups
@@ -9,6 +10,7 @@ usage: embed.py quality FOLDER [KEY=VALUE]...    Micro-F1 on the four labelled g
 
 import os
 import shutil
+import subprocess
 import sys
 import warnings
 from pathlib import Path
@@ -69,6 +71,18 @@ def quality(folder: Path, *settings: str) -> None:
     print(f"{'mean':<15} {np.mean(scores):.2f}")
 
 
+def peer_command(folder: Path, peer: str, name: str) -> list:
+    return [sys.executable, HERE / "peers/embed_peers.py", peer, public(name, "edges"), folder / f"{peer}.npz"]
+
+
+def peer_quality(folder: Path, peer: str) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    for name in GRAPHS:
+        subprocess.run(peer_command(folder, peer, name), check=True)
+        keys, vectors = np.load(folder / f"{peer}.npz").values()
+        print(f"{name:<15} {max(score(name, keys, it) for it in (vectors, normalize(vectors))):.2f}", flush=True)
+
+
 def moved(ends: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
     """With 1% of the edges replaced by edges between random vertices; and the vertices that this touched."""
     rng, changed = np.random.default_rng(seed), ends.copy()
@@ -121,7 +135,7 @@ def peers(folder: Path, *names: str) -> None:
     commands = {"build and embed": ([sys.executable, "-c", both, folder / name / "spec.yaml", ours, edges], ours)}
     commands["embed"] = [*GRAPHBUILDER, "embed", graph.uri], None
     for peer in names or ("netmf", "deepwalk"):
-        commands[peer] = [sys.executable, HERE / "peers/embed_peers.py", peer, edges, folder / f"{peer}.npz"], None
+        commands[peer] = peer_command(folder, peer, name), None
     side_by_side(commands, 1)
 
 
@@ -147,5 +161,5 @@ def large(folder: Path, *options: str) -> None:
 
 
 if __name__ == "__main__":
-    commands = {command.__name__: command for command in (quality, refresh, peers, make, large)}
+    commands = {command.__name__: command for command in (quality, peer_quality, refresh, peers, make, large)}
     commands[sys.argv[1]](Path(sys.argv[2]).resolve(), *sys.argv[3:])

@@ -1,7 +1,8 @@
 """The multilayer perceptron beside MLlib's, and the memory of a model-parallel task.
 
-usage: train.py compare ROWS ITERATIONS...    seconds to the accuracy that MLlib has after each number of iterations
-       train.py memory VERTICES BLOCKS...     a first layer with a row for each vertex
+usage: train.py compare ROWS CLUSTERS ITERATIONS...    seconds to the accuracy that MLlib has after so many iterations
+       train.py memory VERTICES BLOCKS...              a first layer with a row for each vertex
+The rows have ten classes, each of CLUSTERS Gaussian clusters.
 Install libopenblas0 first, so that Spark gets its native BLAS.
 """
 
@@ -42,10 +43,10 @@ def ours(space: la.Workspace, learned: tuple, test: tuple, wanted: float) -> str
     return f"{epochs:>3} epochs      {seconds:6.2f} s  accuracy {accuracy:.4f}"
 
 
-def compare(rows: int, *iterations: int) -> None:
+def compare(rows: int, clusters: int, *iterations: int) -> None:
     """Times leave out start-up and loading: MLlib's rows are cached, and both have run once before."""
     x, y = make_classification(
-        rows + TEST_ROWS, SIZES[0], n_informative=24, n_classes=SIZES[-1], n_clusters_per_class=4, random_state=0
+        rows + TEST_ROWS, SIZES[0], n_informative=24, n_classes=SIZES[-1], n_clusters_per_class=clusters, random_state=0
     )
     x = scale(x)
     learned, test = (x[:rows], y[:rows]), (x[rows:], y[rows:])

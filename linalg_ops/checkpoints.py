@@ -1,12 +1,14 @@
 """An iterative method's state after some step, kept in a folder for the same run to resume from."""
 
+import contextlib
+import io
 import json
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from graphbuilder_engine.storage import Location, unique_name
 from linalg_ops.scratch import Stored
@@ -32,23 +34,25 @@ class Checkpoints:
 
     def save(self, space: Workspace, states: Sequence[State], step: int, progress: dict[str, Any]) -> None:
         """The record is written last, so a checkpoint is whole or absent."""
-        older = self.folder.files()
-        files = space.map(states, self._write)
-        record = self.folder / _RECORD.format(step)
-        if record.create_once(json.dumps(progress | {"files": files}).encode()):
-            for file in sorted(older, key=lambda file: not file.name.startswith("step-")):
-                file.delete()
+        with contextlib.suppress(FileNotFoundError):  # a twin has finished, and deleted the folder
+            older, record = self.folder.files(), self.folder / _RECORD.format(step)
+            if record.create_once(json.dumps(progress | {"files": space.map(states, self._write)}).encode()):
+                for file in older:
+                    file.delete()
 
     def read(self, name: str) -> list[np.ndarray]:
-        arrays = []
-        with (self.folder / name).open() as file:
-            while file.tell() < file.size():
-                arrays.append(np.load(file))
+        data = (self.folder / name).read()
+        if not name.endswith(f"-{zlib.crc32(data):x}"):
+            raise ValueError(f"{self.folder / name} is damaged.")
+        file, arrays = io.BytesIO(data), []
+        while file.tell() < len(data):
+            arrays.append(np.load(file))
         return arrays
 
     def _write(self, state: State) -> str:
-        name, sink = unique_name(), pa.BufferOutputStream()
+        file = io.BytesIO()
         for array in state:
-            np.save(sink, array.read())
-        (self.folder / name).write(sink.getvalue(), durable=True)
+            np.save(file, array.read())
+        name = f"{unique_name()}-{zlib.crc32(file.getvalue()):x}"
+        (self.folder / name).write(file.getvalue(), durable=True)
         return name

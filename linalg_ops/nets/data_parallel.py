@@ -11,14 +11,18 @@ from linalg_ops.nets.model import MLP
 from linalg_ops.rows import RowMatrix
 from linalg_ops.workspace import even_cuts
 
+_SHARE_ROWS = 20_000  # fewer are not worth a task, and averaging nets that saw so few slows the learning
+
 
 class DataParallel:
     """An epoch is a job for each step, in which the tasks' gradients are added."""
 
     def __init__(self, net: MLP, x: RowMatrix, y: RowMatrix, batch: int, shares: int | None) -> None:
         """`batch` rows make a step, over all tasks."""
-        cuts = x.space.cuts(x.shape[0], 1024 if x.sparse else 8 * max(x.shape[1], 32))
-        cuts = even_cuts(x.shape[0], shares) if shares else cuts
+        needed = math.ceil(x.shape[0] * (1024 if x.sparse else 8 * max(x.shape[1], 32)) / x.space.block_bytes)
+        cuts = even_cuts(
+            x.shape[0], shares or max(needed + needed % 2 * (needed > 1), min(4, x.shape[0] // _SHARE_ROWS))
+        )
         self.x, self.y = (dealt(rows, cuts).to_rows() for rows in (x, y))
         self.steps = math.ceil(x.shape[0] / batch)
 

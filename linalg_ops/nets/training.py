@@ -139,7 +139,10 @@ class _Keeper:
                 "Choose another folder, or remove it."
             )
         shelf, read = net.space.shelf(), self.checkpoints.read
-        last, best = zip(*net.space.map(record["files"], lambda it: list(map(shelf.put, read(it)))), strict=True)
+        try:
+            last, best = zip(*net.space.map(record["files"], lambda it: list(map(shelf.put, read(it)))), strict=True)
+        except (FileNotFoundError, ValueError):  # it is damaged, or a twin has just gone further
+            return None
         return net.with_arrays(last), net.with_arrays(best), _Progress(**record["progress"])
 
     def save(self, net: MLP, best: MLP, progress: _Progress) -> None:

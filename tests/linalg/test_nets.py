@@ -106,6 +106,8 @@ def test_a_resumed_run_ends_as_an_unbroken_one(tmp_path, parallel):
 
     run(2, checkpoint=tmp_path)
     assert run(4, checkpoint=tmp_path) == (*run(4)[:2], 2)
+    max(tmp_path.iterdir(), key=lambda file: file.stat().st_size * ("step" not in file.name)).write_bytes(b"damaged")
+    assert run(4, checkpoint=tmp_path) == run(4)
     with fails("another net, other data"):
         run(4, seed=1, checkpoint=tmp_path)
 

@@ -15,7 +15,6 @@ from graphbuilder_engine.base import stop_if_cancelled
 from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_engine.version import code_version
 from graphbuilder_ops.analytics.base import Analysis, Column
-from graphbuilder_ops.analytics.programs.checkpoints import Checkpoints
 from graphbuilder_ops.analytics.programs.compiled import Compiled
 from graphbuilder_ops.analytics.programs.inputs import Input, read_stripes, standard_input
 from graphbuilder_ops.analytics.programs.layout import Layout
@@ -23,6 +22,7 @@ from graphbuilder_ops.analytics.programs.program import Program
 from graphbuilder_ops.analytics.programs.tasks import Gathered, Stripe, Tasks, records
 from graphbuilder_ops.spec.refresh.programs import ProgramJob
 from linalg_ops import Workspace
+from linalg_ops.checkpoints import Checkpoints
 from linalg_ops.scratch import Shelf, Stored
 from linalg_ops.workspace import Cuts
 
