@@ -141,6 +141,7 @@ class HtmlFiles(FilesInput):
 
     def records(self, file: WholeFile) -> Iterator[Found]:
         body = file.content(f"Leave it out: a page has at most {MAX_RECORD_BYTES >> 20} MB.")
+        pages.require_shallow(body)
         charset = "utf-8" if self.encoding_is_stated else None
         yield 1, {"id": self._id(self._path(file.name, file.compression)), "body": body, "charset": charset}
 

@@ -46,7 +46,7 @@ def open_documents(context: Context, name: str, files: list[InputFile]) -> tuple
     if source.level == "host" and "html" in by_format and not source.base_url:
         raise context.spec.error(("sources", name, "level"), "a folder has no host. Set the source's `base_url`.")
     root = _root(context, source) if by_format else ""
-    return [input for format, own in by_format.items() for input in _open(format, own, source, root)], others
+    return [input for format, own in by_format.items() for input in open_format(format, own, source, root)], others
 
 
 def _format(file: InputFile, extension: str, compression: str | None, source: Source) -> str | None:
@@ -71,7 +71,7 @@ def _root(context: Context, source: Source) -> str:
     return "/".join(os.path.commonprefix(folders))  # noqa: RUF071 - of lists of names
 
 
-def _open(format: str, files: list[Stored], source: Source, root: str) -> list[Input]:
+def open_format(format: str, files: list[Stored], source: Source, root: str) -> list[Input]:
     if format == "mediawiki":
         from graphbuilder_ops.stages.extract.documents.wiki.dump import DumpInput
 

@@ -12,7 +12,7 @@ from selectolax.lexbor import LexborHTMLParser
 
 from graphbuilder_ops.stages.extract.documents.base import Found, Unreadable, WholeFile
 from graphbuilder_ops.stages.extract.documents.files import FilesInput
-from graphbuilder_ops.stages.extract.documents.pages import visible_text
+from graphbuilder_ops.stages.extract.documents.pages import require_shallow, visible_text
 
 _STORY = pa.schema(dict.fromkeys(("id", "title", "text", "link", "date"), pa.string()))
 _FETCH_AGAIN = "Fetch the file again."
@@ -62,7 +62,10 @@ class Feeds(FilesInput):
 def _plain(detail: Any) -> str:
     if not detail:
         return ""
-    return visible_text(LexborHTMLParser(detail.value)) if "html" in detail.type else detail.value
+    if "html" not in detail.type:
+        return detail.value
+    require_shallow(markup := detail.value.encode(errors="replace"))
+    return visible_text(LexborHTMLParser(markup))
 
 
 class ReutersFiles(FilesInput):
@@ -77,7 +80,7 @@ class ReutersFiles(FilesInput):
         while (story := _SGML_STORY.match(text, at)) and "<REUTERS" not in story[2]:
             line, counted, at = line + text.count("\n", counted, story.start(1)), story.start(1), story.end()
             number = re.search(r'NEWID="(\w+)"', story[1])
-            content = re.sub(r"<(TITLE|DATELINE|AUTHOR)>.*?</\1>", "", _element("TEXT", story[2]), flags=re.DOTALL)
+            content = re.sub(r"<(TITLE|DATELINE|AUTHOR)>[^<]*</\1>", "", _element("TEXT", story[2]))
             body = unescape(re.sub(r"</?BODY>", "", content))
             name = number[1] if number else f"{self.relative(file.name)}:{line}"
             fields = _with_title(unescape(_element("TITLE", story[2])), body)
@@ -88,4 +91,5 @@ class ReutersFiles(FilesInput):
 
 
 def _element(name: str, markup: str) -> str:
-    return found[1] if (found := re.search(rf"<{name}\b[^>]*>(.*?)</{name}>", markup, re.DOTALL)) else ""
+    inside, closed, _ = [*re.split(rf"<{name}\b[^<>]*>", markup, maxsplit=1), ""][1].partition(f"</{name}>")
+    return inside if closed else ""

@@ -3,6 +3,7 @@
 import functools
 import re
 from collections.abc import Callable
+from itertools import accumulate
 from typing import Any
 
 import ada_url
@@ -10,7 +11,7 @@ import pyarrow as pa
 import webencodings
 from selectolax.lexbor import LexborHTMLParser
 
-from graphbuilder_ops.stages.extract.documents.base import LINKS
+from graphbuilder_ops.stages.extract.documents.base import LINKS, Unreadable
 
 STORED = pa.schema({"id": pa.string(), "body": pa.binary(), "charset": pa.string(), "redirect": pa.string()})
 PAGE = pa.schema(dict.fromkeys(("id", "redirect", "title", "text", "html"), pa.string()) | {"links": LINKS})
@@ -22,6 +23,17 @@ _BLOCKS = (
 )
 _NO_PATH = re.compile(r"[\0- ]*(https?:)?[\0- ]*(\?|$)", re.IGNORECASE).match
 REMEMBERED_LINKS = 1 << 16
+MAX_NESTING = 20_000
+_NESTING_TAG = re.compile(rb"<(/?)(?:div|span|section|article|blockquote|center|font|[uod]l|table)[\s>]", re.IGNORECASE)
+
+
+def require_shallow(body: bytes, place: int = 1) -> None:
+    """The time to parse a page grows with the square of its depth."""
+    if body.count(b"<") > MAX_NESTING:
+        steps = (-1 if closes else 1 for closes in _NESTING_TAG.findall(body))
+        if max(accumulate(steps), default=0) > MAX_NESTING:
+            detail = f"its elements are nested over the limit of {MAX_NESTING:,} deep"
+            raise Unreadable("unreadable page", detail, "Close its tags, or remove it.", place)
 
 
 @functools.lru_cache(REMEMBERED_LINKS)

@@ -127,6 +127,7 @@ def _page(warc: StatusAndHeaders, content: bytes) -> dict[str, Any] | str:
         raise Unreadable("unreadable page", f"{address}: {_TOO_LONG}", "Remove it.", 0)
     if kind == "conversion":  # the text that a WET file holds
         return {"id": address, "body": escape(payload.decode(errors="replace")).encode(), "charset": "utf-8"}
+    pages.require_shallow(payload, 0)
     return {"id": address, "body": payload, "charset": media.get_content_charset()}
 
 

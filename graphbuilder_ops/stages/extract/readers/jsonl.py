@@ -9,14 +9,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from graphbuilder_engine.errors import GraphBuilderError
+from graphbuilder_engine.kernel import I32, U8, kernel
 from graphbuilder_ops.spec.sources import Source
 from graphbuilder_ops.stages.arrays import holds, whole
 from graphbuilder_ops.stages.extract.readers.base import Batch, Malformed, Part
-from graphbuilder_ops.stages.extract.readers.text import TextInput
+from graphbuilder_ops.stages.extract.readers.text import Span, TextInput
 from graphbuilder_ops.stages.sql import query
 from graphbuilder_ops.store.manifest import InputFile
 
 WHOLE_LINE = "$line"  # a column with each object's JSON
+MAX_NESTING = 500
 _SAMPLE_BYTES = 1 << 18
 _TYPES = {
     frozenset(): pa.null(),
@@ -60,6 +62,15 @@ class JsonLinesInput(TextInput):
 
     def read(self, part: Part, columns: list[str]) -> Iterator[Batch]:
         return (self._batch(lines, places, columns) for lines, places in self.lines(part.where))
+
+    def lines(self, span: Span) -> Iterator[tuple[pa.Array, np.ndarray]]:
+        for lines, places in super().lines(span):
+            _, offsets, data = lines.buffers()
+            if (row := _first_too_deep(np.frombuffer(offsets, np.int32), np.frombuffer(data, np.uint8))) >= 0:
+                raise GraphBuilderError(
+                    f"{self.name}:{places[row]}: this line is nested over the limit of {MAX_NESTING} deep. Remove it."
+                )
+            yield lines, places
 
     def _batch(self, lines: pa.Array, places: np.ndarray, columns: list[str]) -> Batch:
         lines = pc.ascii_trim_whitespace(lines)
@@ -114,3 +125,18 @@ def _type_of(kinds: set[str]) -> pa.DataType:
     if own == {"list"}:
         return pa.list_(_type_of({kind[1:].replace("list", "str") for kind in kinds if kind[0] == "["}))
     return _TYPES.get(own, pa.string())
+
+
+@kernel
+def _first_too_deep(offsets: I32, data: U8) -> int:
+    quote, escape, opens, closes = 0x22, 0x5C, 0x7B, 0x7D  # a square bracket is a brace but for its bit 0x20
+    for row in range(len(offsets) - 1):
+        at, depth, in_string = offsets[row], 0, False
+        while offsets[row + 1] - at + depth > MAX_NESTING:  # which a short line cannot reach
+            byte = data[at]
+            in_string ^= byte == quote
+            depth += 0 if in_string else int(byte | 0x20 == opens) - int(byte | 0x20 == closes)
+            at += 1 + (byte == escape)
+            if depth > MAX_NESTING:
+                return row
+    return -1

@@ -16,6 +16,7 @@ from graphbuilder_ops.store.manifest import InputFile
 
 _LEAST_ROW_BYTES = 24  # encoded values can be far smaller than they are in memory
 _BATCH_BYTES = 32 << 20
+_PROBED_ROWS = 16
 
 
 class ParquetInput(Input):
@@ -48,8 +49,12 @@ class ParquetInput(Input):
 
     def read(self, part: Part, columns: list[str]) -> Iterator[Batch]:
         group, first_row = part.where
-        rows = max(1, min(BATCH_ROWS, self._groups[group][0] * _BATCH_BYTES // max(part.bytes, 1)))
+        count, row_bytes = self._groups[group][0], part.bytes / max(self._groups[group][0], 1)
         with self._open() as parquet:
+            if count > _PROBED_ROWS and row_bytes <= _LEAST_ROW_BYTES:  # a long value may be stored once for many rows
+                first = next(parquet.iter_batches(_PROBED_ROWS, [group], columns, use_threads=False))
+                row_bytes = max(row_bytes, first.nbytes / len(first))
+            rows = max(1, min(BATCH_ROWS, int(_BATCH_BYTES / max(row_bytes, 1))))
             for batch in numbered(parquet.iter_batches(rows, [group], columns, use_threads=False), first_row):
                 for text in (chunk for column in batch.table.columns for chunk in column.chunks if _needs_check(chunk)):
                     text.validate(full=True)

@@ -22,6 +22,7 @@ from graphbuilder_ops.store.manifest import InputFile
 
 COMPRESSIONS = {"gz": "gzip", "bz2": "bz2", "zst": "zstd", "lz4": "lz4", "xz": "xz", "zip": "zip"}
 MAX_RECORD_BYTES = 64 << 20
+_MOST_EXPANSION, _FREELY_UNPACKED = 500, 128 << 20
 _BLOCK_BYTES = 4 << 20
 _LIKELY_RATIO = 5
 NEWLINE = 10
@@ -85,14 +86,22 @@ class TextInput(Input):
         """A function that reads the span's next bytes, as UTF-8."""
         try:
             with ExitStack() as stack:
-                stream = stack.enter_context(Location(self.name).open())
+                stream = stored = stack.enter_context(Location(self.name).open())
                 stream.seek(span.start)
                 if span.end is not None:
                     stream = stream.get_stream(span.start, span.end - span.start)
-                stream = self._decompressed(stream, stack)
+                stream, unpacked = self._decompressed(stream, stack), 0
                 if self.encoding != "utf-8":
                     stream = pa.transcoding_input_stream(stream, self.encoding, "utf-8")
-                yield stream.read_buffer
+
+                def read(size: int) -> pa.Buffer:
+                    nonlocal unpacked
+                    unpacked += len(data := stream.read_buffer(size))
+                    if self.compression:
+                        self.require_modest(unpacked, stored.tell())
+                    return data
+
+                yield read
         except UnicodeError as error:
             raise GraphBuilderError(
                 f"{self.name} is not {self.encoding} text: {error}. Set the source's `encoding`."
@@ -100,6 +109,13 @@ class TextInput(Input):
         except (OSError, EOFError, lzma.LZMAError, zipfile.BadZipFile, zlib.error, pa.ArrowException) as error:
             remedy = f" If it is cut short or is not {self.compression}, fetch it again." if self.compression else ""
             raise GraphBuilderError(f"{self.name} cannot be read: {error}.{remedy}") from None
+
+    def require_modest(self, unpacked: int, stored: int) -> None:
+        if unpacked > max(_FREELY_UNPACKED, _MOST_EXPANSION * stored):
+            raise GraphBuilderError(
+                f"{self.name} unpacks to over {_MOST_EXPANSION} times its size, which is the limit. If it is meant to, "
+                "unpack it first."
+            )
 
     def _decompressed(self, stream: pa.NativeFile, stack: ExitStack) -> pa.NativeFile:
         if self.compression == "xz":

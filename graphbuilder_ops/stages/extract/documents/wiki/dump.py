@@ -98,7 +98,11 @@ class DumpInput(DocumentInput, TextInput):
         at, end = span.start, span.end if self._can_be_cut and span.end else np.inf
         if self.compression == "bz2" and self._can_be_cut:
             with Location(self.name).open() as file:
-                yield from ((at, data, at < end) for at, data in bzip2.blocks(file, span.start))
+                unpacked = 0
+                for at, data in bzip2.blocks(file, span.start):
+                    self.require_modest(unpacked, at - span.start)
+                    unpacked += len(data)
+                    yield at, data, at < end
             return
         with self.opened(Span(at)) as read:
             while data := read(int(min(_READ_BYTES, end - at if at < end else _HEAD_BYTES))).to_pybytes():
