@@ -25,7 +25,8 @@ from tests.support import CASES, ROOT
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "150"))
 DUMP = (CASES / "wiki-hidden-links/dump.xml").read_bytes()
 WIKITEXT = (
-    "{{box|a=[[Éclair|x]]|{{{1}}}}}\n== H ==\n{|\n|-\n| [[File:a.png|thumb|[[b#c]]]]\n|}\n[http://a.example t] 東京 l'été "
+    "{{box|a=[[Éclair|x]]|{{{1}}}}}\n== H ==\n{|\n|-\n| [[File:a.png|thumb|[[b#c]]]]\n|}\n"
+    "[http://a.example t] 東京 l'été "
     "&lt;ref name=a&gt;[[:de:ß]]&lt;/ref&gt;&lt;!-- x --&gt;&lt;nowiki&gt;[[n]]&lt;/nowiki&gt;&amp;#233; &amp;amp; "
     "'''[[a%C3%A9_b]]''' &lt;gallery&gt;\nb.png|[[g]]\n&lt;/gallery&gt; __TOC__"
 ).encode()

@@ -43,9 +43,12 @@ class Feeds(FilesInput):
             raise Unreadable("unreadable feed", "it declares XML entities, which are never expanded", "Remove them.")
         headers = {"content-type": "application/xml" + "; charset=utf-8" * self.encoding_is_stated}
         # As a stream, since feedparser would open text that looks like a path or a URL.
-        feed = feedparser.parse(
-            io.BytesIO(content), response_headers=headers, sanitize_html=False, resolve_relative_uris=False
-        )
+        try:
+            feed = feedparser.parse(
+                io.BytesIO(content), response_headers=headers, sanitize_html=False, resolve_relative_uris=False
+            )
+        except (ValueError, OverflowError):
+            raise Unreadable("unreadable feed", "it refers to a character that there is not", _FETCH_AGAIN) from None
         if isinstance(fault := feed.get("bozo_exception"), feedparser.ThingsNobodyCaresAboutButMe):
             remedy = "Set the source's `encoding`; for a Western language it is usually cp1252."
             raise Unreadable("unreadable feed", "it is not in the encoding that it declares", remedy)

@@ -106,6 +106,7 @@ def _kinds(lines: Iterable[str | bytes]) -> Kinds:
     for line in lines:
         try:
             record = json.loads(line)
+            "".join(record if isinstance(record, dict) else ()).encode()  # half a surrogate pair cannot name a column
         except (ValueError, RecursionError):  # it is reported, with its place, when it is read
             continue
         for name, value in record.items() if isinstance(record, dict) else ():

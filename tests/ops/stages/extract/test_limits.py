@@ -2,6 +2,7 @@
 
 import bz2
 import gzip
+import os
 import resource
 import subprocess
 import sys
@@ -52,13 +53,14 @@ FILES = {
 @pytest.mark.parametrize("name", FILES)
 def test_under_a_cap(tmp_path, name):
     def cap():
+        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
         resource.setrlimit(resource.RLIMIT_DATA, (2 << 30, 2 << 30))
         resource.setrlimit(resource.RLIMIT_CPU, (40, 40))  # it may have to compile kernels
 
     kind, make, expected = FILES[name]
     (tmp_path / name).write_bytes(make())
     command = [sys.executable, "-m", "graphbuilder_ops", "build", name, "--as", kind, "--out", "graph"]
-    settings = ["--set=partition.method=grid", "--set=tasks.threads=2"]
+    settings = ["--set=partition.method=grid"]
     done = subprocess.run(
         [*command, *settings], cwd=tmp_path, preexec_fn=cap, capture_output=True, text=True, check=False
     )
