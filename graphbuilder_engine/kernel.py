@@ -12,6 +12,8 @@ from typing import Annotated, Any, ParamSpec, TypeVar, get_args
 import numba as nb
 import numpy as np
 from llvmlite import ir
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
@@ -53,17 +55,19 @@ def simd_kernel(function: Callable[Parameters, Returned]) -> Callable[Parameters
     return kernel(function, fastmath={"reassoc", "contract", "nsz", "arcp"})
 
 
-def kernel(function: Callable[Parameters, Returned], **options: Any) -> Callable[Parameters, Returned]:
+def kernel(
+    function: Callable[Parameters, Returned], cache: bool = True, **options: Any
+) -> Callable[Parameters, Returned]:
     @functools.cache
     def compiled() -> Any:
         hints = [parameter.annotation for parameter in inspect.signature(function).parameters.values()]
         signature = tuple(_SCALARS.get(hint) or get_args(hint)[1] for hint in hints)
-        users_folder = nb.config.CACHE_DIR
-        nb.config.CACHE_DIR = users_folder or _cache_folder()
-        try:
-            return nb.njit([signature], nogil=True, error_model="numpy", **{"cache": True} | options)(function)
-        finally:
-            nb.config.CACHE_DIR = users_folder
+        dispatcher = nb.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(function)
+        if cache:
+            dispatcher._cache = _Cache(function)
+        dispatcher.compile(signature)
+        dispatcher.disable_compile()
+        return dispatcher
 
     ready = None
 
@@ -76,6 +80,22 @@ def kernel(function: Callable[Parameters, Returned], **options: Any) -> Callable
         return ready(*args, **kwargs)
 
     return call
+
+
+class _Cache(FunctionCache):
+    """Numba's, in our own folder. It loads a kernel without the whole compiler, which would be a third of a start."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        users_folder = nb.config.CACHE_DIR
+        nb.config.CACHE_DIR = users_folder or _cache_folder()
+        try:
+            super().__init__(function)
+        finally:
+            nb.config.CACHE_DIR = users_folder
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        rtsys.initialize(context)
+        return self._load_overload(signature, context)
 
 
 @functools.cache

@@ -12,7 +12,7 @@ from graphbuilder_engine.storage import Location, unique_name
 from graphbuilder_engine.version import code_version
 from graphbuilder_ops.jobs import work
 from graphbuilder_ops.jobs.gates import require_gates
-from graphbuilder_ops.jobs.run import WORK, Run
+from graphbuilder_ops.jobs.run import Run
 from graphbuilder_ops.spec.model import STAGES
 from graphbuilder_ops.stages.compress import compress
 from graphbuilder_ops.stages.draft import ALWAYS, Context, Draft, Scratch
@@ -24,14 +24,14 @@ from graphbuilder_ops.stages.tabulate import tabulate
 from graphbuilder_ops.stages.transform import transform
 from graphbuilder_ops.stages.uids import assign_uids
 from graphbuilder_ops.store.graph import Graph
-from graphbuilder_ops.store.leases import lease
+from graphbuilder_ops.store.leases import WORK, lease
 from graphbuilder_ops.store.log import Entry, Log, SnapshotRef
 from graphbuilder_ops.store.manifest import Manifest, StageReport
+from graphbuilder_ops.store.tables import NOT_SHARED, are_whole, write_snapshot
 
 Result = TypeVar("Result")
 _STEPS = {"tabulate": tabulate, "transform": transform, "compress": compress}
 _RESTARTS = 8
-_NOT_SHARED = "On a cluster, `out` must be on S3 or on a disk that the driver and all workers share."
 
 
 class Published(NamedTuple):
@@ -70,7 +70,7 @@ class Pipeline:
                     if f"/{WORK}/" not in str(error):
                         raise
                     failure = error
-        raise GraphBuilderError(f"{failure}. {_NOT_SHARED}")
+        raise GraphBuilderError(f"{failure}. {NOT_SHARED}")
 
     def _draft(self, stage: str) -> Draft:
         if draft := work.finished(self.run, stage):
@@ -169,12 +169,13 @@ class Pipeline:
     def _serialize(self, draft: Draft, ledger: Graph | None, folder: Location) -> Manifest:
         self.on_stage("serialize")
         started, run = time.perf_counter(), self.run
-        context, uids = self._context(work.stage_folder(run, "serialize") / unique_name()), draft.uids
-        try:
+        context = self._context(work.stage_folder(run, "serialize") / unique_name())
+
+        def write() -> Manifest:
+            uids = draft.uids
             if uids is None or uids.ledger != (ledger.id if ledger else 0):
                 uids = assign_uids(context, draft, ledger)
-            written = serialize(context, draft, uids, folder)
-            manifest = Manifest(
+            return Manifest(
                 name=run.spec.name,
                 code_version=code_version(),
                 as_of=run.as_of,
@@ -185,17 +186,10 @@ class Pipeline:
                 salt=draft.salt,
                 next_uid=uids.next_uid,
                 stages=draft.reports,
-                **written._asdict(),
+                **serialize(context, draft, uids, folder)._asdict(),
             )
-            listed = {folder / file.path for file in manifest.files()}
-            present = set(folder.files())
-            if missing := listed - present:
-                raise GraphBuilderError(f"{min(missing)} was written, but is not there. {_NOT_SHARED}")
-            for leftover in present - listed:  # of retried tasks
-                leftover.delete()
-        except BaseException:
-            folder.delete()
-            raise
+
+        manifest = write_snapshot(folder, write)
         report = StageReport(rows_in=draft.rows, rows_out=draft.rows, seconds=time.perf_counter() - started)
         manifest.stages = draft.reports | {"serialize": report}
         return manifest
@@ -207,6 +201,4 @@ def _content(manifest: Manifest) -> list[object]:
 
 
 def _is_whole(graph: Graph) -> bool:
-    """As far as one listing tells."""
-    sizes = {file: info.size for file, info in graph.folder.children(recursive=True)}
-    return all(sizes.get(graph.folder / file.path) == file.bytes for file in graph.manifest.files())
+    return are_whole(graph.folder, graph.manifest.files())

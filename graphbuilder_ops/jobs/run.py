@@ -15,9 +15,9 @@ from graphbuilder_ops.spec.load import load_spec
 from graphbuilder_ops.spec.model import FUNCTIONS, STAGES, Origin, Spec
 from graphbuilder_ops.stages.draft import digest
 from graphbuilder_ops.stages.extract.listing import list_inputs, listing_digest
+from graphbuilder_ops.store.leases import WORK
 from graphbuilder_ops.store.manifest import InputFile, Record
 
-WORK = "_work"
 Moment = datetime | date | str | None
 
 

@@ -6,8 +6,9 @@ from graphbuilder_engine.storage import Location
 from graphbuilder_ops.jobs.arrival import awaited, on_date
 from graphbuilder_ops.spec.model import Spec
 from graphbuilder_ops.stages.extract.listing import NoInput, list_inputs, listing_digest
+from graphbuilder_ops.store.leases import WORK
 
-_LAST_LOOK = "_work/watched"
+_LAST_LOOK = f"{WORK}/watched"
 
 
 def settled_inputs(spec: Spec) -> str | None:

@@ -9,9 +9,10 @@ from collections.abc import Callable, Iterable
 from pydantic import ValidationError
 
 from graphbuilder_engine.storage import Location, unique_name
-from graphbuilder_ops.jobs.run import WORK, Run
+from graphbuilder_ops.jobs.run import Run
 from graphbuilder_ops.spec.model import STAGES
 from graphbuilder_ops.stages.draft import Draft, Stock
+from graphbuilder_ops.store.leases import WORK
 
 _ABANDONED_SECONDS = 7 * 24 * 3600
 _DONE, _PUBLISHED = "done.json", "published"
