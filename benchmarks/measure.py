@@ -13,6 +13,7 @@ HERE = Path(__file__).parent
 GRAPHBUILDER = [sys.executable, "-m", "graphbuilder_ops"]
 SETTLE_SECONDS = 3  # on a virtual machine, memory that the last process just freed is much quicker to get
 os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package does not compile its source at each start
 
 
 class Measured(NamedTuple):
@@ -22,11 +23,11 @@ class Measured(NamedTuple):
     """Of the largest process that was waited for, so not of Spark's JVM."""
 
 
-def measure(command: list, out: Path | None = None) -> Measured:
+def measure(command: list, out: Path | None = None, settle: float = SETTLE_SECONDS) -> Measured:
     """Run a command once, after removing its output."""
     if out:
         shutil.rmtree(out, ignore_errors=True)
-    time.sleep(SETTLE_SECONDS)
+    time.sleep(settle)
     started = time.perf_counter()
     with subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as process:
         printed = process.stdout.read()
