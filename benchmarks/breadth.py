@@ -111,7 +111,7 @@ def spec_file(feature: Feature, home: Path) -> Path:
 
 
 def command(feature: Feature, home: Path) -> list:
-    graph, flags = home / feature.graph, {"sources": "from"}
+    graph, flags = home / feature.graph, {"sources": "source"}
     options = [part for name, value in feature.settings.items() for part in (f"--{flags.get(name, name)}", value)]
     arguments = {
         "diff": [f"{graph}@1", graph, "--out", home / "diff"],
