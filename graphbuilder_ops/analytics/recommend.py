@@ -23,7 +23,7 @@ def compute(analysis: Analysis, settings: Recommend) -> Computed:
     matrix, users, items = adjacency(graph, analysis.space, settings.model_copy(update={"edges": [edges]}))
     options = settings.model_dump(include={"implicit", "iterations", "regularization", "alpha", "seed"})
     model, files = als(matrix, settings.rank, **options), vertex_files(graph)
-    best, scores = model.best(top)
+    best, scores = model.best(top, skip_diagonal=users == items)
 
     def lists(keys: bool, start: int, stop: int) -> pa.Array:
         """Null for a vertex that is no user."""

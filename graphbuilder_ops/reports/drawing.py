@@ -139,7 +139,7 @@ def word_cloud(words: Sequence[str], weights: Sequence[float]) -> Markup:
     return draw("cloud", placed)
 
 
-def caption(vertex: dict[str, Any]) -> str:
+def _caption(vertex: dict[str, Any]) -> str:
     """A number alone says nothing."""
     return f"{vertex['type']} {vertex['label']}" if vertex["label"].isdigit() else vertex["label"]
 
@@ -165,7 +165,7 @@ def vertex_picture(
         in_turns(vertices), key=lambda at: -1 if vertices[at].get("is_hub") else vertices[at]["label"].isdigit()
     )
     for at in wanted[: 6 * most]:
-        width = 11 * text_width(text := shortened(caption(vertices[at]), 26)) + 6
+        width = 11 * text_width(text := shortened(_shown(_caption(vertices[at])), 26)) + 6
         around = (radii[at] + np.array([width / 2, 7])) * np.array([[0, -1], [0, 1], [1, 0], [-1, 0]])
         if len(labels) < most and (centre := room.take(places[at] + around, width + 8, 20)) is not None:
             labels.append((*centre, text))

@@ -7,6 +7,7 @@ from graphbuilder_ops.store.results import Result
 
 _TOP = 10
 _CLOUD_WORDS = 6000  # in all clouds together
+_FAINTEST = 0.01  # of a topic's likeliest word; the smallest legible type would overstate a rarer one
 
 
 def rank(subject: Subject, result: Result) -> Panel:
@@ -45,9 +46,10 @@ def recommendations(_subject: Subject, result: Result) -> Panel:
 def topics(_subject: Subject, result: Result) -> Panel:
     found = result.summary["topics"]
     most = min(40, max(3, _CLOUD_WORDS // len(found)))
-    clouds = [
-        (f"Topic {number}: {it['share']:.1%} of the words", word_cloud(it["words"][:most], it["probabilities"][:most]))
-        for number, it in enumerate(found)
-    ]
+    clouds = []
+    for number, topic in enumerate(found):
+        chances = [it for it in topic["probabilities"][:most] if it >= _FAINTEST * topic["probabilities"][0]]
+        cloud = word_cloud(topic["words"][: len(chances)], chances)
+        clouds.append((f"Topic {number}: {topic['share']:.1%} of the words", cloud))
     note = f"By LDA on {result.summary['tokens']:,} words. The likelier a word is in a topic, the larger."
     return Panel("Topics", draw("gallery", clouds), note, wide=True)

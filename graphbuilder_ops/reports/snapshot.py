@@ -11,10 +11,10 @@ _MOST_ROWS = 20
 def stages(subject: Subject) -> Panel:
     reports = subject.graph.manifest.stages
     rows = [
-        (name, it.rows_in, it.rows_out, it.rejected.total(), it.dropped.total(), round(it.seconds, 3))
+        (name, it.rows_in, it.rows_out, it.rejected.total(), it.dropped.total(), round(1000 * it.seconds))
         for name, it in reports.items()
     ]
-    body = table(("Stage", "Rows in", "Rows out", "Rejected", "Dropped", "Seconds"), rows)
+    body = table(("Stage", "Rows in", "Rows out", "Rejected", "Dropped", "Time, ms"), rows)
     return Panel("Stages", body, "What each took in and gave. Rows are vertices and edges, once they are extracted.")
 
 

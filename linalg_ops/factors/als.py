@@ -33,13 +33,13 @@ class Model:
     _by_item: Side
     _factors: tuple[Factors, Factors]
 
-    def best(self, top: int) -> tuple[RowMatrix, RowMatrix]:
+    def best(self, top: int, skip_diagonal: bool = False) -> tuple[RowMatrix, RowMatrix]:
         """For each user, the columns and the scores of the `top` items that they have no entry for, the best first.
 
         Only users and items that have an entry count. Column -1 fills a short list.
         """
         space, cuts = self._by_user.space, self._by_user.cuts
-        find = partial(_best, self._by_user, self._by_item, *self._factors, top)
+        find = partial(_best, self._by_user, self._by_item, *self._factors, top, skip_diagonal)
         both = RowMatrix(space, cuts, 2 * top, find).persist()
         return both.map(lambda it: it[:, :top], width=top), both.map(lambda it: it[:, top:], width=top)
 
@@ -145,7 +145,9 @@ class _Problem(NamedTuple):
         return block, float(np.square(found - values, dtype=np.float64).sum())
 
 
-def _best(by_user: Side, by_item: Side, users: Factors, items: Factors, top: int, index: int) -> np.ndarray:
+def _best(
+    by_user: Side, by_item: Side, users: Factors, items: Factors, top: int, skip_diagonal: bool, index: int
+) -> np.ndarray:
     """Exact. Items come longest first, and a user stops once |user| |item| cannot beat their list."""
     stripe, own = by_user.stripes[index], users.blocks[index].read()
     starts, known = stripe.starts.read(), stripe.needed.read().astype(np.int64)[stripe.cols.read()]
@@ -157,11 +159,12 @@ def _best(by_user: Side, by_item: Side, users: Factors, items: Factors, top: int
         for chosen in _tiles(rated[np.argsort(-norms[rated], kind="stable")]):
             stop_if_cancelled()
             rows, tile = rows[lengths[rows] * norms[chosen[0]] > scores[rows, -1]], block[chosen].T
+            ids = chosen + item_stripe.top
             for some in _tiles(rows):
-                found = (own[some] @ tile).reshape(-1)
-                keep_best(
-                    best.reshape(-1), scores.reshape(-1), top, some, found, chosen + item_stripe.top, starts, known
-                )
+                found = own[some] @ tile
+                if skip_diagonal:
+                    found[some[:, None] + stripe.top == ids] = -np.inf
+                keep_best(best.reshape(-1), scores.reshape(-1), top, some, found.reshape(-1), ids, starts, known)
     return np.hstack([best, np.where(best < 0, 0, scores)])
 
 

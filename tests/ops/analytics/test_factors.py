@@ -106,7 +106,7 @@ def test_as_commands_and_refresh_jobs_and_in_a_database(tmp_path):
 
 
 def test_a_graph_of_one_vertex_type_needs_its_edges_named(tmp_path):
-    graph = build_edges(tmp_path, "e.csv", "src,dst,weight\nann,tea,2\nann,jam,1.5\nbob,tea,4\n")
+    graph = build_edges(tmp_path, "e.csv", "src,dst,weight\nann,tea,2\nann,jam,1.5\nbob,tea,4\njam,tea,3\n")
     with fails("name it with --edges: EDGE"):
         recommend(graph)
     with fails("whole numbers"):
