@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from graphbuilder_ops.analytics.adjacency import adjacency
 from graphbuilder_ops.analytics.base import Analysis, Column, Computed, vectors
-from graphbuilder_ops.analytics.bipartite import choose_edges
+from graphbuilder_ops.analytics.bipartite import about, choose_edges, run_sized
 from graphbuilder_ops.spec.refresh.factors import Recommend
 from graphbuilder_ops.store.lookup import named, vertex_files
 from linalg_ops.factors.als import als
@@ -18,9 +18,13 @@ _EXAMPLES = 4  # users in the summary, and items for each
 
 
 def compute(analysis: Analysis, settings: Recommend) -> Computed:
+    edges = choose_edges(analysis.graph, settings, "user", "item")
+    return run_sized(analysis, settings.model_copy(update={"edges": [edges]}), settings.rank + settings.top, _learn)
+
+
+def _learn(analysis: Analysis, settings: Recommend) -> Computed:
     graph, top = analysis.graph, settings.top
-    edges = choose_edges(graph, settings, "user", "item")
-    matrix, users, items = adjacency(graph, analysis.space, settings.model_copy(update={"edges": [edges]}))
+    matrix, users, items = adjacency(graph, analysis.space, settings)
     options = settings.model_dump(include={"implicit", "iterations", "regularization", "alpha", "seed"})
     model, files = als(matrix, settings.rank, **options), vertex_files(graph)
     best, scores = model.best(top, skip_diagonal=users == items)
@@ -50,6 +54,6 @@ def compute(analysis: Analysis, settings: Recommend) -> Computed:
         "user_factors": vectors(model.users, users.first_id, pa.float32()),
         "item_factors": vectors(model.items, items.first_id, pa.float32()),
     }
-    about: dict[str, Any] = {"edges": edges, "row_type": users.type, "column_type": items.type, "shape": matrix.shape}
-    about["examples"] = analysis.space.map([min(_EXAMPLES, users.vertices)], examples)[0]
-    return analysis.write(columns, about | {"entries": model.entries, "implicit": model.implicit, "rmse": model.rmse})
+    fitted = {"entries": model.entries, "implicit": model.implicit, "rmse": model.rmse}
+    shown = analysis.space.map([min(_EXAMPLES, users.vertices)], examples)[0]
+    return analysis.write(columns, about(settings, users, items) | fitted | {"examples": shown})

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from graphbuilder_ops.analytics.adjacency import adjacency
 from graphbuilder_ops.analytics.base import Analysis, Column, Computed, vectors
-from graphbuilder_ops.analytics.bipartite import choose_edges
+from graphbuilder_ops.analytics.bipartite import about, choose_edges, run_sized
 from graphbuilder_ops.spec.refresh.factors import Topics
 from graphbuilder_ops.stages.merging import COUNTED
 from graphbuilder_ops.store.lookup import named, vertex_files
@@ -22,9 +22,13 @@ def compute(analysis: Analysis, settings: Topics) -> Computed:
     properties = graph.manifest.edge_types[edges].properties
     if weight == "weight" and any(it.name == "count" and it.metadata == COUNTED for it in properties):
         weight = "count"
-    counts, rows, cols = adjacency(
-        graph, analysis.space, settings.model_copy(update={"edges": [edges], "weight": weight})
-    )
+    chosen = settings.model_copy(update={"edges": [edges], "weight": weight})
+    return run_sized(analysis, chosen, settings.topics, _learn)
+
+
+def _learn(analysis: Analysis, settings: Topics) -> Computed:
+    graph = analysis.graph
+    counts, rows, cols = adjacency(graph, analysis.space, settings)
     options = settings.model_dump(include={"iterations", "alpha", "beta", "sync_every", "seed"})
     found = lda(counts, settings.topics, **options)
     places, chances = _likeliest(found.words, settings.words)
@@ -40,8 +44,7 @@ def compute(analysis: Analysis, settings: Topics) -> Computed:
         "topics": mixtures,
         "probabilities": vectors(found.words, cols.first_id, pa.float32()),
     }
-    about = {"edges": edges, "weight": weight, "row_type": rows.type, "column_type": cols.type}
-    return analysis.write(columns, about | {"shape": counts.shape, "tokens": found.tokens, "topics": topics})
+    return analysis.write(columns, about(settings, rows, cols) | {"tokens": found.tokens, "topics": topics})
 
 
 def _likeliest(words: RowMatrix, count: int) -> tuple[np.ndarray, np.ndarray]:

@@ -10,9 +10,8 @@ from graphbuilder_engine.base import stop_if_cancelled
 from graphbuilder_engine.errors import GraphBuilderError
 from linalg_ops.coordinates import CoordinateMatrix
 from linalg_ops.factors.kernels import keep_best, predict, solve_rows
-from linalg_ops.factors.stripes import Factors, Fitted, Side, padded
+from linalg_ops.factors.stripes import Factors, Side, padded
 from linalg_ops.rows import RowMatrix
-from linalg_ops.workspace import Workspace
 
 PRIOR_ENTRIES = 20  # a row is held back as if it had this many more entries, so that one rating makes no favourite
 _STEPS = 3  # of conjugate gradients for a row, from its last solution
@@ -71,7 +70,7 @@ def als(
     mean = total / entries
     deviation = max(np.sqrt(max(squares / entries - mean**2, 0)), (most - least) / np.sqrt(2 * entries))
     problem = _Problem(by_user, by_item, rank, bool(implicit), regularization, alpha, mean, float(deviation), seed)
-    users, items, errors = by_user.iterate(partial(problem.fit, iterations))
+    users, items, errors = problem.fit(iterations)
     by_rows = (it.to_rows(matrix.space, width) for it in (users, items))
     rmse = None if implicit else float(np.sqrt(errors / entries))
     return Model(
@@ -92,14 +91,16 @@ class _Problem(NamedTuple):
     deviation: float
     seed: int
 
-    def fit(self, iterations: int, space: Workspace) -> Fitted:
+    def fit(self, iterations: int) -> tuple[Factors, Factors, float]:
+        """The users, the items, and for ratings the sum of squared errors."""
+        space = self.by_user.space
         users, (items, gramian) = None, Factors.compute(space, self.by_item.cuts, self.start)
         for _ in range(iterations):
             users, gramian = Factors.compute(space, self.by_user.cuts, partial(self.solve, True, users, items, gramian))
             items, gramian = Factors.compute(space, items.cuts, partial(self.solve, False, items, users, gramian))
         assert users
         if self.implicit:
-            return users, items, None
+            return users, items, 0
         users, errors = Factors.compute(space, users.cuts, partial(self.unscale, users, items))
         return users, items, errors
 

@@ -14,10 +14,9 @@ from graphbuilder_engine.base import stop_if_cancelled
 from graphbuilder_engine.errors import GraphBuilderError
 from linalg_ops.coordinates import CoordinateMatrix
 from linalg_ops.factors.kernels import resample
-from linalg_ops.factors.stripes import Factors, Fitted, Side, Stripe, padded
+from linalg_ops.factors.stripes import Factors, Side, Stripe, padded
 from linalg_ops.rows import RowMatrix
 from linalg_ops.scratch import Shelf, Stored
-from linalg_ops.workspace import Workspace
 
 MAX_TOPICS = np.iinfo(np.int16).max
 MAX_TASK_TOKENS = 200_000_000
@@ -61,8 +60,9 @@ def lda(
             f"One task's documents hold {most:,.0f} words, and the limit is {MAX_TASK_TOKENS:,}. "
             "Check that the weights are counts."
         )
-    sampler = _Sampler(side, topics, alpha, beta, seed)
-    documents, words, (totals, vocabulary, alphas) = side.iterate(partial(sampler.fit, iterations, sync_every))
+    documents, (words, totals, vocabulary, alphas) = _Sampler(side, topics, alpha, beta, seed).fit(
+        iterations, sync_every
+    )
     order = np.argsort(-totals[:topics], kind="stable")
 
     def mixture(block: np.ndarray) -> np.ndarray:
@@ -108,8 +108,9 @@ class _Sampler:
     beta: float
     seed: int
 
-    def fit(self, iterations: int, sync_every: int, space: Workspace) -> Fitted:
-        """The counts of documents and of words, averaged over the last rounds, and the rest of what is shared."""
+    def fit(self, iterations: int, sync_every: int) -> tuple[Factors, _Shared]:
+        """The documents' counts and what is shared, with the counts averaged over the last rounds."""
+        space = self.side.space
         rounds = [0, *np.diff([*range(0, iterations, sync_every), iterations]).tolist()]
         burn_in = len(rounds) - max(1, round(_AVERAGED * len(rounds)))
         chains: list[Any] = [None] * len(self.side.stripes)
@@ -126,7 +127,7 @@ class _Sampler:
             if samples > 0:
                 mean, totals = Factors.compute(space, words.cuts, partial(_blend, mean or words, words, samples))
         assert mean
-        return Factors(self.side.cuts, [chain.documents for chain in chains]), mean, (totals, sums[-1], alphas)
+        return Factors(self.side.cuts, [chain.documents for chain in chains]), _Shared(mean, totals, sums[-1], alphas)
 
     def advance(
         self, shelf: Shelf, shared: _Shared | None, turn: int, sweeps: int, samples: int, task: tuple[Stripe, _Chain]

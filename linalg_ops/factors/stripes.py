@@ -107,10 +107,6 @@ class Factors:
         return RowMatrix(space, self.cuts, width, lambda index: self.blocks[index].read()[:, :width].astype(np.float64))
 
 
-Fitted = tuple[Factors, Factors, Any]
-"""The rows' factors, the columns', and what else was found."""
-
-
 @dataclass(frozen=True)
 class Side:
     """A matrix in stripes of rows."""
@@ -145,21 +141,6 @@ class Side:
     @property
     def moments(self) -> Moments:
         return Moments.joined([stripe.moments for stripe in self.stripes])
-
-    def iterate(self, fit: Callable[[Workspace], Fitted]) -> Fitted:
-        """Run `fit`. On Spark a small problem runs inside one task, where a pass does not cost a Spark job."""
-        space, entry_bytes = self.space, ENTRY_BYTES * self.moments.entries
-        factor_bytes = 16 * self.width * (self.cuts[-1] + self.col_cuts[-1])
-        if space.is_embedded or entry_bytes > space.block_bytes or entry_bytes + factor_bytes > space.memory:
-            return fit(space)
-        shelf = space.shelf()
-
-        def run(own: Workspace) -> Fitted:
-            *found, measured = fit(own)
-            rows, cols = (Factors(it.cuts, [shelf.put(block.read()) for block in it.blocks]) for it in found)
-            return rows, cols, measured
-
-        return space.map([space], run)[0]
 
 
 def padded(block: np.ndarray, width: int) -> np.ndarray:
