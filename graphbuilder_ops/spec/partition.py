@@ -6,11 +6,17 @@ from pydantic import Field
 
 from graphbuilder_ops.spec.base import Model
 
+Method = Literal["random", "grid", "oblivious", "greedy", "auto", "best"]
+
 
 class Partition(Model):
     parts: Annotated[int, Field(ge=1, le=4096)] = 8
-    method: Literal["auto", "random", "grid", "oblivious", "greedy"] = "auto"
+    method: Method = "auto"
+    passes: Annotated[int, Field(ge=1, le=10_000)] | None = None
+    """The effort of `auto` and `best`: how often each edge is placed anew. By default 3 to 8, and 200."""
     max_task_edges: Annotated[int, Field(ge=1)] = 20_000_000
-    """The most edges that one task cuts. It is fixed, so that the cut does not depend on the machine."""
+    """The most edges that one task holds. It is fixed, so that the cut does not depend on the machine."""
+    max_task_vertices: Annotated[int, Field(ge=1)] = 50_000_000
+    """The most vertices that one task keeps state for. Beyond it `auto` cuts as `oblivious` does."""
     loaders: Annotated[int, Field(ge=1, le=4096)] = 2
     """The least number of independent loaders for `oblivious`."""

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ from graphbuilder_ops.stages.arrays import conform, gather, scatter, sort_order,
 from graphbuilder_ops.stages.compress import first_ids
 from graphbuilder_ops.stages.draft import ORDER, ROW, Block, Context, Draft, Scratch, Uids
 from graphbuilder_ops.stages.keyed import edge_buckets, shuffle_to_all
-from graphbuilder_ops.stages.partition.placement import deal_replicas, place, replicas
+from graphbuilder_ops.stages.partition.placement import WINDOW, deal_replicas, place, replicas
 from graphbuilder_ops.stages.statistics import Degrees, summarize
 from graphbuilder_ops.stages.uids import read_uids
 from graphbuilder_ops.store import tables
@@ -45,7 +46,8 @@ def serialize(context: Context, draft: Draft, uids: Uids, folder: Location) -> W
     writer = _Writer(folder, context.scratch, draft, uids, ids, parts, math.ceil(buckets / parts), context.spec.seed)
     _, by_bucket = context.engine.shuffle(draft.edges, writer.deal_edges, writer.write_edges, parts * writer.ranges)
     edge_files = [file for files in by_bucket for file in files]
-    _, reduced = shuffle_to_all(context, edge_files, writer.deal_replicas, writer.write_vertices, len(draft.vertices))
+    _, windows = shuffle_to_all(context, edge_files, writer.deal_replicas, writer.place, math.ceil(ids[-1] / WINDOW))
+    reduced = context.engine.map(range(len(draft.vertices)), partial(writer.write_vertices, windows))
     rejected = context.engine.map(draft.rejects, writer.write_rejected)
     retired = context.engine.map(uids.retired, writer.write_retired)
 
@@ -103,11 +105,17 @@ class _Writer:
         return files
 
     def deal_replicas(self, file: _EdgeFile) -> Generator[Piece, None, None]:
-        yield from deal_replicas(file.replicas.read(), file.replicas.shard, self.first_ids)
+        yield from deal_replicas(file.replicas.read(), file.replicas.shard)
 
-    def write_vertices(self, index: int, pieces: Iterator[Piece]) -> tuple[DataFile, DataFile, Degrees]:
-        block = self.draft.vertices[index]
-        placement = place(int(self.first_ids[index]), block.rows, pieces, self.parts, self.seed)
+    def place(self, window: int, pieces: Iterator[Piece]) -> Block:
+        first = window * WINDOW
+        count = min(WINDOW, int(self.first_ids[-1]) - first)
+        return self.scratch.put(place(first, count, pieces, self.parts, self.seed), "")
+
+    def write_vertices(self, windows: list[Block], index: int) -> tuple[DataFile, DataFile, Degrees]:
+        block, first = self.draft.vertices[index], int(self.first_ids[index])
+        covering = windows[first // WINDOW : math.ceil((first + block.rows) / WINDOW)]
+        placement = pa.concat_tables(it.read() for it in covering).slice(first % WINDOW, block.rows)
         vertices = with_column(block.read(), "id", placement["id"])
         vertices = with_column(vertices, "uid", read_uids(self.uids, index, block.rows))
         stored = conform(vertices, tables.vertex_schema(self.draft.vertex_types[block.type]))

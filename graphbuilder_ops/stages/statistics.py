@@ -34,7 +34,7 @@ class Degrees:
         return cls(
             distribution=Counter(dict(zip(distinct.tolist(), counts.tolist(), strict=True))),
             hubs=[Hub(id=ids[v], type=type, key=keys[v].as_py(), in_degree=ins[v], out_degree=outs[v]) for v in top],
-            replicas=len(placement["mirrors"].chunk(0).values) + int(np.count_nonzero(degree)),
+            replicas=sum(len(it.flatten()) for it in placement["mirrors"].chunks) + int(np.count_nonzero(degree)),
             owned=np.bincount(values(placement["owner"]), minlength=parts),
         )
 

@@ -1,5 +1,6 @@
 """Where each vertex lives under a cut: its owner, its mirrors and its degrees."""
 
+from bisect import bisect_left
 from collections.abc import Iterator
 
 import numpy as np
@@ -8,8 +9,11 @@ import pyarrow as pa
 from graphbuilder_engine.base import Piece
 from graphbuilder_engine.kernel import I32, I64, MutI32, MutI64, kernel
 from graphbuilder_ops.stages.arrays import values
-from graphbuilder_ops.stages.hashing import hash_pairs
+from graphbuilder_ops.stages.hashing import secret
 from graphbuilder_ops.store.tables import PLACEMENT
+
+WINDOW = 1 << 18  # ids that are placed together. It is fixed, so that owners do not depend on the size of tasks.
+_OWNER_ROUNDS = 2
 
 
 def replicas(edges: pa.Table) -> pa.Table:
@@ -19,29 +23,41 @@ def replicas(edges: pa.Table) -> pa.Table:
     return pa.table({"id": ids[:count], "in": ins[:count], "out": outs[:count]})
 
 
-def deal_replicas(table: pa.Table, part: int, first_ids: np.ndarray) -> Iterator[Piece]:
-    """A partition's `replicas`, each to the bucket of its block of ids."""
-    bounds = np.searchsorted(values(table["id"]), first_ids.astype(np.int32))
+def deal_replicas(table: pa.Table, part: int) -> Iterator[Piece]:
+    """A partition's `replicas`, each to the bucket of its window of ids."""
+    ids = values(table["id"])
+    bounds = np.append(np.searchsorted(ids, np.arange(0, int(ids[-1]) + 1, WINDOW).astype(np.int32)), len(ids))
     for bucket in np.flatnonzero(np.diff(bounds)).tolist():
         yield Piece(bucket, table.slice(bounds[bucket], bounds[bucket + 1] - bounds[bucket]), str(part))
 
 
 def place(first: int, count: int, pieces: Iterator[Piece], parts: int, seed: int) -> pa.Table:
-    """PLACEMENT for `count` ids from `first`. The owner is a random replica, or any partition if there is none."""
+    """PLACEMENT for `count` ids from `first`. Each partition owns as even a share of them as their replicas allow."""
     ins, outs, sizes = (np.zeros(count, np.int64) for _ in range(3))
     last = np.full(count, -1, np.int32)
     held = sorted(((int(tag), table) for _, table, tag in pieces), key=lambda piece: piece[0])
     for part, table in held:
         _tally(values(table["id"]), values(table["in"]), values(table["out"]), first, part, ins, outs, sizes, last)
-    ids = np.arange(first, first + count)
-    choice = (hash_pairs(ids, ids, ("owner", seed)) % np.where(sizes, sizes, parts).astype(np.uint64)).astype(np.int64)
-    offsets = np.concatenate([[0], np.cumsum(np.maximum(sizes - 1, 0))])
-    owners, mirrors = choice.astype(np.int32), np.empty(offsets[-1], np.int32)
-    last[:], sizes[:] = -1, 0
+    offsets = np.concatenate([[0], np.cumsum(sizes)])
+    holders, filled = np.empty(offsets[-1], np.int32), offsets[:-1].copy()
     for part, table in held:
-        _deal(values(table["id"]), first, part, choice, offsets, sizes, last, owners, mirrors)
-    lists = pa.ListArray.from_arrays(offsets.astype(np.int32), mirrors)
-    return pa.table([ids, owners, lists, ins, outs], schema=PLACEMENT)
+        _list_holders(values(table["id"]), first, part, offsets, filled, holders)
+    owners, loads = np.full(count, -1, np.int32), np.zeros(parts, np.int64)
+    fewest_first = np.argsort(sizes.astype(np.int16), kind="stable")
+    isolated, present = np.split(fewest_first, [count - np.count_nonzero(sizes)])
+    for _ in range(_OWNER_ROUNDS):
+        _own(present, offsets, holders, int(secret("owner", seed, first)[0]) % parts, loads, owners)
+    owners[isolated] = _fill_up(loads, len(isolated))
+    ends = np.concatenate([[0], np.cumsum(np.maximum(sizes - 1, 0))])
+    mirrors = pa.ListArray.from_arrays(ends.astype(np.int32), holders[holders != owners.repeat(sizes)])
+    return pa.table([np.arange(first, first + count), owners, mirrors, ins, outs], schema=PLACEMENT)
+
+
+def _fill_up(loads: np.ndarray, count: int) -> np.ndarray:
+    """Partitions for `count` more vertices, which raise the lowest loads to one level."""
+    level = bisect_left(range(loads.max() + count + 1), count, key=lambda it: np.maximum(it - loads, 0).sum())
+    below = np.arange(len(loads)).repeat(np.maximum(level - 1 - loads, 0))
+    return np.concatenate([below, np.flatnonzero(loads < level)])[:count]
 
 
 @kernel
@@ -74,24 +90,22 @@ def _tally(
 
 
 @kernel
-def _deal(
-    ids: I32,
-    first: int,
-    part: int,
-    choice: I64,
-    offsets: I64,
-    met: MutI64,
-    last: MutI32,
-    owners: MutI32,
-    mirrors: MutI32,
-) -> None:
+def _list_holders(ids: I32, first: int, part: int, offsets: I64, filled: MutI64, holders: MutI32) -> None:
     for row in range(len(ids)):
         vertex = ids[row] - first
-        if last[vertex] == part:
-            continue
-        if met[vertex] == choice[vertex]:
-            owners[vertex] = part
-        else:
-            mirrors[offsets[vertex] + met[vertex] - (met[vertex] > choice[vertex])] = part
-        met[vertex] += 1
-        last[vertex] = part
+        if filled[vertex] == offsets[vertex] or holders[filled[vertex] - 1] != part:
+            holders[filled[vertex]] = part
+            filled[vertex] += 1
+
+
+@kernel
+def _own(order: I64, offsets: I64, holders: I32, favoured: int, loads: MutI64, owners: MutI32) -> None:
+    """Give each vertex to its holder that owns the fewest others. Ties go to the first from `favoured` on."""
+    for vertex in order:
+        if owners[vertex] >= 0:
+            loads[owners[vertex]] -= 1
+        least = 2**62
+        for at in range(offsets[vertex], offsets[vertex + 1]):
+            least = min(least, (2 * loads[holders[at]] + (holders[at] < favoured)) << 16 | holders[at])
+        owners[vertex] = least & 0xFFFF
+        loads[least & 0xFFFF] += 1

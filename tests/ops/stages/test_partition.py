@@ -6,7 +6,9 @@ import pyarrow as pa
 import pytest
 
 import graphbuilder_ops
+from graphbuilder_ops.stages import serialize
 from graphbuilder_ops.stages.arrays import sort_order
+from graphbuilder_ops.stages.partition import placement
 from graphbuilder_ops.stages.partition.greedy import greedy_cut
 from tests.support import fails
 
@@ -27,7 +29,7 @@ def cut(folder, tasks=1 << 26, **partition):
     return graphbuilder_ops.build(spec, out=folder)
 
 
-@pytest.mark.parametrize("method", ["random", "grid", "greedy", "oblivious"])
+@pytest.mark.parametrize("method", ["random", "grid", "greedy", "oblivious", "auto"])
 @pytest.mark.parametrize(("parts", "tasks"), [(1, 4096), (7, 4096), (130, 1 << 26)])
 def test_owners_mirrors_and_figures_follow_from_the_edges(tmp_path, method, parts, tasks):
     graph = cut(tmp_path, tasks, method=method, parts=parts)
@@ -47,7 +49,7 @@ def test_owners_mirrors_and_figures_follow_from_the_edges(tmp_path, method, part
     assert figures.balance == pytest.approx(max(loads.values()) * parts / len(rows))
     assert figures.edges == [loads[part] for part in range(parts)]
     assert (sum(figures.owned_vertices), graph.manifest.statistics.isolated_vertices) == (1510, 10)
-    if method in ("greedy", "oblivious"):
+    if method in ("greedy", "oblivious", "auto"):
         assert figures.balance <= 1.05
     if method == "grid":
         assert max(map(len, held.values())) <= 2 * parts**0.5 + 1
@@ -56,17 +58,30 @@ def test_owners_mirrors_and_figures_follow_from_the_edges(tmp_path, method, part
 def test_the_more_a_method_knows_the_fewer_replicas_it_makes(tmp_path):
     factors = {
         it: cut(tmp_path / it, method=it, parts=32).manifest.partition.replication_factor
-        for it in ("random", "grid", "oblivious", "greedy")
+        for it in ("random", "grid", "oblivious", "greedy", "auto", "best")
     }
-    assert factors["greedy"] < factors["oblivious"] < factors["random"]
+    assert factors["best"] < factors["auto"] < factors["greedy"] < factors["oblivious"] < factors["random"]
     assert factors["greedy"] < factors["grid"] < factors["random"]
 
 
-def test_auto_is_greedy_until_the_edges_exceed_one_task(tmp_path):
-    assert cut(tmp_path).manifest.partition.method == "greedy"
-    assert cut(tmp_path, max_task_edges=1000).manifest.partition.method == "oblivious"
+def test_a_method_that_needs_more_than_a_task_holds_is_refused_and_auto_gives_way(tmp_path):
+    assert cut(tmp_path / "a", max_task_edges=1000).manifest.partition.method == "auto"
+    assert cut(tmp_path / "b", max_task_vertices=1000).manifest.partition.method == "oblivious"
     with fails("partition.max_task_edges"):
         cut(tmp_path, max_task_edges=1000, method="greedy")
+    with fails("partition.max_task_vertices"):
+        cut(tmp_path, max_task_vertices=1000, method="best")
+
+
+@pytest.mark.parametrize("window", [1 << 18, 400])
+def test_owners_are_even_and_do_not_depend_on_the_size_of_tasks(tmp_path, monkeypatch, window):
+    for module in (placement, serialize):
+        monkeypatch.setattr(module, "WINDOW", window)
+    one, other = (cut(tmp_path / str(tasks), tasks, parts=8) for tasks in (4096, 1 << 26))
+    assert one.placement().equals(other.placement())
+    owned = Counter(one.placement()["owner"].to_pylist())
+    assert [owned[part] for part in range(8)] == one.manifest.partition.owned_vertices
+    assert max(owned.values()) <= 1.05 * 1510 / 8
 
 
 @pytest.mark.parametrize(("parts", "stride"), [(3, 1), (70, 1), (5, 10**6)])

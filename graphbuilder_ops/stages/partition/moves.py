@@ -1,0 +1,153 @@
+"""The loops of clustering: listing links, moving nodes between labels, and growing parts.
+
+A node has two `sizes`, side by side: the edges listed at its vertices, and the number of those vertices. A label has
+`room` for both.
+"""
+
+import numpy as np
+
+from graphbuilder_engine.kernel import F32, F64, I32, I64, MutF32, MutI32, MutI64, kernel, prefetch
+
+_AHEAD = 16
+_LEAD = 0.3  # of a part's edges
+
+
+@kernel
+def connect(one: I32, other: I32, given: F32, offsets: MutI64, others: MutI32, weights: MutF32, places: MutI64) -> int:
+    """List each link at both ends, and add up those between the same nodes. Gives the number of entries.
+
+    `offsets` comes as two more zeros than there are nodes, and `places` as a -1 for each node.
+    """
+    for link in range(len(one)):
+        offsets[one[link] + 2] += 1
+        offsets[other[link] + 2] += 1
+    for node in range(len(places)):
+        offsets[node + 2] += offsets[node + 1]
+    for link in range(len(one)):
+        for near, far in ((one[link], other[link]), (other[link], one[link])):
+            others[offsets[near + 1]], weights[offsets[near + 1]] = far, given[link]
+            offsets[near + 1] += 1
+    count = start = 0
+    for node in range(len(places)):
+        for entry in range(start, offsets[node + 1]):
+            far = others[entry]
+            if places[far] >= offsets[node]:
+                weights[places[far]] += weights[entry]
+            else:
+                others[count], weights[count], places[far] = far, weights[entry], count
+                count += 1
+        start, offsets[node + 1] = offsets[node + 1], count
+    return count
+
+
+@kernel
+def move(
+    first: int,
+    offsets: I64,
+    others: I32,
+    weights: F32,
+    sizes: I64,
+    labels: MutI32,
+    room: MutI64,
+    most: int,
+    most_room: int,
+    spare: MutI32,
+    scores: MutF32,
+    met: MutI32,
+    both_ends: bool,
+) -> None:
+    """Give each node the label that it has most weight to, among those with room for both its sizes.
+
+    Where the labels are parts, `most` is 0. A node then leaves one that is too full, and stays in one that would have
+    over `most_room` for edges: the slack of all the others could empty it.
+
+    While clustering, labels hold `most` vertices. A node that stays alone then joins others that wanted the same
+    full label, or that have no links, so that stars and loose pieces shrink too. If links are listed at their lower
+    end only, and not at `both_ends`, the nodes are taken from the highest down.
+    """
+    nodes, step = len(offsets) - 1, 1 if both_ends else -1
+    for turn in range(nodes):
+        index = turn if both_ends else nodes - 1 - turn
+        node, count = first + index, 0
+        for link in range(offsets[index], offsets[index + 1]):
+            prefetch(labels, others[max(0, min(link + 2 * _AHEAD * step, len(others) - 1))])
+            ahead = labels[others[max(0, min(link + _AHEAD * step, len(others) - 1))]]
+            prefetch(scores, ahead)
+            prefetch(room, 2 * ahead)
+            label = labels[others[link]]
+            if scores[label] == 0:
+                met[count] = label
+                count += 1
+            scores[label] += weights[link]
+        old, edges, vertices = labels[node], sizes[2 * node], sizes[2 * node + 1]
+        room[2 * old] += edges
+        room[2 * old + 1] += vertices
+        best, best_score, wanted, wanted_score = old, scores[old], len(scores), np.float32(0)
+        if not most and (room[2 * old] < edges or room[2 * old + 1] < vertices):
+            best_score = np.float32(0)
+        elif not most and room[2 * old] > most_room:
+            best_score = np.float32(np.inf)
+        for at in range(count):
+            label = met[at]
+            score, scores[label] = scores[label], 0
+            if score > wanted_score:
+                wanted, wanted_score = label, score
+            if score > best_score and room[2 * label] >= edges and room[2 * label + 1] >= vertices:
+                best, best_score = label, score
+        if most and room[2 * best + 1] == most and (count or both_ends):
+            label = spare[wanted]
+            if label >= 0 and room[2 * label] >= edges and room[2 * label + 1] >= vertices:
+                best = label
+            spare[wanted] = best
+        labels[node] = best
+        room[2 * best] -= edges
+        room[2 * best + 1] -= vertices
+
+
+@kernel
+def grow(
+    offsets: I64,
+    others: I32,
+    weights: F32,
+    sizes: I64,
+    shares: I64,
+    ties: F64,
+    loose: MutF32,
+    held: MutF32,
+    parts: MutI32,
+) -> None:
+    """Fill one part after another, each time with the node that has the greatest share of its `loose` links there.
+
+    A part that gets ahead in vertices takes dense nodes next, and one that gets ahead in edges takes sparse ones.
+    """
+    edges_left = vertices_left = shares_left = 0
+    for node in range(len(parts)):
+        edges_left, vertices_left = edges_left + sizes[2 * node], vertices_left + sizes[2 * node + 1]
+    for share in shares:
+        shares_left += share
+    for part in range(len(shares)):
+        target, density = edges_left * shares[part] / shares_left, edges_left / max(vertices_left, 1)
+        edges = vertices = 0
+        for node in range(len(parts)):
+            held[node] = 0
+        while True:
+            best, best_score, lead = -1, -9.0, vertices * density - edges
+            for node in range(len(parts)):
+                if parts[node] < 0 and edges + sizes[2 * node] / 2 <= target:
+                    score = held[node] / max(loose[node], 1e-9) + ties[node]
+                    if abs(lead) > _LEAD * target and lead * (sizes[2 * node + 1] * density - sizes[2 * node]) > 0:
+                        score -= 2 if lead > 0 else 0.3
+                    if score > best_score:
+                        best, best_score = node, score
+            if best < 0:
+                break
+            parts[best], edges, vertices = part, edges + sizes[2 * best], vertices + sizes[2 * best + 1]
+            for link in range(offsets[best], offsets[best + 1]):
+                held[others[link]] += weights[link]
+        for node in range(len(parts)):
+            loose[node] -= held[node]
+        edges_left, vertices_left, shares_left = (
+            edges_left - edges,
+            vertices_left - vertices,
+            shares_left - shares[part],
+        )

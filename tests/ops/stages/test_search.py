@@ -1,0 +1,114 @@
+"""`auto` and `best`, on bare blocks of edges."""
+
+import math
+from collections import Counter
+
+import networkx as nx
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from graphbuilder_engine.embedded import EmbeddedEngine
+from graphbuilder_engine.storage import Location
+from graphbuilder_ops.spec.partition import Partition
+from graphbuilder_ops.stages.draft import ROW, Runner, Scratch
+from graphbuilder_ops.stages.partition import clusters, ranked
+from graphbuilder_ops.stages.partition.routes import partitions
+from graphbuilder_ops.stages.partition.search import Plan, search_cut
+
+
+def shuffled(graph):
+    random, edges = np.random.default_rng(0), np.array(nx.convert_node_labels_to_integers(graph).edges())
+    return random.permutation(random.permutation(len(graph))[edges])
+
+
+SOCIAL = shuffled(nx.powerlaw_cluster_graph(1200, 5, 0.5, seed=1))
+AWKWARD = {
+    "one edge": [(0, 1)],
+    "one loop": [(3, 3)],
+    "star": [(0, leaf) for leaf in range(1, 900)],
+    "parallel edges": [(0, 1)] * 700 + [(1, 0)] * 300 + [(1, 2)],
+    "loops": [(0, 0)] * 600 + [(vertex, vertex) for vertex in range(300)],
+    "matching": [(2 * pair, 2 * pair + 1) for pair in range(700)],
+    "biclique": [(left, 5 + right) for left in range(5) for right in range(300)],
+    "clique": list(nx.complete_graph(50).edges),
+    "social": SOCIAL,
+}
+
+
+def cut(folder, edges, blocks=1, engine=None, seed=0, order=None, **settings):
+    """Each edge's partition. The blocks have the edges in `order`."""
+    edges, scratch = np.array(edges, np.int32), Scratch(Location(str(folder)), 1 << 26)
+    order = np.arange(len(edges)) if order is None else order
+    tables = (pa.table({"src": edges[it, 0], "dst": edges[it, 1], ROW: it}) for it in np.array_split(order, blocks))
+    plan = Plan.of(Partition(**settings), seed, int(edges.max()) + 1, len(edges))
+    found = search_cut(Runner(engine or EmbeddedEngine(), scratch), [scratch.put(it, "") for it in tables], plan)
+    return np.concatenate([partitions(block) for block in found])[np.argsort(order)]
+
+
+def replication(edges, assigned):
+    replicas = {(end, part) for edge, part in zip(edges.tolist(), assigned.tolist(), strict=True) for end in edge}
+    return len(replicas) / len(np.unique(edges))
+
+
+def assert_balanced(assigned, parts):
+    loads, mean = Counter(assigned.tolist()), len(assigned) / parts
+    assert loads.keys() <= set(range(parts))
+    assert max(loads.values()) <= max(1.05 * mean, math.ceil(mean))
+
+
+@pytest.mark.parametrize("name", AWKWARD)
+@pytest.mark.parametrize(("parts", "passes", "limit"), [(2, 1, 10**6), (17, 14, 500), (64, 2, 10**6), (67, 1, 700)])
+def test_any_graph_is_balanced(tmp_path, name, parts, passes, limit):
+    assert_balanced(cut(tmp_path, AWKWARD[name], parts=parts, passes=passes, max_task_edges=limit), parts)
+
+
+@pytest.mark.parametrize("name", ["one edge", "social"])
+def test_4096_parts_are_balanced(tmp_path, name):
+    assert_balanced(cut(tmp_path, AWKWARD[name], parts=4096, passes=1), 4096)
+
+
+@pytest.mark.parametrize("seed", range(15))
+def test_random_multigraphs_are_balanced(tmp_path, seed):
+    random = np.random.default_rng(seed)
+    edges = (random.integers(1, 400) * random.random((random.integers(1, 3000), 2)) ** 3).astype(int)
+    parts, limit = int(random.integers(2, 65)), int(random.integers(200, 6000))
+    assert_balanced(cut(tmp_path, edges, seed=seed, parts=parts, max_task_edges=limit), parts)
+
+
+@pytest.mark.parametrize(("parts", "limit"), [(8, 10**6), (70, 2500)])
+def test_the_cut_follows_from_edges_settings_and_seed(tmp_path, engine, parts, limit):
+    edges, settings = np.concatenate([SOCIAL, SOCIAL[:500]]), {"parts": parts, "max_task_edges": limit, "passes": 12}
+    expected = cut(tmp_path, edges, engine=EmbeddedEngine(1), **settings)
+    order = np.random.default_rng(1).permutation(len(edges))
+    assert np.array_equal(cut(tmp_path, edges, 3, engine, order=order, **settings), expected)
+    assert not np.array_equal(cut(tmp_path, edges, seed=1, **settings), expected)
+
+
+@pytest.mark.parametrize("share", [1, 4])
+def test_planted_communities_and_a_mesh_s_regions_are_found(tmp_path, share):
+    communities = shuffled(nx.random_partition_graph([150] * 8, 0.1, 0, seed=1))
+    assigned = cut(tmp_path, communities, parts=8, max_task_edges=len(communities) // share)
+    assert replication(communities, assigned) < 1.1
+    mesh = shuffled(nx.grid_2d_graph(80, 80))
+    assigned = cut(tmp_path, mesh, parts=4, max_task_edges=len(mesh) // share)
+    assert replication(mesh, assigned) < 1 + 4 * 160 / 80**2  # four squares would have 160 mirrors
+
+
+def test_no_task_holds_more_than_its_limit_and_the_cut_is_hardly_worse(tmp_path, monkeypatch):
+    whole, limit, held = cut(tmp_path, SOCIAL, parts=16, method="best"), len(SOCIAL) // 8, []
+    for module, name in ((ranked, "sort_order"), (clusters, "connect")):  # each gets all that its task holds
+        monkeypatch.setattr(module, name, _recording(getattr(module, name), held))
+    beyond = cut(tmp_path, SOCIAL, 8, parts=16, method="best", max_task_edges=limit)
+    assert 0 < max(held) <= limit
+    assert replication(SOCIAL, beyond) < 1.03 * replication(SOCIAL, whole)
+    assert np.bincount(beyond).min() > 0.8 * len(SOCIAL) / 16
+
+
+def _recording(function, held):
+    return lambda first, *others: held.append(len(first)) or function(first, *others)
+
+
+def test_the_slack_of_the_other_parts_empties_none(tmp_path):
+    edges = (20_000 * np.random.default_rng(0).random((150_000, 2)) ** [2, 4]).astype(int)
+    assert np.bincount(cut(tmp_path, edges, parts=64, passes=3), minlength=64).min() > 0.7 * len(edges) / 64
