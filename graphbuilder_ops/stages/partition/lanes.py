@@ -8,12 +8,19 @@ import operator
 from typing import Any
 
 import numba as nb
+import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 LANES = 16
 _VECTOR, _INDEX = ir.VectorType(ir.FloatType(), LANES), ir.IntType(32)
+
+
+def on_a_line(count: int, dtype: Any) -> np.ndarray:
+    """Zeros that start on a cache line, so that a row of lanes does not straddle two."""
+    padded = np.zeros(count + 64, dtype)
+    return padded[-padded.ctypes.data % 64 // padded.itemsize :][:count]
 
 
 class _Lanes(nb.types.Type):

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from graphbuilder_engine.kernel import F32, I32, I64, U8, MutF32, MutI64, MutU8, kernel, prefetch
-from graphbuilder_ops.stages.partition.lanes import LANES, higher, load, peak, store
+from graphbuilder_ops.stages.partition.lanes import LANES, higher, load, on_a_line, peak, store
 from graphbuilder_ops.stages.partition.ranked import Lists
 
 _RUN = 256  # a vertex's edges that are placed together
@@ -43,7 +43,7 @@ class Refiner:
     def __init__(self, degrees: np.ndarray, caps: np.ndarray, edges: int) -> None:
         self.parts, self.sparsity = len(caps), len(degrees) / edges
         self.degrees = np.minimum(degrees, _STUCK).astype(np.uint8)
-        self.counts = np.zeros(len(degrees) * self.parts + LANES, np.uint8)
+        self.counts = on_a_line(len(degrees) * self.parts + LANES, np.uint8)
         self.homes = np.full(len(degrees), _NOWHERE, np.uint8)  # the part of a vertex that is in only one
         self.residents = np.zeros(_NOWHERE + 1, np.int64)
         self.room = np.pad(caps, (0, -self.parts % LANES))  # so the spare lanes are full parts
@@ -68,7 +68,7 @@ class Refiner:
         width = len(self.room)
         noises = (random.random(_NOISES + width, np.float32) - 0.5) * np.float32(heat.noise)
         state = self.degrees, self.counts, self.room, self.per_tolled_edge, self.homes, self.residents
-        work = np.empty(_RUN * width, np.float32), np.empty(_RUN, np.float32), np.empty(width, np.float32)
+        work = (on_a_line(size, np.float32) for size in (_RUN * width, _RUN, width))
         prices = heat.smoothing, heat.fee, heat.toll * self.sparsity
         _improve(*lists, assigned, self.parts, *state, self.per_resident, noises, *work, *prices)
 
