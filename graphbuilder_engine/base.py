@@ -1,8 +1,9 @@
 """What an engine offers: `map` and `shuffle`."""
 
+import os
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError
 from contextvars import ContextVar
 from typing import Any, NamedTuple, TypeVar
@@ -25,10 +26,24 @@ class Piece(NamedTuple):
     tag: str = ""
 
 
+class EngineSettings(NamedTuple):
+    """How an engine works. None of it changes a result, and each engine takes what applies to it."""
+
+    threads: int | None = None
+    shuffle_memory: int = 1 << 30
+    tasks_per_core: int | None = None
+    spark: Mapping[str, str] = {}
+
+
+DEFAULTS = EngineSettings()
 Emit = Callable[[Item], Generator[Piece, None, Emitted]]
 Reduce = Callable[[int, Iterator[Piece]], Result]
 
 stop_signal: ContextVar[threading.Event | None] = ContextVar("stop_signal", default=None)
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def stop_if_cancelled() -> None:
@@ -43,6 +58,9 @@ class Engine(ABC):
 
     The first error stops the other tasks, and is raised to the caller as the task raised it.
     """
+
+    kind = ""
+    """Like "embedded on 8 cores"."""
 
     def __init__(self) -> None:
         self.on_progress: Callable[[int, int], None] = lambda done, total: None

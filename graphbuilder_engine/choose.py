@@ -4,30 +4,35 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from typing import Any
 
-from graphbuilder_engine.base import Engine
+from graphbuilder_engine.base import DEFAULTS, Engine, EngineSettings
 from graphbuilder_engine.embedded import EmbeddedEngine
 from graphbuilder_engine.errors import GraphBuilderError, suggest
 
 
 @contextmanager
-def open_engine(choice: Any = "embedded") -> Iterator[Engine]:
+def open_engine(choice: Any = "embedded", settings: EngineSettings = DEFAULTS) -> Iterator[Engine]:
     """`choice` is "embedded", "spark", "sc://host:port", a SparkSession, or an Engine, which stays open."""
     if isinstance(choice, Engine):
         yield choice
         return
-    with closing(_start(choice)) as engine:
+    with closing(_start(choice, settings)) as engine:
         yield engine
 
 
-def _start(choice: Any) -> Engine:
+def engine_kind(choice: Any) -> str | None:
+    """What settings that were tuned on this engine hold for. None for an Engine, which has its settings."""
+    return None if isinstance(choice, Engine) else _start(choice, DEFAULTS).kind
+
+
+def _start(choice: Any, settings: EngineSettings) -> Engine:
     if choice == "embedded":
-        return EmbeddedEngine()
+        return EmbeddedEngine(settings.threads, settings.shuffle_memory)
     from graphbuilder_engine.spark import SparkEngine
 
     if not isinstance(choice, str):
-        return SparkEngine(choice)
+        return SparkEngine(choice, settings=settings)
     if choice == "spark" or choice.startswith("sc://"):
-        return SparkEngine(remote=None if choice == "spark" else choice)
+        return SparkEngine(remote=None if choice == "spark" else choice, settings=settings)
     raise GraphBuilderError(
         f"There is no engine {choice!r}. {suggest(choice, ['embedded', 'spark', 'sc://HOST:PORT'])}"
     )

@@ -1,7 +1,6 @@
 """The engine for one machine: threads, and a private temporary folder for shuffles that outgrow memory."""
 
 import itertools
-import os
 import tempfile
 import threading
 from collections import defaultdict
@@ -14,6 +13,7 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from graphbuilder_engine.base import (
+    DEFAULTS,
     Drained,
     Emit,
     Emitted,
@@ -25,6 +25,7 @@ from graphbuilder_engine.base import (
     read_ipc,
     stop_if_cancelled,
     stop_signal,
+    usable_cores,
     write_ipc,
 )
 from graphbuilder_engine.processes import Worker
@@ -44,11 +45,12 @@ class _Spilled(NamedTuple):
 
 
 class EmbeddedEngine(Engine):
-    def __init__(self, threads: int | None = None, shuffle_memory: int = 1 << 30) -> None:
+    def __init__(self, threads: int | None = None, shuffle_memory: int = DEFAULTS.shuffle_memory) -> None:
         super().__init__()
-        usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        self.threads = threads or usable or 1
+        self.kind = f"embedded on {usable_cores()} cores"
+        self.threads = threads or usable_cores()
         self.shuffle_memory = shuffle_memory
+        self.shuffled_bytes = self.spilled_bytes = 0
 
     @property
     def slots(self) -> int:
@@ -112,4 +114,6 @@ class EmbeddedEngine(Engine):
             for held in itertools.chain.from_iterable(outboxes):
                 inboxes[held.bucket].append(held)
             outboxes.clear()
+            self.shuffled_bytes += emitted_bytes
+            self.spilled_bytes += max(0, emitted_bytes - self.shuffle_memory)
             return emitted, self.map(sorted(inboxes), lambda bucket: reduce(bucket, receive(bucket)))

@@ -6,8 +6,6 @@ import os
 import pickle
 import re
 import secrets
-import shutil
-import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from operator import itemgetter
@@ -17,19 +15,46 @@ import cloudpickle
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from graphbuilder_engine.base import Drained, Emit, Emitted, Engine, Item, Piece, Reduce, Result, read_ipc, write_ipc
+from graphbuilder_engine.base import (
+    DEFAULTS,
+    Drained,
+    Emit,
+    Emitted,
+    Engine,
+    EngineSettings,
+    Item,
+    Piece,
+    Reduce,
+    Result,
+    read_ipc,
+    write_ipc,
+)
 from graphbuilder_engine.errors import GraphBuilderError, import_extra
+from graphbuilder_engine.spark_setup import (
+    BATCH_ROWS,
+    DEFAULT_BATCH_ROWS,
+    local_cores,
+    local_settings,
+    spark_kind,
+    task_keys,
+)
 from graphbuilder_engine.storage import Location, unique_name
 from graphbuilder_engine.version import code_version
 
 # Every job moves rows of this shape. `data` is a piece as Arrow IPC, or a pickled result: the JVM never parses it.
 _ROW = pa.schema(
-    {"bucket": pa.int64(), "item": pa.int64(), "turn": pa.int64(), "tag": pa.string(), "data": pa.binary()}
+    {
+        "bucket": pa.int64(),
+        "item": pa.int64(),
+        "turn": pa.int64(),
+        "tag": pa.string(),
+        "data": pa.binary(),
+        "task": pa.int32(),
+    }
 )
-_ROW_DDL = "bucket long, item long, turn long, tag string, data binary"
+_ROW_DDL = "bucket long, item long, turn long, tag string, data binary, task int"
 _RETURNED = -1  # the bucket of what emitters return
 _ROW_BYTES = 8 << 20
-_BATCH_ROWS = "spark.sql.execution.arrow.maxRecordsPerBatch"
 _SET_UP_BY = {"PYSPARK_GATEWAY_PORT", "PYSPARK_SUBMIT_ARGS", "SPARK_CONF_DIR", "SPARK_REMOTE"}
 _CLUSTER_SLOTS = 32  # a guess, as a Connect client cannot count a cluster's cores
 
@@ -39,11 +64,13 @@ Batches = Iterator[pa.RecordBatch]
 class SparkEngine(Engine):
     """Runs on the given session, on the Spark Connect server at `remote`, or as the environment sets Spark up."""
 
-    def __init__(self, session: Any = None, remote: str | None = None) -> None:
+    def __init__(self, session: Any = None, remote: str | None = None, settings: EngineSettings = DEFAULTS) -> None:
         super().__init__()
         self._sessions = import_extra("pyspark.sql", "spark").SparkSession
         self._given = session or (None if remote else self._sessions.getActiveSession())
         self._remote, self._started = remote, None
+        self._settings, self._is_own = settings, not (self._given or remote or _SET_UP_BY & os.environ.keys())
+        self.kind = "Spark Connect" if remote else spark_kind(self._is_own)
 
     @property
     def session(self) -> Any:
@@ -52,10 +79,11 @@ class SparkEngine(Engine):
             builder = self._sessions.builder
             if self._remote:
                 self._started = builder.remote(self._remote).create()
-            elif _SET_UP_BY & os.environ.keys():
-                self._started = builder.getOrCreate()
+            elif self._is_own:
+                settings = {**local_settings(self._settings.threads), **self._settings.spark}
+                self._started = builder.appName("graphbuilder").config(map=settings).getOrCreate()
             else:
-                self._started = builder.appName("graphbuilder").config(map=local_settings()).getOrCreate()
+                self._started = builder.config(map=dict(self._settings.spark)).getOrCreate()
         return self._given or self._started
 
     @property
@@ -87,8 +115,8 @@ class SparkEngine(Engine):
                 pieces, turns = Drained(emit(items[index])), itertools.count()
                 for piece in pieces:
                     for data in _serialized(piece.table):
-                        yield _row(piece.bucket, index, next(turns), piece.tag, data)
-                yield _row(_RETURNED, index, 0, "", pickle.dumps(pieces.returned))
+                        yield _row(piece.bucket, index, next(turns), piece.tag, data, keys[piece.bucket % len(keys)])
+                yield _row(_RETURNED, index, 0, "", pickle.dumps(pieces.returned), keys[-1])
 
         def receive(batches: Batches) -> Batches:
             for bucket, rows in itertools.groupby(_rows(batches), itemgetter(0)):
@@ -101,8 +129,9 @@ class SparkEngine(Engine):
         if not items:
             return [], []
         with self._job() as task:
+            keys = task_keys(self._task_count(buckets))
             sent = self._numbers(len(items)).mapInArrow(task(send), _ROW_DDL)
-            routed = sent.repartition(self._task_count(buckets), "bucket")
+            routed = sent.repartition(len(keys), "task")
             ordered = routed.sortWithinPartitions("bucket", "item", "turn")
             rows = ordered.mapInArrow(task(receive), _ROW_DDL).collect()
         results = [pickle.loads(row.data) for row in sorted(rows, key=itemgetter("bucket", "item"))]
@@ -130,24 +159,25 @@ class SparkEngine(Engine):
                 pq.write_table(to_arrow_schema(frame.schema).empty_table(), sink)
 
     def _local_cores(self) -> int | None:
-        local = re.match(r"local(\[(\d+)?|$)", self.session.conf.get("spark.master", ""))
-        return local and (int(local[2]) if local[2] else os.cpu_count() if local[1] else 1)
+        return local_cores(self.session.conf.get("spark.master", ""))
 
     def _task_count(self, items: int) -> int:
         """A task costs Spark a tenth of a second, so on a local Spark one task for each core shares the items."""
+        if per_core := self._settings.tasks_per_core:
+            return min(items, per_core * self.slots)
         return min(items, self._local_cores() or items)
 
     def _numbers(self, count: int) -> Any:
         return self.session.range(count, numPartitions=self._task_count(count))
 
     @contextmanager
-    def _job(self, batch_rows: int = 8) -> Iterator[Callable[[Callable[[Batches], Batches]], Any]]:
+    def _job(self, batch_rows: int | None = None) -> Iterator[Callable[[Callable[[Batches], Batches]], Any]]:
         """Yield a wrapper for the job's functions, and raise a task's error as the task raised it."""
         from pyspark.errors import PySparkException
 
         marker = secrets.token_hex(16)  # so that no text in the data can pose as an error
-        users_batch_rows = self.session.conf.get(_BATCH_ROWS)
-        self.session.conf.set(_BATCH_ROWS, str(batch_rows))
+        users_batch_rows = self.session.conf.get(BATCH_ROWS)
+        self.session.conf.set(BATCH_ROWS, str(batch_rows or self._settings.spark.get(BATCH_ROWS, DEFAULT_BATCH_ROWS)))
         self.on_progress(0, 0)
         try:
             yield lambda function: _as_task(function, marker)
@@ -159,27 +189,7 @@ class SparkEngine(Engine):
                 raise GraphBuilderError(f"The Spark job failed: {reason[:2000]}") from failure
             raise
         finally:
-            self.session.conf.set(_BATCH_ROWS, users_batch_rows)
-
-
-def local_settings() -> dict[str, str]:
-    """For a Spark on this machine alone: nothing listens beyond loopback, or without a secret."""
-    if not (os.environ.get("JAVA_HOME") or shutil.which("java")):
-        raise GraphBuilderError("Spark needs Java 17 or later. Install it, or use --engine embedded.")
-    os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
-    os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
-    return {
-        "spark.master": "local[*]",
-        "spark.driver.host": "127.0.0.1",
-        "spark.driver.bindAddress": "127.0.0.1",
-        "spark.driver.memory": "2g",
-        "spark.authenticate": "true",
-        "spark.ui.enabled": "false",
-        "spark.ui.showConsoleProgress": "false",
-        "spark.log.level": "OFF",
-        "spark.sql.adaptive.enabled": "false",
-        "spark.shuffle.compress": "false",  # nothing crosses a network
-    }
+            self.session.conf.set(BATCH_ROWS, users_batch_rows)
 
 
 def _as_task(function: Callable[[Batches], Batches], marker: str) -> Callable[[Batches], Batches]:
@@ -215,15 +225,15 @@ def _serialized(table: pa.Table) -> Iterator[pa.Buffer]:
         yield sink.getvalue()
 
 
-def _row(bucket: int, item: int, turn: int, tag: str, data: bytes | pa.Buffer) -> pa.RecordBatch:
+def _row(bucket: int, item: int, turn: int, tag: str, data: bytes | pa.Buffer, task: int = 0) -> pa.RecordBatch:
     offsets = pa.array([0, len(data)], pa.int32()).buffers()[1]
     binary = pa.Array.from_buffers(pa.binary(), 1, [None, offsets, pa.py_buffer(data)])
-    return pa.record_batch([[bucket], [item], [turn], [tag], binary], schema=_ROW)
+    return pa.record_batch([[bucket], [item], [turn], [tag], binary, [task]], schema=_ROW)
 
 
 def _rows(batches: Batches) -> Iterator[tuple[int, int, str, pa.Buffer]]:
     for batch in batches:
-        for bucket, item, _, tag, data in zip(*batch.columns, strict=True):
+        for bucket, item, _, tag, data, _ in zip(*batch.columns, strict=True):
             buffer = data.as_buffer()
             aligned = buffer if buffer.address % 8 == 0 else pa.py_buffer(buffer.to_pybytes())
             yield bucket.as_py(), item.as_py(), tag.as_py(), aligned

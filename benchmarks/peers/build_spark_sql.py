@@ -3,6 +3,7 @@
 usage: build_spark_sql.py EDGES_FOLDER OUT_FOLDER [REMOTE]   (without REMOTE: needs Java)
 """
 
+import os
 import sys
 
 from pyspark.sql import SparkSession, Window
@@ -12,7 +13,7 @@ source, out = sys.argv[1:3]
 builder = SparkSession.builder
 if len(sys.argv) > 3:
     builder = builder.remote(sys.argv[3])
-else:
+elif "PYSPARK_GATEWAY_PORT" not in os.environ:  # under spark-submit, the command has the settings
     builder = (
         builder.master("local[*]")
         .config("spark.driver.memory", "8g")

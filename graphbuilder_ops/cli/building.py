@@ -26,9 +26,13 @@ def build(
 ) -> None:
     """Build a graph and publish it as a snapshot."""
     spec = given_spec(inputs, kind, sets)
+    from graphbuilder_engine.choose import engine_kind
     from graphbuilder_ops.jobs.run import Run
+    from graphbuilder_ops.tuning.profile import profile_of, with_profile
 
-    run_build(Run.freeze(spec, out, date), engine)
+    if (tuned := with_profile(spec, lambda: engine_kind(engine))) is not spec:
+        text.say(f"Using the settings in {profile_of(spec)}.")
+    run_build(Run.freeze(tuned, out, date), engine)
 
 
 def given_spec(inputs: list[str], kind: str | None, sets: list[str] | None) -> "Spec":
@@ -46,7 +50,7 @@ def run_build(run: "Run", engine: str) -> None:
     from graphbuilder_ops.jobs.export import run_spec_exports
     from graphbuilder_ops.jobs.pipeline import Pipeline
 
-    with open_engine(engine) as running:
+    with open_engine(engine, run.spec.tasks.for_engine()) as running:
         with progress(running) as on_stage:
             published = Pipeline(run, running, on_stage).publish()
         text.say(text.build_report(published, time.perf_counter() - started))

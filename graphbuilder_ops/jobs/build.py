@@ -3,13 +3,14 @@
 import os
 from typing import Any
 
-from graphbuilder_engine.choose import open_engine
+from graphbuilder_engine.choose import engine_kind, open_engine
 from graphbuilder_ops.jobs.export import run_spec_exports
 from graphbuilder_ops.jobs.networkx_source import with_networkx_sources
 from graphbuilder_ops.jobs.pipeline import Pipeline
 from graphbuilder_ops.jobs.run import Moment, Run
 from graphbuilder_ops.spec.load import Overrides, SpecLike, load_spec
 from graphbuilder_ops.store.graph import Graph
+from graphbuilder_ops.tuning.profile import with_profile
 
 
 def build(
@@ -25,8 +26,9 @@ def build(
     `spec` is a YAML file, a dict of the same shape, or a networkx graph. `engine` is "embedded", "spark",
     "sc://host:port" or a SparkSession. `out` replaces the spec's, and `overrides` are as for `--set`.
     """
-    run = Run.freeze(load_spec(with_networkx_sources(spec), overrides), out, as_of)
-    with open_engine(engine) as running:
+    checked = load_spec(with_networkx_sources(spec), overrides)
+    run = Run.freeze(with_profile(checked, lambda: engine_kind(engine)), out, as_of)
+    with open_engine(engine, run.spec.tasks.for_engine()) as running:
         graph = Pipeline(run, running).publish().graph
         run_spec_exports(run.spec, graph, running)
     return graph
@@ -35,7 +37,7 @@ def build(
 def run_stage(run_uri: str, stage: str, engine: Any = "embedded") -> str:
     """One stage of a saved run, as a task of its own. Gives the run's URI, or after `serialize` the snapshot's."""
     run = Run.load(run_uri)
-    with open_engine(engine) as running:
+    with open_engine(engine, run.spec.tasks.for_engine()) as running:
         if stage == "serialize":
             return Pipeline(run, running).publish().graph.uri
         Pipeline(run, running).advance(stage)

@@ -46,14 +46,18 @@ def check(spec: Spec, engine: Any = "embedded") -> Checked:
     for mapping in (mapping for mappings in trial.edges.values() for mapping in mappings):
         mapping.dangling = None
     sample = {name: VERTEX_ROWS if name in _vertex_sources(spec) else EDGE_ROWS for name in spec.used_sources()}
-    for name, source in trial.used_sources().items():
-        if source.query:
-            source.query = f"SELECT * FROM ({source.query.strip().rstrip(';')}\n) AS sample LIMIT {sample[name]}"
-            source.range_column = None
+    limit_queries(trial, sample)
     with tempfile.TemporaryDirectory(prefix="graphbuilder-") as folder, open_engine(engine) as running:
         inputs = Run.freeze(spec, None if spec.out else folder).inputs
         run = replace(Run.freeze(trial, folder), inputs=inputs, sample=sample)
         return _examined(Pipeline(run, running).publish().graph, spec)
+
+
+def limit_queries(spec: Spec, sample: dict[str, int]) -> None:
+    for name, source in spec.used_sources().items():
+        if source.query:
+            source.query = f"SELECT * FROM ({source.query.strip().rstrip(';')}\n) AS sample LIMIT {sample[name]}"
+            source.range_column = None
 
 
 def _vertex_sources(spec: Spec) -> set[str]:

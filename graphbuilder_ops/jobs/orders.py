@@ -19,13 +19,13 @@ from graphbuilder_ops.store.manifest import Record
 
 
 class Order(Record):
-    job: Literal["stage", "export", "refresh", "load"]
+    job: Literal["stage", "export", "refresh", "load", "trial"]
     name: str
     """Of the stage, the format or the refresh job."""
     subject: str
     """The URI of a saved run, or of a snapshot."""
     settings: dict[str, Any] = Field(default_factory=dict)
-    """An export's `out` and `options`, a load's settings, or a refresh job's `spec` and `origin`."""
+    """An export's `out` and `options`, a load's settings, a refresh job's `spec` and `origin`, or a trial's."""
 
     def carry_out(self, engine: Any) -> str:
         """Give the URI of the outcome. Each job is imported on use, as a task needs only one."""
@@ -33,6 +33,10 @@ class Order(Record):
             from graphbuilder_ops.jobs.build import run_stage
 
             return run_stage(self.subject, self.name, engine)
+        if self.job == "trial":
+            from graphbuilder_ops.jobs.trial import build_trial
+
+            return build_trial(self.subject, engine, **self.settings)
         graph = open_graph(self.subject)
         with open_engine(engine) as running:
             if self.job == "export":
@@ -51,16 +55,27 @@ class Order(Record):
     def delegate(self, root: Location, run_driver: Callable[[str], object]) -> str:
         """Have another process `serve` this order. They talk through the graph's store, which is all they share."""
         folder = root / WORK / f"run-{unique_name()}"
-        (folder / "order.json").write(self.model_dump_json().encode())
+        self.leave(folder)
         try:
             try:
                 run_driver(folder.uri)
             except Exception:
-                if not (folder / "reply.json").exists():
+                if not self.is_answered(folder):
                     raise
-            return _Reply.model_validate_json((folder / "reply.json").read()).unwrapped()
+            return self.answer(folder)
         finally:
             folder.delete()
+
+    def leave(self, folder: Location) -> None:
+        (folder / "order.json").write(self.model_dump_json().encode())
+
+    @staticmethod
+    def is_answered(folder: Location) -> bool:
+        return (folder / "reply.json").exists()
+
+    @staticmethod
+    def answer(folder: Location) -> str:
+        return _Reply.model_validate_json((folder / "reply.json").read()).unwrapped()
 
 
 class _Reply(Record):
@@ -74,12 +89,12 @@ class _Reply(Record):
         return self.uri
 
 
-def serve(uri: str) -> None:
-    """The main function of a Spark driver."""
+def serve(uri: str, engine: str = "spark") -> None:
+    """The main function of a Spark driver, or of a trial."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     order = Order.model_validate_json((Location(uri) / "order.json").read())
     try:
-        reply = _Reply(uri=order.carry_out("spark"))
+        reply = _Reply(uri=order.carry_out(engine))
     except (GraphBuilderError, OSError) as error:
         reply = _Reply(error=str(error), failed_gate=isinstance(error, GateError))
     (Location(uri) / "reply.json").write(reply.model_dump_json().encode())

@@ -8,6 +8,20 @@ from pydantic import Field, model_validator
 from graphbuilder_ops.spec.base import Mistake, Model, Text
 
 
+class TuningBudget(Model):
+    trials: Annotated[int, Field(ge=1, le=1000)] | None = None
+    """The most trials. 30 unless `minutes` is given."""
+    minutes: Annotated[float, Field(gt=0, le=7 * 24 * 60)] | None = None
+    """About how long all the runs may take."""
+    sample: Annotated[int, Field(ge=1)] | None = None
+    """Trials read only so many rows of each source."""
+
+
+class Tuning(TuningBudget):
+    schedule: Text | None = None
+    """Without it, the DAG runs when it is triggered."""
+
+
 class Scheduling(Model):
     spark_conn_id: Text | None = None
     """A Spark or Spark Connect connection. Without one, tasks run embedded."""
@@ -27,6 +41,8 @@ class Scheduling(Model):
     """2 by default."""
     wait_hours: Annotated[float, Field(gt=0, le=24 * 366)] = 12
     """How long a run waits for its sources' markers."""
+    tune: Tuning | None = None
+    """Adds a DAG that tunes the build. `{}` will do."""
 
     @model_validator(mode="after")
     def _catchup_needs_start(self) -> Self:

@@ -1,10 +1,7 @@
 """What the operators share: their connections, where their jobs run, and how they fail and stop."""
 
-import os
-import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
@@ -18,9 +15,8 @@ from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_engine.storage import Location
 
 if TYPE_CHECKING:
+    from graphbuilder_airflow.submit import SparkSubmit
     from graphbuilder_ops.jobs.orders import Order
-
-_DRIVER = Path(__file__).parent / "spark_app" / "graphbuilder_driver.py"
 
 
 class JobOperator(BaseOperator):
@@ -67,44 +63,43 @@ class JobOperator(BaseOperator):
         if self._stop_job:
             self._stop_job()
 
-    def carry_out(self, order: "Order", root: Location) -> str:
+    def carry_out(self, order: "Order", root: Location, tuned: Mapping[str, str] | None = None) -> str:
+        """`tuned` are settings for spark-submit, which `spark_conf` overrides."""
+        engine = self.engine()
+        if isinstance(engine, str):
+            return order.carry_out(engine)
+        return order.delegate(root, lambda uri: self._submit(engine, tuned or {}, uri))
+
+    def engine(self) -> "str | SparkSubmit":
         if not self.spark_conn_id:
-            return order.carry_out("embedded")
+            return "embedded"
         connection = BaseHook.get_connection(self.spark_conn_id)  # the hooks would take a misspelt name for YARN
         if connection.conn_type == "spark_connect":
             from airflow.providers.apache.spark.hooks.spark_connect import SparkConnectHook
 
             mask_secret(quote(connection.password or ""))
-            return order.carry_out(SparkConnectHook(self.spark_conn_id).get_connection_url())
+            return SparkConnectHook(self.spark_conn_id).get_connection_url()
         if connection.conn_type not in ("spark", "yarn", "k8s"):
             raise GraphBuilderError(
                 f"The connection {self.spark_conn_id!r} is of type {connection.conn_type!r}. "
                 "Give spark_conn_id one of type spark or spark_connect."
             )
-        return order.delegate(root, lambda uri: self._submit(connection, uri))
+        from graphbuilder_airflow.submit import SparkSubmit
 
-    def _submit(self, connection: Any, order_uri: str) -> None:
-        from airflow.providers.apache.spark.hooks.spark_submit import SparkSubmitHook
+        return SparkSubmit(connection, self.spark_conf or {}, f"graphbuilder-{self.dag_id}-{self.task_id}")
 
-        from graphbuilder_engine.spark import local_settings
+    def engine_kind(self) -> str | None:
+        from graphbuilder_engine.choose import engine_kind
 
-        # The hook's own `env_vars` would end up on the command line, so the driver inherits this environment.
-        variables = {"PATH": os.pathsep.join([os.environ["PATH"], str(Path(sys.executable).parent)])}
-        if connection.extra_dejson.get("deploy-mode") != "cluster":
-            variables["PYSPARK_DRIVER_PYTHON"] = sys.executable
-        with environment(variables):
-            settings = {"spark.log.level": "WARN"}
-            if (connection.host or "").partition("[")[0] == "local":
-                settings = local_settings() | {"spark.master": connection.host}
-            hook = SparkSubmitHook(
-                conn_id=self.spark_conn_id or "",
-                conf={**settings, **(self.spark_conf or {})},
-                name=f"graphbuilder-{self.dag_id}-{self.task_id}",
-                application_args=[order_uri],
-            )
+        engine = self.engine()
+        return engine_kind(engine) if isinstance(engine, str) else engine.kind
+
+    def _submit(self, spark: "SparkSubmit", tuned: Mapping[str, str], order_uri: str) -> None:
+        with spark.environment():
+            hook = spark.hook(tuned, order_uri)
             with self._stopped_by(hook.on_kill):
                 try:
-                    hook.submit(str(_DRIVER))
+                    hook.submit(spark.driver)
                 except BaseException:  # a time-out, too, must not leave the job running
                     hook.on_kill()
                     raise

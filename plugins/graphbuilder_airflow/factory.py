@@ -16,7 +16,7 @@ from croniter import croniter
 
 from graphbuilder_airflow import operators
 from graphbuilder_airflow.assets import graph_asset, inputs_asset, result_asset
-from graphbuilder_airflow.form import trigger_form
+from graphbuilder_airflow.form import trigger_form, tuning_form
 from graphbuilder_airflow.watching import NewFilesSensor
 from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_engine.storage import resolve
@@ -81,7 +81,7 @@ class _SpecDags:
         self.path = _verbatim(str(self.file))
 
     def all(self) -> list[DAG]:
-        return [self._build(), *self._watch(), *self._exports(), *self._refreshes(), *self._loads()]
+        return [self._build(), *self._watch(), *self._exports(), *self._refreshes(), *self._loads(), *self._tuning()]
 
     def _build(self) -> DAG:
         spec, settings = self.spec, self.spec.airflow
@@ -172,6 +172,15 @@ class _SpecDags:
                 operators.LoadOperator(task_id="load", graph=graph, settings=_verbatim(settings), inlets=[self.asset])
             dags.append(dag)
         return dags
+
+    def _tuning(self) -> list[DAG]:
+        if not (settings := self.spec.airflow.tune):
+            return []
+        schedule = self._schedule(("airflow", "tune"), settings.schedule)
+        with self._dag(f"{self.spec.name}_tune", "Tunes the build of", schedule, params=tuning_form()) as dag:
+            budget = settings.model_dump(exclude={"schedule"})
+            operators.TuneOperator(task_id="tune", spec=self.path, budget=budget, use_form=True)
+        return [dag]
 
     def _news(self, results: str | list[str] | None) -> list[Asset] | AssetAny:
         """A new snapshot, or a refresh of any of the results."""

@@ -9,6 +9,7 @@ from airflow.sdk import Param
 from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_ops.spec.model import Spec
 from graphbuilder_ops.spec.partition import Partition
+from graphbuilder_ops.spec.scheduling import TuningBudget
 
 _POLICIES = "(self_loops|duplicates|dangling|direction)"
 _SETTABLE = (
@@ -31,13 +32,9 @@ _KEYS = {
 
 def trigger_form(spec: Spec) -> dict[str, Param]:
     """A DAG's `params`, for an operator with `use_form=True`. A field that is left empty keeps the spec's value."""
-
-    def field(title: str, type: str, description: str, **schema: Any) -> Param:
-        return Param(None, title=title, type=["null", type], description=description, **schema)
-
     methods = get_args(Partition.model_fields["method"].annotation)
     return {
-        "parts": field(
+        "parts": _field(
             "Partitions",
             "integer",
             f"How many parts the edges are cut into. The spec says {spec.partition.parts}.",
@@ -51,20 +48,20 @@ def trigger_form(spec: Spec) -> dict[str, Param]:
             description=f"How the edges are cut. The spec says {spec.partition.method}.",
             enum=[_UNSET, *methods],
         ),
-        "max_rejected": field(
+        "max_rejected": _field(
             "Most unreadable rows",
             "number",
             f"A count, or a share below 1. The spec says {spec.gates.max_rejected:g}.",
             minimum=0,
         ),
-        "max_loss": field(
+        "max_loss": _field(
             "Most loss",
             "number",
             f"The share of the last snapshot that may vanish, from 0 to 1. The spec says {spec.gates.max_loss:g}.",
             minimum=0,
             maximum=1,
         ),
-        "set": field(
+        "set": _field(
             "Other settings",
             "array",
             f"KEY=VALUE, one a line, as for --set. The keys: {_CHOICES}.",
@@ -80,3 +77,20 @@ def form_overrides(params: Mapping[str, Any]) -> list[str]:
         if not re.fullmatch(_SETTABLE, key := override.partition("=")[0].strip()):
             raise GraphBuilderError(f"{key!r} cannot be set when triggering. Change the spec, or set: {_CHOICES}.")
     return overrides
+
+
+def tuning_form() -> dict[str, Param]:
+    """As `trigger_form`, for a TuneOperator."""
+    return {
+        "trials": _field("Trials", "integer", "The most trials.", minimum=1, maximum=1000),
+        "minutes": _field("Minutes", "number", "About how long all the runs may take.", exclusiveMinimum=0),
+        "sample": _field("Sample", "integer", "Trials read only so many rows of each source.", minimum=1),
+    }
+
+
+def form_budget(params: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: params[name] for name in TuningBudget.model_fields if params.get(name) is not None}
+
+
+def _field(title: str, type: str, description: str, **schema: Any) -> Param:
+    return Param(None, title=title, type=["null", type], description=description, **schema)

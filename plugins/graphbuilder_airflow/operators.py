@@ -1,6 +1,7 @@
 """Operators. They pass only URIs to each other, and import their jobs when they run."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -10,7 +11,7 @@ from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 from graphbuilder_airflow.assets import graph_root
 from graphbuilder_airflow.base import JobOperator
 from graphbuilder_airflow.connections import aws_variables, connection_variables, database_variables, environment
-from graphbuilder_airflow.form import form_overrides
+from graphbuilder_airflow.form import form_budget, form_overrides
 from graphbuilder_airflow.links import SnapshotsLink
 from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_engine.storage import resolve
@@ -38,7 +39,9 @@ class _RunOperator(JobOperator):
 
         run = self.frozen(context)
         with environment(database_variables(run.spec)):
-            uri = self.carry_out(Order(job="stage", name=self.stage, subject=run.file.uri), run.root)
+            uri = self.carry_out(
+                Order(job="stage", name=self.stage, subject=run.file.uri), run.root, run.spec.tasks.spark
+            )
         if self.stage == "serialize":
             self._announce(context, run, uri)
         return uri
@@ -85,13 +88,14 @@ class _FreezingOperator(_RunOperator):
 
     def frozen(self, context: Context) -> "Run":
         from graphbuilder_ops.jobs.run import Run
+        from graphbuilder_ops.tuning.profile import with_profile
 
         try:
             typed = form_overrides(context["params"]) if self.use_form else []
             spec = load_spec(load_spec(self.spec, self.overrides), typed)
         except GraphBuilderError as error:
             raise AirflowFailException(str(error)) from None
-        run = Run.freeze(spec, self.out, _as_of(context))
+        run = Run.freeze(with_profile(spec, self.engine_kind, self.spark_conf or ()), self.out, _as_of(context))
         run.save()
         return run
 
@@ -225,6 +229,42 @@ class LoadOperator(JobOperator):
             return self.carry_out(
                 Order(job="load", name="", subject=graph.uri, settings=dict(self.settings)), graph.root
             )
+
+
+class TuneOperator(JobOperator):
+    """Tunes the spec's build on this operator's engine, and returns the profile's URI. A retry resumes the search.
+
+    :param budget: `trials`, `minutes` and `sample`.
+    :param use_form: Let the run's params replace them, as `tuning_form` defines them.
+    """
+
+    template_fields = (*JobOperator.template_fields, "spec")
+
+    def __init__(
+        self, *, spec: SpecLike, budget: Mapping[str, Any] | None = None, use_form: bool = False, **kwargs: Any
+    ) -> None:
+        super().__init__(**kwargs)
+        self.spec = spec
+        self.budget = budget
+        self.use_form = use_form
+
+    def work(self, context: Context) -> str:
+        from graphbuilder_ops.jobs.trial import Submitter
+        from graphbuilder_ops.jobs.tune import tune
+
+        spec, engine = load_spec(self.spec), self.engine()
+        budget = {**(self.budget or {}), **(form_budget(context["params"]) if self.use_form else {})}
+        with environment(database_variables(spec)), nullcontext() if isinstance(engine, str) else engine.environment():
+            tuned = tune(
+                spec,
+                engine if isinstance(engine, str) else Submitter(engine.kind, engine.command),
+                as_of=_as_of(context),
+                keep=list(self.spark_conf or ()),
+                on_run=lambda journal: self.log.info("%s", journal.last_run()),
+                **budget,
+            )
+        self.log.info("%s", tuned.summary())
+        return tuned.profile
 
 
 def _await_results(graph: "Graph", settings: Mapping[str, Any]) -> None:

@@ -1,0 +1,70 @@
+"""How the Spark engine sets Spark up, and how it deals buckets to Spark's tasks."""
+
+import os
+import re
+import shutil
+import sys
+
+import numpy as np
+
+from graphbuilder_engine.base import usable_cores
+from graphbuilder_engine.errors import GraphBuilderError
+
+BATCH_ROWS = "spark.sql.execution.arrow.maxRecordsPerBatch"
+DEFAULT_BATCH_ROWS = 8
+LOCAL_DEFAULTS = {
+    "spark.driver.memory": "2g",
+    "spark.sql.adaptive.enabled": "false",
+    "spark.shuffle.compress": "false",  # nothing crosses a network
+}
+
+
+def spark_kind(local: bool) -> str:
+    return f"local Spark on {usable_cores()} cores" if local else "Spark"
+
+
+def local_cores(master: str) -> int | None:
+    """None for a cluster's master."""
+    local = re.match(r"local(\[(\d+)?|$)", master)
+    return local and (int(local[2]) if local[2] else usable_cores() if local[1] else 1)
+
+
+def local_settings(threads: int | None = None) -> dict[str, str]:
+    """For a Spark on this machine alone: nothing listens beyond loopback, or without a secret."""
+    if not (os.environ.get("JAVA_HOME") or shutil.which("java")):
+        raise GraphBuilderError("Spark needs Java 17 or later. Install it, or use --engine embedded.")
+    os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
+    os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+    return {
+        "spark.master": f"local[{threads or '*'}]",
+        "spark.driver.host": "127.0.0.1",
+        "spark.driver.bindAddress": "127.0.0.1",
+        "spark.authenticate": "true",
+        "spark.ui.enabled": "false",
+        "spark.ui.showConsoleProgress": "false",
+        "spark.log.level": "OFF",
+        **LOCAL_DEFAULTS,
+    }
+
+
+def task_keys(tasks: int) -> list[int]:
+    """For each task, an int that Spark's `repartition` sends to it.
+
+    Hashing the buckets' own numbers would leave a third of the tasks idle, and `repartitionById` needs Spark 4.1.
+    """
+    tried = 16 * tasks
+    while len(keys := np.unique(_murmur3(np.arange(tried, dtype=np.uint32)) % tasks, return_index=True)[1]) < tasks:
+        tried *= 2
+    return keys.tolist()
+
+
+def _murmur3(values: np.ndarray) -> np.ndarray:
+    """Spark's `hash` of an int."""
+
+    def rotated(words: np.ndarray, bits: int) -> np.ndarray:
+        return words << bits | words >> 32 - bits
+
+    state = rotated(42 ^ rotated(values * 0xCC9E2D51, 15) * 0x1B873593, 13) * 5 + 0xE6546B64 ^ 4
+    for shift, factor in ((16, 0x85EBCA6B), (13, 0xC2B2AE35), (16, 1)):
+        state = (state ^ state >> shift) * factor
+    return state.view(np.int32)

@@ -1,0 +1,167 @@
+"""The tune job: finds the settings under which a build, or any spark-submit command, runs fastest."""
+
+import hashlib
+import json
+import os
+import re
+import tempfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from pydantic import ValidationError
+
+from graphbuilder_engine.base import usable_cores
+from graphbuilder_engine.choose import engine_kind
+from graphbuilder_engine.errors import GraphBuilderError, import_extra
+from graphbuilder_engine.storage import Location, resolve
+from graphbuilder_engine.version import code_version
+from graphbuilder_ops.jobs.run import WORK, Moment, Run
+from graphbuilder_ops.jobs.trial import BuildJob, Submitter
+from graphbuilder_ops.spec.load import Overrides, SpecLike, explain, load_spec
+from graphbuilder_ops.spec.model import Origin, Spec
+from graphbuilder_ops.spec.scheduling import TuningBudget
+from graphbuilder_ops.store.leases import lease
+from graphbuilder_ops.tuning.profile import profile_of, stated_settings, with_settings
+
+if TYPE_CHECKING:
+    from graphbuilder_ops.tuning.journal import Journal
+    from graphbuilder_ops.tuning.outcome import Tuned
+    from graphbuilder_ops.tuning.study import Job
+
+_SECRET = re.compile(r"secret|password|token|credential|access[._]?key|account[._]?key", re.IGNORECASE)
+
+
+class _Subject(NamedTuple):
+    job: "Job"
+    kind: str
+    digest: str
+    profile: Location
+    stated: Sequence[str] = ()
+
+
+def tune(
+    subject: SpecLike | Sequence[str],
+    engine: str | Submitter = "embedded",
+    *,
+    trials: int | None = None,
+    minutes: float | None = None,
+    sample: int | None = None,
+    overrides: Overrides = (),
+    as_of: Moment = None,
+    vary: Mapping[str, Sequence[Any]] | None = None,
+    keep: Sequence[str] = (),
+    profile: str | os.PathLike[str] | None = None,
+    scratch: str | os.PathLike[str] | None = None,
+    repeatable: bool = False,
+    fresh: bool = False,
+    seed: int = 0,
+    on_run: Callable[["Journal"], None] = lambda journal: None,
+) -> "Tuned":
+    """Search for the fastest settings, and keep them in a profile if they really beat the defaults.
+
+    `subject` is a spec, or the words of a spark-submit command as a list. The other arguments are the options of
+    `graphbuilder tune`. The same call again goes on where the search stopped. `on_run` is called after every run.
+    """
+    try:
+        budget = TuningBudget(trials=trials, minutes=minutes, sample=sample)
+    except ValidationError as error:
+        raise GraphBuilderError(explain(error, Origin(file="tune"))) from None
+    values = {
+        key: [str(it).lower() if isinstance(it, bool) else str(it) for it in own] for key, own in (vary or {}).items()
+    }
+    for key in filter(_SECRET.search, values):
+        raise GraphBuilderError(f"{key} may hold a secret, and a profile must not. It cannot be varied.")
+    for module in ("psutil", "pymoo", "sklearn"):
+        import_extra(module, "tune")
+    from graphbuilder_ops.tuning.outcome import run_study
+
+    with ExitStack() as cleanup:
+        if isinstance(subject, list | tuple):
+            if sample or overrides or as_of or engine not in ("embedded", "spark"):
+                raise GraphBuilderError(
+                    "--sample, --set, --date and --engine are for a spec. Change the command instead."
+                )
+            chosen = _command(list(map(os.fspath, subject)), values, profile, scratch, repeatable, cleanup)
+        else:
+            spec = load_spec(subject, overrides)  # type: ignore[arg-type]
+            for settings in ({key: value} for key, own in values.items() for value in own):
+                with_settings(spec, settings)  # so that a mistake costs no trial
+            chosen = _build(spec, engine, sample, as_of, profile, scratch, cleanup)
+        return run_study(
+            chosen.job,
+            _digest(chosen.digest, values, sorted(keep)),
+            chosen.profile,
+            chosen.kind,
+            budget,
+            vary=values,
+            keep=[*keep, *chosen.stated],
+            fresh=fresh,
+            seed=abs(seed),
+            on_run=on_run,
+        )
+
+
+def _build(
+    spec: Spec, engine: Any, sample: int | None, as_of: Moment, profile: Any, scratch: Any, cleanup: ExitStack
+) -> _Subject:
+    if not (file := Location(resolve(profile)) if profile else profile_of(spec)):
+        raise spec.error(("tasks", "profile"), "what tuning finds has nowhere to go. Set this to a file's path.")
+    if any(source.frame is not None for source in spec.used_sources().values()):
+        raise GraphBuilderError("Each trial is a process of its own, and cannot see a frame. Save it as Parquet first.")
+    if not isinstance(engine, str | Submitter) or (engine == "spark" and "PYSPARK_GATEWAY_PORT" in os.environ):
+        raise GraphBuilderError(
+            "Each trial starts a Spark driver of its own, so tuning cannot run inside one. Run it in plain Python, "
+            "and name the cluster in SPARK_CONF_DIR or PYSPARK_SUBMIT_ARGS."
+        )
+    kind = engine.kind if isinstance(engine, Submitter) else engine_kind(engine) or ""
+    if not (scratch or spec.out or kind.startswith(("embedded", "local"))):
+        raise spec.error((), "trials need a folder that the workers share. Give --scratch, or add `out` to the spec.")
+    run = Run.freeze(spec, None if spec.out else cleanup.enter_context(_temporary()).uri, as_of)
+    shaping = spec.model_dump(mode="json", include={"partition", "seed", "tasks"})
+    inputs = {name: [it.model_dump() for it in files] for name, files in run.inputs.items()}
+    digest = _digest(run.spec_digest(), shaping, inputs, sample, kind, code_version())
+    folder = cleanup.enter_context(_scratch(Location(resolve(scratch)) if scratch else run.root, f"{digest}{file}"))
+    return _Subject(BuildJob(run, engine, kind, folder, sample), kind, digest, file, list(stated_settings(spec)))
+
+
+def _command(
+    words: list[str], vary: Mapping[str, Any], profile: Any, scratch: Any, repeatable: bool, cleanup: ExitStack
+) -> _Subject:
+    from graphbuilder_ops.tuning.submit import SubmitJob
+
+    for key in (key for key in vary if not key.startswith("spark.")):
+        raise GraphBuilderError(f"{key} is not a setting of Spark's, whose names start with `spark.`.")
+    place = Location(resolve(scratch)) if scratch else cleanup.enter_context(_temporary())
+    digest = _digest(words, resolve("."), usable_cores())
+    job = SubmitJob.parse(words, cleanup.enter_context(_scratch(place, digest)), repeatable)
+    code = Path(job.application[0])
+    digest = _digest(digest, code.stat().st_mtime_ns if code.is_file() else None)
+    return _Subject(job, "spark-submit", digest, Location(resolve(profile or f"{job.name}.profile")))
+
+
+@contextmanager
+def _temporary() -> Iterator[Location]:
+    with tempfile.TemporaryDirectory(prefix="graphbuilder-") as folder:
+        yield Location(folder)
+
+
+@contextmanager
+def _scratch(root: Location, search: str) -> Iterator[Location]:
+    """Named after the search, so that its next run removes what a killed one left."""
+    folder = root / WORK / f"run-{_digest(search)}"
+    made = [Path(it.path) for it in (folder.parent, root) if it.is_local and not it.exists()]
+    try:
+        with lease(root):
+            folder.delete()
+            yield folder
+    finally:
+        folder.delete()
+        with suppress(OSError):  # a build has begun to use them
+            for path in made:
+                path.rmdir()
+
+
+def _digest(*parts: Any) -> str:
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:24]

@@ -1,0 +1,80 @@
+"""Any `spark-submit` command as a job to tune."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from graphbuilder_engine.errors import GraphBuilderError
+from graphbuilder_engine.storage import Location, unique_name
+from graphbuilder_ops.tuning.knobs import command_knobs
+from graphbuilder_ops.tuning.process import run_trial
+from graphbuilder_ops.tuning.space import Knob, Settings
+from graphbuilder_ops.tuning.study import Measured
+
+SCRATCH = "{scratch}"
+_WITHOUT_VALUE = ("--verbose", "-v", "--supervise", "--load-spark-defaults", "--help", "-h", "--version")
+# These options beat a --conf of the same setting, wherever it stands.
+_OPTIONS = {
+    "spark.master": "--master",
+    "spark.driver.memory": "--driver-memory",
+    "spark.executor.memory": "--executor-memory",
+    "spark.executor.cores": "--executor-cores",
+    "spark.executor.instances": "--num-executors",
+}
+
+
+def as_options(settings: Mapping[str, str]) -> list[str]:
+    pairs = ((_OPTIONS[key], it) if key in _OPTIONS else ("--conf", f"{key}={it}") for key, it in settings.items())
+    return [word for pair in pairs for word in pair]
+
+
+def require_client_mode(options: Sequence[str]) -> None:
+    if re.search(r"(--deploy-mode|spark\.submit\.deployMode)[ =]cluster", " ".join(options)):
+        raise GraphBuilderError("In cluster deploy mode a trial cannot be watched or cut short. Tune in client mode.")
+
+
+@dataclass(frozen=True)
+class SubmitJob:
+    options: Sequence[str]
+    """The program and its own options."""
+    application: Sequence[str]
+    scratch: Location
+
+    @classmethod
+    def parse(cls, words: Sequence[str], scratch: Location, repeatable: bool) -> "SubmitJob":
+        if not (words and re.fullmatch(r"spark\d*-submit", Path(words[0]).name)):
+            raise GraphBuilderError("Give one spec, or a command after --, like: -- spark-submit job.py {scratch}")
+        end = 1
+        while end < len(words) and words[end].startswith("-"):
+            end += 1 if words[end] in _WITHOUT_VALUE or "=" in words[end] else 2
+        if end >= len(words):
+            raise GraphBuilderError("The spark-submit command names no application. Add its .py or .jar file.")
+        require_client_mode(words[:end])
+        if not (repeatable or any(SCRATCH in word for word in words)):
+            raise GraphBuilderError(
+                f"Tuning runs the job many times, and stops some runs halfway. Write {SCRATCH} in place of its "
+                "output folder, or add --repeatable if that can do no harm."
+            )
+        return cls(words[:end], words[end:], scratch)
+
+    @property
+    def name(self) -> str:
+        return re.sub(r"\W+", "_", Path(self.application[0].partition("?")[0]).stem)
+
+    def measure(self, settings: Settings, limit: float) -> Measured:
+        out = self.scratch / unique_name()
+
+        def command(logging: Mapping[str, str]) -> list[str]:
+            words = [*self.options, *as_options({**settings, **logging}), *self.application]
+            return [word.replace(SCRATCH, out.uri) for word in words]
+
+        try:
+            measured = run_trial(command, settings, limit, {})
+        finally:
+            out.delete()
+        measured.trial.overridden = [key for key, it in settings.items() if measured.spark.get(key, it) != it]
+        return measured
+
+    def knobs(self, first: Measured) -> list[Knob]:
+        return command_knobs(first.spark)
