@@ -1,47 +1,74 @@
 """A support vector regression of run time on the settings."""
 
+from typing import Self
+
 import numpy as np
-from scipy.stats import rankdata
+from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.inspection import permutation_importance
 from sklearn.model_selection import GridSearchCV, KFold, cross_val_predict
 from sklearn.svm import SVR
 
 from graphbuilder_ops.tuning.space import Space
 
-_REACH = 0.5  # along an ordered knob, as a share of its range: values further apart say little about each other
+_ADDITIVE = 0.25
+_REWEIGHINGS, _EVEN_WEIGHT = 2, 0.3
 _NOISE = 0.05
-_FOLDS = 5
+_DARING, _THRIFT = 2.0, 0.7  # in standard deviations of the trials' speeds
+_FOLDS, _SCORE = 5, "neg_mean_squared_error"
 
 
-class Likeness:
-    """The kernel. Half of it adds up over the knobs, so that a few trials teach something about every other point."""
+class Model(RegressorMixin, BaseEstimator):
+    """An SVR over points of a space, which learns how much weight each knob deserves in its kernel.
 
-    def __init__(self, space: Space) -> None:
-        self._tables = []
-        for knob in space.knobs:
-            places = np.linspace(0, 1, len(knob.values))
-            apart = np.abs(places[:, None] - places) if knob.is_ordered else 1 - np.eye(len(places))
-            self._tables.append(np.exp(-0.5 * (apart / _REACH) ** 2))
-
-    def __call__(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
-        rows, columns = left.astype(int).T, right.astype(int).T
-        each = np.array([table[row][:, column] for table, row, column in zip(self._tables, rows, columns, strict=True)])
-        joint = min(1, 3 / len(each))
-        return (each.mean(axis=0) + (1 - joint * (1 - each)).prod(axis=0)) / 2
-
-
-def promise(space: Space, tried: np.ndarray, seconds: np.ndarray, proposed: np.ndarray, daring: float) -> np.ndarray:
-    """Lower is better: each proposal's predicted rank, less a bonus for being unlike all trials.
-
-    Ranks, because a trial that was cut short has no time, and one very slow trial would drown the differences among
-    the fast ones.
+    Part of the kernel adds up over the knobs, so that a few trials teach something about every other point.
+    `reach` is the share of an ordered knob's range within which values say much about each other.
     """
-    likeness = Likeness(space)
-    among, across = likeness(tried, tried), likeness(proposed, tried)
-    ranks = rankdata(seconds)
-    model = SVR(kernel="precomputed", C=10, epsilon=0.1).fit(among, (ranks - ranks.mean()) / (ranks.std() or 1))
-    known = (across * np.linalg.solve(among + _NOISE * np.eye(len(among)), across.T).T).sum(axis=1)
-    return model.predict(across) - daring * np.sqrt(np.maximum(1 - known, 0))
+
+    def __init__(self, space: Space, reach: float = 0.5, cost: float = 10, slack: float = 0.1) -> None:
+        self.space, self.reach, self.cost, self.slack = space, reach, cost, slack
+
+    def fit(self, points: np.ndarray, values: np.ndarray) -> Self:
+        self.points_, each = points, self._likeness(points, points)
+        self.weights_ = np.full(len(each), 1 / len(each))
+        self.svr_ = SVR(kernel="precomputed", C=self.cost, epsilon=self.slack).fit(self._kernel(each), values)
+        for _ in range(_REWEIGHINGS):
+            effects = self.weights_ * (each[:, :, self.svr_.support_] @ self.svr_.dual_coef_[0]).std(axis=1)
+            self.weights_ = (1 - _EVEN_WEIGHT) * effects / (effects.sum() or 1) + _EVEN_WEIGHT / len(each)
+            self.svr_.fit(self._kernel(each), values)
+        return self
+
+    def predict(self, points: np.ndarray) -> np.ndarray:
+        return self.svr_.predict(self._kernel(self._likeness(points, self.points_)))
+
+    def doubt(self, points: np.ndarray) -> np.ndarray:
+        """From 0 at a point that was tried, to 1 at one unlike all of them."""
+        among, across = (self._kernel(self._likeness(it, self.points_)) for it in (self.points_, points))
+        known = (across * np.linalg.solve(among + _NOISE * np.eye(len(among)), across.T).T).sum(axis=1)
+        return np.sqrt(np.maximum(1 - known, 0))
+
+    def _likeness(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+        """For each knob, a matrix of left by right."""
+        each = []
+        for knob, rows, columns in zip(self.space.knobs, left.T, right.T, strict=True):
+            steps = np.abs(rows[:, None] - columns)
+            apart = steps / (len(knob.values) - 1) if knob.is_ordered else steps > 0
+            each.append(np.exp(-0.5 * (apart / self.reach) ** 2))
+        return np.array(each)
+
+    def _kernel(self, each: np.ndarray) -> np.ndarray:
+        alike = np.tensordot(self.weights_, each, 1)
+        return _ADDITIVE * alike + (1 - _ADDITIVE) * np.exp(3 * (alike - self.weights_.sum()))
+
+
+def promise(space: Space, tried: np.ndarray, seconds: np.ndarray, proposed: np.ndarray) -> np.ndarray:
+    """Each proposal's predicted speed, with a bonus for what it would teach and a fee for each default that it leaves.
+
+    Speed and not time, or one very slow trial would drown the differences among the fast ones.
+    """
+    speeds = 1 / seconds
+    model = Model(space).fit(tried, (speeds - speeds.mean()) / (speeds.std() or 1))
+    changed = (proposed != space.point({})).mean(axis=1)
+    return model.predict(proposed) + _DARING * model.doubt(proposed) - _THRIFT * changed
 
 
 def cross_validated_error(space: Space, tried: np.ndarray, seconds: np.ndarray) -> float | None:
@@ -57,15 +84,16 @@ def importance(space: Space, tried: np.ndarray, seconds: np.ndarray) -> dict[str
     if len(tried) <= _FOLDS:
         return {}
     model = _time_model(space).fit(tried, np.log(seconds))
-    found = permutation_importance(model, tried, np.log(seconds), scoring="neg_mean_squared_error", random_state=0)
-    losses = np.maximum(found.importances_mean, 0)
+    losses = np.maximum(
+        permutation_importance(model, tried, np.log(seconds), scoring=_SCORE, random_state=0).importances_mean, 0
+    )
     shares = losses / (losses.sum() or 1)
     return {space.knobs[index].key: float(shares[index]) for index in np.argsort(-shares)}
 
 
 def _time_model(space: Space) -> GridSearchCV:
-    model = SVR(kernel=Likeness(space), epsilon=0.02)
-    return GridSearchCV(model, {"C": [0.1, 1, 10]}, scoring="neg_mean_absolute_error", cv=_folds(3))
+    choices = {"reach": [0.25, 0.5], "cost": [1, 10]}
+    return GridSearchCV(Model(space, slack=0.02), choices, scoring="neg_mean_absolute_error", cv=_folds(3))
 
 
 def _folds(count: int) -> KFold:

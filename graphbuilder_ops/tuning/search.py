@@ -19,7 +19,6 @@ from graphbuilder_ops.tuning.space import Point, Space
 FOUNDERS = 4
 PARENTS = 6
 OFFSPRING = 120
-DARING = 0.5
 
 
 def propose(space: Space, seconds: Mapping[Point, float], seed: int) -> Point | None:
@@ -35,8 +34,8 @@ def propose(space: Space, seconds: Mapping[Point, float], seed: int) -> Point | 
     proposed = _untried(_offspring(sizes, seconds, random), seconds)
     if not proposed:  # the parents' neighbourhood is used up
         return next(point for point in itertools.product(*map(range, sizes)) if point not in seconds)
-    scores = promise(space, np.array(list(seconds)), np.array(list(seconds.values())), np.array(proposed), DARING)
-    return proposed[scores.argmin()]
+    scores = promise(space, np.array(list(seconds)), np.array(list(seconds.values())), np.array(proposed))
+    return proposed[scores.argmax()]
 
 
 def _offspring(sizes: np.ndarray, seconds: Mapping[Point, float], random: np.random.Generator) -> np.ndarray:
