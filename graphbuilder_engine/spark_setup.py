@@ -14,6 +14,8 @@ BATCH_ROWS = "spark.sql.execution.arrow.maxRecordsPerBatch"
 DEFAULT_BATCH_ROWS = 8
 LOCAL_DEFAULTS = {
     "spark.driver.memory": "2g",
+    # The JVM only passes bytes on, and its optimizing compiler would take a core from the Python workers.
+    "spark.driver.defaultJavaOptions": "-XX:+UseParallelGC -XX:TieredStopAtLevel=1",
     "spark.sql.adaptive.enabled": "false",
     "spark.shuffle.compress": "false",  # nothing crosses a network
 }

@@ -1,6 +1,5 @@
 """A build as a trial of tuning: in a process of its own, into a graph of its own that is then deleted."""
 
-import hashlib
 import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
@@ -16,6 +15,7 @@ from graphbuilder_ops.jobs.orders import Order, serve
 from graphbuilder_ops.jobs.pipeline import Pipeline
 from graphbuilder_ops.jobs.run import Run
 from graphbuilder_ops.spec.tasks import quantity
+from graphbuilder_ops.stages.draft import digest
 from graphbuilder_ops.store.manifest import Record
 from graphbuilder_ops.tuning.profile import with_settings
 from graphbuilder_ops.tuning.space import Knob, Settings
@@ -50,7 +50,7 @@ class BuildJob:
     is_warm: bool = False
 
     def measure(self, settings: Settings, limit: float) -> "Measured":
-        if not self.is_warm and self.kind.startswith(("embedded", "local")):  # or the kernels' compiling would count
+        if not self.is_warm and is_on_this_machine(self.kind):  # or the kernels' compiling would count
             replace(self, engine="embedded", sample=_WARM_UP_ROWS)._build({}, limit)
         self.is_warm = True
         return self._build(settings, limit)
@@ -100,10 +100,16 @@ class BuildJob:
         except GraphBuilderError as error:
             measured.error = str(error)
             return
-        if all(source.is_versioned for source in self.run.spec.used_sources().values()):  # else the rows may change
+        spec = self.run.spec
+        is_window_moving = spec.window and not self.run.dated
+        if not is_window_moving and all(source.is_versioned for source in spec.used_sources().values()):
             measured.result = facts.digest
         is_seen = self.engine == "embedded" or measured.spark  # of a Spark Connect server's work, nothing is
         measured.usage = measured.usage.model_copy(update=facts.shuffle) if measured.usage and is_seen else None
+
+
+def is_on_this_machine(kind: str) -> bool:
+    return kind.startswith(("embedded", "local"))
 
 
 def build_trial(run_uri: str, engine: Any, rows: int | None, spark: Mapping[str, str]) -> str:
@@ -117,7 +123,7 @@ def build_trial(run_uri: str, engine: Any, rows: int | None, spark: Mapping[str,
         shuffle = {"shuffle_bytes": running.shuffled_bytes, "spilled_bytes": running.spilled_bytes}
     summary = manifest.model_dump_json(include={"statistics", "partition"})
     facts = run.root / "facts.json"
-    facts.write(_Facts(digest=hashlib.sha256(summary.encode()).hexdigest(), shuffle=shuffle).model_dump_json().encode())
+    facts.write(_Facts(digest=digest(summary), shuffle=shuffle).model_dump_json().encode())
     return facts.uri
 
 

@@ -1,7 +1,5 @@
 """The tune job: finds the settings under which a build, or any spark-submit command, runs fastest."""
 
-import hashlib
-import json
 import os
 import re
 import tempfile
@@ -18,10 +16,12 @@ from graphbuilder_engine.errors import GraphBuilderError, import_extra
 from graphbuilder_engine.storage import Location, resolve
 from graphbuilder_engine.version import code_version
 from graphbuilder_ops.jobs.run import WORK, Moment, Run
-from graphbuilder_ops.jobs.trial import BuildJob, Submitter
+from graphbuilder_ops.jobs.trial import BuildJob, Submitter, is_on_this_machine
 from graphbuilder_ops.spec.load import Overrides, SpecLike, explain, load_spec
 from graphbuilder_ops.spec.model import Origin, Spec
 from graphbuilder_ops.spec.scheduling import TuningBudget
+from graphbuilder_ops.stages.draft import digest
+from graphbuilder_ops.stages.extract.listing import listing_digest
 from graphbuilder_ops.store.leases import lease
 from graphbuilder_ops.tuning.profile import profile_of, stated_settings, with_settings
 
@@ -42,7 +42,7 @@ class _Subject(NamedTuple):
 
 
 def tune(
-    subject: SpecLike | Sequence[str],
+    subject: SpecLike | list[str],
     engine: str | Submitter = "embedded",
     *,
     trials: int | None = None,
@@ -71,27 +71,25 @@ def tune(
     values = {
         key: [str(it).lower() if isinstance(it, bool) else str(it) for it in own] for key, own in (vary or {}).items()
     }
-    for key in filter(_SECRET.search, values):
-        raise GraphBuilderError(f"{key} may hold a secret, and a profile must not. It cannot be varied.")
     for module in ("psutil", "pymoo", "sklearn"):
         import_extra(module, "tune")
     from graphbuilder_ops.tuning.outcome import run_study
 
     with ExitStack() as cleanup:
-        if isinstance(subject, list | tuple):
+        if isinstance(subject, list):
             if sample or overrides or as_of or engine not in ("embedded", "spark"):
                 raise GraphBuilderError(
                     "--sample, --set, --date and --engine are for a spec. Change the command instead."
                 )
-            chosen = _command(list(map(os.fspath, subject)), values, profile, scratch, repeatable, cleanup)
+            _check_varied(values, None)
+            chosen = _command(list(map(str, subject)), profile, scratch, repeatable, cleanup)
         else:
-            spec = load_spec(subject, overrides)  # type: ignore[arg-type]
-            for settings in ({key: value} for key, own in values.items() for value in own):
-                with_settings(spec, settings)  # so that a mistake costs no trial
+            spec = load_spec(subject, overrides)
+            _check_varied(values, spec)
             chosen = _build(spec, engine, sample, as_of, profile, scratch, cleanup)
         return run_study(
             chosen.job,
-            _digest(chosen.digest, values, sorted(keep)),
+            digest([chosen.digest, values, sorted(keep)]),
             chosen.profile,
             chosen.kind,
             budget,
@@ -116,29 +114,41 @@ def _build(
             "and name the cluster in SPARK_CONF_DIR or PYSPARK_SUBMIT_ARGS."
         )
     kind = engine.kind if isinstance(engine, Submitter) else engine_kind(engine) or ""
-    if not (scratch or spec.out or kind.startswith(("embedded", "local"))):
+    if not (scratch or spec.out or is_on_this_machine(kind)):
         raise spec.error((), "trials need a folder that the workers share. Give --scratch, or add `out` to the spec.")
     run = Run.freeze(spec, None if spec.out else cleanup.enter_context(_temporary()).uri, as_of)
-    shaping = spec.model_dump(mode="json", include={"partition", "seed", "tasks"})
-    inputs = {name: [it.model_dump() for it in files] for name, files in run.inputs.items()}
-    digest = _digest(run.spec_digest(), shaping, inputs, sample, kind, code_version())
-    folder = cleanup.enter_context(_scratch(Location(resolve(scratch)) if scratch else run.root, f"{digest}{file}"))
-    return _Subject(BuildJob(run, engine, kind, folder, sample), kind, digest, file, list(stated_settings(spec)))
+    window_end = run.as_of.isoformat() if spec.window and run.dated else None
+    settings = spec.model_dump(mode="json", include={"partition", "seed", "incremental", "tasks"})
+    subject = digest(
+        [run.spec_digest(), settings, listing_digest(run.inputs), window_end, sample, kind, code_version()]
+    )
+    folder = cleanup.enter_context(_scratch(Location(resolve(scratch)) if scratch else run.root, [file.uri, kind]))
+    return _Subject(BuildJob(run, engine, kind, folder, sample), kind, subject, file, list(stated_settings(spec)))
 
 
-def _command(
-    words: list[str], vary: Mapping[str, Any], profile: Any, scratch: Any, repeatable: bool, cleanup: ExitStack
-) -> _Subject:
+def _command(words: list[str], profile: Any, scratch: Any, repeatable: bool, cleanup: ExitStack) -> _Subject:
     from graphbuilder_ops.tuning.submit import SubmitJob
 
-    for key in (key for key in vary if not key.startswith("spark.")):
-        raise GraphBuilderError(f"{key} is not a setting of Spark's, whose names start with `spark.`.")
+    search = [words, resolve("."), usable_cores()]
     place = Location(resolve(scratch)) if scratch else cleanup.enter_context(_temporary())
-    digest = _digest(words, resolve("."), usable_cores())
-    job = SubmitJob.parse(words, cleanup.enter_context(_scratch(place, digest)), repeatable)
+    job = SubmitJob.parse(words, cleanup.enter_context(_scratch(place, search)), str(scratch or ""), repeatable)
     code = Path(job.application[0])
-    digest = _digest(digest, code.stat().st_mtime_ns if code.is_file() else None)
-    return _Subject(job, "spark-submit", digest, Location(resolve(profile or f"{job.name}.profile")))
+    subject = digest([search, code.is_file() and code.stat().st_mtime_ns])
+    return _Subject(job, "spark-submit", subject, Location(resolve(profile or f"{job.name}.profile")))
+
+
+def _check_varied(values: Mapping[str, list[str]], spec: Spec | None) -> None:
+    """So that a mistake costs no trial."""
+    for key, own in values.items():
+        if _SECRET.search(" ".join([key, *own])):
+            raise GraphBuilderError(f"{key} may hold a secret, and a profile must not. It cannot be varied.")
+        if not spec and not key.startswith("spark."):
+            raise GraphBuilderError(f"{key} is not a setting of Spark's, whose names start with `spark.`.")
+        if spec and key in stated_settings(spec):
+            raise GraphBuilderError(f"The spec states {key}, and builds would keep that. Remove it there to vary it.")
+        if spec:
+            for value in own:
+                with_settings(spec, {key: value})
 
 
 @contextmanager
@@ -148,9 +158,9 @@ def _temporary() -> Iterator[Location]:
 
 
 @contextmanager
-def _scratch(root: Location, search: str) -> Iterator[Location]:
+def _scratch(root: Location, search: Any) -> Iterator[Location]:
     """Named after the search, so that its next run removes what a killed one left."""
-    folder = root / WORK / f"run-{_digest(search)}"
+    folder = root / WORK / f"run-{digest(search)}"
     made = [Path(it.path) for it in (folder.parent, root) if it.is_local and not it.exists()]
     try:
         with lease(root):
@@ -161,7 +171,3 @@ def _scratch(root: Location, search: str) -> Iterator[Location]:
         with suppress(OSError):  # a build has begun to use them
             for path in made:
                 path.rmdir()
-
-
-def _digest(*parts: Any) -> str:
-    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:24]

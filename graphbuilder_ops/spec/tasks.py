@@ -12,7 +12,7 @@ from graphbuilder_ops.spec.base import Mistake, Model, Text
 _SWITCH, _SIZE, _COUNT = "true|false", r"[1-9]\d{0,6}[kmg]", r"[1-9]\d{0,5}"
 # A closed list, since a manifest shows these and a profile sets them: none can hold a secret or name code.
 SPARK_VALUES = {
-    "spark.driver.defaultJavaOptions": r"( ?-XX:(\+Use(Parallel|Serial|G1)GC|TieredStopAtLevel=[14]))+",
+    "spark.driver.defaultJavaOptions": r"( ?-XX:(\+Use(Parallel|Serial|G1)GC|TieredStopAtLevel=[14]))*",
     "spark.driver.memory": _SIZE,
     "spark.executor.cores": _COUNT,
     "spark.executor.memory": _SIZE,

@@ -13,7 +13,8 @@ from graphbuilder_ops.spec.tasks import Tasks, quantity
 from graphbuilder_ops.tuning.space import Knob, Resource
 
 _SWITCH = ("false", "true")
-_JAVA_OPTIONS = ("-XX:+UseParallelGC", "-XX:TieredStopAtLevel=1", "-XX:+UseParallelGC -XX:TieredStopAtLevel=1")
+_PARALLEL_GC, _QUICK_JIT = "-XX:+UseParallelGC", "-XX:TieredStopAtLevel=1"
+_JAVA_OPTIONS = (_PARALLEL_GC, _QUICK_JIT, f"{_PARALLEL_GC} {_QUICK_JIT}")
 _TASK_SIZE = Knob.of("tasks.size", ("8m", "16m", "32m", "128m", "256m"), f"{Tasks().size >> 20}m")
 GROWS_WITH_INPUT = ("tasks.size", "tasks.threads", BATCH_ROWS)
 """More of these takes more memory, but only on a big input: a sample cannot show that it fits."""

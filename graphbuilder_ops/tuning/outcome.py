@@ -34,7 +34,8 @@ class Tuned:
     importance: dict[str, float]
     model_error: float | None
     journal: Journal
-    profile: str
+    profile: str | None
+    """Its URI, if it has settings for this engine: these, or those of an earlier search that this one did not try."""
     plot: str
 
     def summary(self) -> str:
@@ -58,7 +59,7 @@ class Tuned:
             "set in code": ", ".join(journal.overridden),
             "matters": ", ".join(f"{key} {share:.0%}" for key, share in self.importance.items() if share >= 0.05),
             "model": self.model_error and f"predicts a trial's time to {self.model_error:.0%}, cross-validated",
-            "profile": self.settings and self.profile,
+            "profile": self.profile and self.profile + " (from an earlier search)" * (not self.settings),
             "plot": self.plot,
         }
         return "\n".join([*lines, "", *(f"{label:<12} {fact}" for label, fact in facts.items() if fact)])
@@ -109,4 +110,5 @@ def run_study(
     shares = importance(space, tried, costs) if space.knobs else {}
     replace_file(picture, plot(journal, shares))
     error = cross_validated_error(space, tried[finished], costs[finished]) if space.knobs else None
-    return Tuned(journal.finalist if has_won else {}, after, before, shares, error, journal, profile.uri, picture.uri)
+    kept = profile.uri if kind in read_profile(profile) else None
+    return Tuned(journal.finalist if has_won else {}, after, before, shares, error, journal, kept, picture.uri)

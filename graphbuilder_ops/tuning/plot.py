@@ -33,7 +33,7 @@ def plot(journal: Journal, importance: Mapping[str, float]) -> bytes:
     for place, (times, colour) in enumerate(zip(journal.rerun_seconds(), ("grey", "C2"), strict=True)):
         rematch.plot([place] * len(times), times, "o", color=colour, alpha=0.6)
     rematch.set(title="Run again", xticks=(0, 1), xticklabels=("defaults", "best"), xlim=(-0.6, 1.6))
-    search.set_ylim(bottom=0)
+    search.set_ylim(0, 1.05 * search.get_ylim()[1])
 
     shares = figure.add_subfigure(grid[1]).subplots()
     shares.barh([key.replace("$", r"\$") for key in importance][::-1], list(importance.values())[::-1])

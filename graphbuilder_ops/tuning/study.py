@@ -20,6 +20,7 @@ CUT_FACTOR, CUT_GRACE_SECONDS = 1.5, 1.0
 LEAST_ROUNDS, MOST_ROUNDS = 3, 6
 LEAST_GAIN = 0.03
 _SIGNIFICANCE = 0.02  # at each of four looks
+_TRIM = 0.2  # from the fifth round on, one disturbed run cannot hide a win
 
 
 @dataclass
@@ -102,7 +103,7 @@ class Study:
             return None
         if statistics.median(after) > (1 - LEAST_GAIN) * statistics.median(before):
             return False
-        if ttest_ind(np.log(after), np.log(before), alternative="less").pvalue < _SIGNIFICANCE:
+        if ttest_ind(np.log(after), np.log(before), alternative="less", trim=_TRIM).pvalue < _SIGNIFICANCE:
             return True
         return None if len(before) < MOST_ROUNDS and self._seconds_left() > before[-1] + after[-1] else False
 

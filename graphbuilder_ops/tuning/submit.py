@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from graphbuilder_engine.errors import GraphBuilderError
+from graphbuilder_engine.spark_setup import local_cores
 from graphbuilder_engine.storage import Location, unique_name
 from graphbuilder_ops.tuning.knobs import command_knobs
 from graphbuilder_ops.tuning.process import run_trial
@@ -40,9 +41,11 @@ class SubmitJob:
     """The program and its own options."""
     application: Sequence[str]
     scratch: Location
+    stated_scratch: str
+    """As the user wrote it, or empty if it is a temporary folder."""
 
     @classmethod
-    def parse(cls, words: Sequence[str], scratch: Location, repeatable: bool) -> "SubmitJob":
+    def parse(cls, words: Sequence[str], scratch: Location, stated_scratch: str, repeatable: bool) -> "SubmitJob":
         if not (words and re.fullmatch(r"spark\d*-submit", Path(words[0]).name)):
             raise GraphBuilderError("Give one spec, or a command after --, like: -- spark-submit job.py {scratch}")
         end = 1
@@ -56,7 +59,10 @@ class SubmitJob:
                 f"Tuning runs the job many times, and stops some runs halfway. Write {SCRATCH} in place of its "
                 "output folder, or add --repeatable if that can do no harm."
             )
-        return cls(words[:end], words[end:], scratch)
+        job = cls(words[:end], words[end:], scratch, stated_scratch)
+        for master in re.findall(r"(?:--master|spark\.master)[ =](\S+)", " ".join(job.options))[-1:]:
+            job._require_shared_scratch(master)
+        return job
 
     @property
     def name(self) -> str:
@@ -64,10 +70,11 @@ class SubmitJob:
 
     def measure(self, settings: Settings, limit: float) -> Measured:
         out = self.scratch / unique_name()
+        uri = out.uri.replace("s3:", "s3a:", 1) if self.stated_scratch.startswith("s3a:") else out.uri
 
         def command(logging: Mapping[str, str]) -> list[str]:
             words = [*self.options, *as_options({**settings, **logging}), *self.application]
-            return [word.replace(SCRATCH, out.uri) for word in words]
+            return [word.replace(SCRATCH, uri) for word in words]
 
         try:
             measured = run_trial(command, settings, limit, {})
@@ -77,4 +84,9 @@ class SubmitJob:
         return measured
 
     def knobs(self, first: Measured) -> list[Knob]:
+        self._require_shared_scratch(first.spark.get("spark.master", "local"))
         return command_knobs(first.spark)
+
+    def _require_shared_scratch(self, master: str) -> None:
+        if not (self.stated_scratch or local_cores(master)) and any(SCRATCH in word for word in self.application):
+            raise GraphBuilderError(f"On a cluster, {SCRATCH} must be a place that all machines share. Give --scratch.")

@@ -232,7 +232,7 @@ class LoadOperator(JobOperator):
 
 
 class TuneOperator(JobOperator):
-    """Tunes the spec's build on this operator's engine, and returns the profile's URI. A retry resumes the search.
+    """Tunes the spec's build on this operator's engine, and returns the URIs of any profile and of the plot.
 
     :param budget: `trials`, `minutes` and `sample`.
     :param use_form: Let the run's params replace them, as `tuning_form` defines them.
@@ -248,7 +248,7 @@ class TuneOperator(JobOperator):
         self.budget = budget
         self.use_form = use_form
 
-    def work(self, context: Context) -> str:
+    def work(self, context: Context) -> list[str]:
         from graphbuilder_ops.jobs.trial import Submitter
         from graphbuilder_ops.jobs.tune import tune
 
@@ -264,7 +264,7 @@ class TuneOperator(JobOperator):
                 **budget,
             )
         self.log.info("%s", tuned.summary())
-        return tuned.profile
+        return [*filter(None, [tuned.profile]), tuned.plot]
 
 
 def _await_results(graph: "Graph", settings: Mapping[str, Any]) -> None:

@@ -4,9 +4,11 @@ import time
 import pyarrow as pa
 import pytest
 
-from graphbuilder_engine.base import Piece, stop_if_cancelled
+from graphbuilder_engine.base import EngineSettings, Piece, stop_if_cancelled
 from graphbuilder_engine.embedded import EmbeddedEngine
 from graphbuilder_engine.errors import GraphBuilderError
+from graphbuilder_engine.spark import SparkEngine
+from graphbuilder_engine.spark_setup import task_keys
 from graphbuilder_engine.storage import Location, resolve
 from tests.support import fails
 
@@ -101,3 +103,20 @@ def test_a_uri_with_credentials_is_refused_without_repeating_them():
     with fails("must not hold credentials") as raised:
         resolve("s3://key:hunter2@bucket/graph")
     assert "hunter2" not in str(raised.value)
+
+
+def test_spark_gives_each_task_as_many_buckets(spark_engine):
+    for tasks in (1, 2, 7, 500):
+        hashed = ", ".join(f"pmod(hash({key}), {tasks})" for key in task_keys(tasks))
+        assert spark_engine.session.sql(f"SELECT array({hashed})").first()[0] == list(range(tasks))
+
+    def emit(_):
+        yield from (Piece(bucket, pa.table({"value": [1]})) for bucket in range(6))
+
+    def task_number(bucket, pieces):
+        from pyspark import TaskContext
+
+        return TaskContext.get().partitionId()
+
+    engine = SparkEngine(spark_engine.session, settings=EngineSettings(tasks_per_core=3))
+    assert engine.shuffle([0], emit, task_number, 6)[1] == [bucket % (3 * engine.slots) for bucket in range(6)]
