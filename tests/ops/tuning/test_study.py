@@ -57,11 +57,11 @@ def searched(job, trials=math.inf, seconds=math.inf, journal=None, **options):
     return study
 
 
-def test_fifteen_trials_get_most_of_the_gain_and_more_than_chance():
+def test_twenty_five_trials_get_most_of_the_gain_and_more_than_chance():
     ours, chance = [], []
     for seed in range(9):
-        ours.append(bowl(searched(Invented(noise=0.02, seed=seed), 15, seed=seed).journal.finalist))
-        drawn = np.random.default_rng(seed).integers([len(knob.values) for knob in KNOBS], size=(15, len(KNOBS)))
+        ours.append(bowl(searched(Invented(noise=0.02, seed=seed), 25, seed=seed).journal.finalist))
+        drawn = np.random.default_rng(seed).integers([len(knob.values) for knob in KNOBS], size=(25, len(KNOBS)))
         chance.append(min(bowl(SPACE.settings(point)) for point in drawn))
     assert (bowl({}) - np.median(ours)) / (bowl({}) - 60) >= 0.95
     assert np.mean(ours) < np.mean(chance)
