@@ -3,7 +3,7 @@
 import os
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextvars import ContextVar
 from typing import Any, NamedTuple, TypeVar
@@ -26,16 +26,6 @@ class Piece(NamedTuple):
     tag: str = ""
 
 
-class EngineSettings(NamedTuple):
-    """How an engine works. None of it changes a result, and each engine takes what applies to it."""
-
-    threads: int | None = None
-    shuffle_memory: int = 1 << 30
-    tasks_per_core: int | None = None
-    spark: Mapping[str, str] = {}
-
-
-DEFAULTS = EngineSettings()
 Emit = Callable[[Item], Generator[Piece, None, Emitted]]
 Reduce = Callable[[int, Iterator[Piece]], Result]
 

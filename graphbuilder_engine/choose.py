@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from typing import Any
 
-from graphbuilder_engine.base import DEFAULTS, Engine, EngineSettings
+from graphbuilder_engine.base import Engine
 from graphbuilder_engine.embedded import EmbeddedEngine
 from graphbuilder_engine.errors import GraphBuilderError, suggest
+from graphbuilder_engine.settings import DEFAULTS, EngineSettings
 
 
 @contextmanager

@@ -13,7 +13,6 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from graphbuilder_engine.base import (
-    DEFAULTS,
     Drained,
     Emit,
     Emitted,
@@ -29,6 +28,7 @@ from graphbuilder_engine.base import (
     write_ipc,
 )
 from graphbuilder_engine.processes import Worker
+from graphbuilder_engine.settings import DEFAULTS
 
 
 class _Spilled(NamedTuple):

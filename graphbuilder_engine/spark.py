@@ -15,21 +15,9 @@ import cloudpickle
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from graphbuilder_engine.base import (
-    DEFAULTS,
-    Drained,
-    Emit,
-    Emitted,
-    Engine,
-    EngineSettings,
-    Item,
-    Piece,
-    Reduce,
-    Result,
-    read_ipc,
-    write_ipc,
-)
+from graphbuilder_engine.base import Drained, Emit, Emitted, Engine, Item, Piece, Reduce, Result, read_ipc, write_ipc
 from graphbuilder_engine.errors import GraphBuilderError, import_extra
+from graphbuilder_engine.settings import DEFAULTS, EngineSettings
 from graphbuilder_engine.spark_setup import (
     BATCH_ROWS,
     DEFAULT_BATCH_ROWS,

@@ -5,8 +5,8 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from graphbuilder_engine.base import DEFAULTS, EngineSettings
 from graphbuilder_engine.errors import suggest
+from graphbuilder_engine.settings import DEFAULTS, EngineSettings
 from graphbuilder_ops.spec.base import Mistake, Model, Text
 
 _SWITCH, _SIZE, _COUNT = "true|false", r"[1-9]\d{0,6}[kmg]", r"[1-9]\d{0,5}"

@@ -4,9 +4,10 @@ import time
 import pyarrow as pa
 import pytest
 
-from graphbuilder_engine.base import EngineSettings, Piece, stop_if_cancelled
+from graphbuilder_engine.base import Piece, stop_if_cancelled
 from graphbuilder_engine.embedded import EmbeddedEngine
 from graphbuilder_engine.errors import GraphBuilderError
+from graphbuilder_engine.settings import EngineSettings
 from graphbuilder_engine.spark import SparkEngine
 from graphbuilder_engine.spark_setup import task_keys
 from graphbuilder_engine.storage import Location, resolve
