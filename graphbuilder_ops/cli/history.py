@@ -100,7 +100,7 @@ def _diff_report(found: "Diff") -> str:
 def _history_row(snapshot: "Snapshot") -> list[str]:
     remarks = [
         "latest" * snapshot.is_latest,
-        "removed by gc" * snapshot.is_collected,
+        "removed by gc" if snapshot.is_collected else "missing or damaged" * (snapshot.edges is None),
         snapshot.restores and f"rollback to {snapshot.restores}",
         snapshot.results and f"results: {', '.join(snapshot.results)}",
         snapshot.loaded_into and f"loaded into {', '.join(snapshot.loaded_into)}",

@@ -64,7 +64,10 @@ def export_once(graph: Graph, to: str, out: str | None, options: dict[str, Any],
     if is_series := options.get("since") == PREVIOUS:
         options = options | {"since": _previous(folder)}
     format, record = choose_format(to, options), _record(folder)
-    if _origin(graph, format).items() <= record.items():
+    # A delta may have been applied already, so it is never written again.
+    if (is_series and record.get("snapshot_folder") == graph.folder.uri) or _origin(
+        graph, format
+    ).items() <= record.items():
         return Exported(folder.uri, record["usage"], record["notes"])
     if not is_series:
         return _export(graph, format, folder, engine)

@@ -242,5 +242,7 @@ def _sweep(garbage: _Garbage, collection: Collection, dry_run: bool) -> None:
         list(pool.map(Location.delete, (folder / path for path in ours if path != garbage.index)))
     if garbage.index in ours:
         (folder / garbage.index).delete()
-    if not folder.files():  # what is left are empty folders, or on S3 their markers
-        folder.delete()
+    for emptied in (folder, folder.parent) if garbage.index == RECORD else (folder,):
+        with contextlib.suppress(FileNotFoundError):
+            if not emptied.files():  # what is left are empty folders, or on S3 their markers
+                emptied.delete()

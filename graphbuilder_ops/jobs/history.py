@@ -9,6 +9,7 @@ from typing import NamedTuple
 from graphbuilder_ops.store.graph import Graph, open_graph
 from graphbuilder_ops.store.holdings import load_records
 from graphbuilder_ops.store.log import Entry, Log, Remains
+from graphbuilder_ops.store.manifest import Manifest
 
 
 class Snapshot(NamedTuple):
@@ -17,6 +18,7 @@ class Snapshot(NamedTuple):
     committed_at: datetime
     vertices: int | None
     edges: int | None
+    """None if its manifest is missing or damaged."""
     is_latest: bool
     is_collected: bool
     restores: int | None
@@ -49,7 +51,8 @@ def predecessor(graph: Graph) -> int | None:
 
 def _snapshot(log: Log, head: Entry, entry: Entry) -> Snapshot:
     remains = log.collected(entry.number)
-    facts = remains or Remains.of(log.manifest(entry.newest))
+    manifest = None if remains else log.remaining_manifest(entry.newest)
+    facts = Remains.of(manifest) if isinstance(manifest, Manifest) else remains or Remains()
     return Snapshot(
         id=entry.number,
         as_of=entry.newest.as_of,

@@ -40,7 +40,8 @@ def rollback(graph: str | os.PathLike[str] | Graph, to: int | None = None, engin
         while True:
             head = log.entry(log.numbers()[-1])
             latest = Graph.at(log, head.latest)
-            if (latest.manifest.restores or latest.id) == (old.manifest.restores or old.id):
+            has_content = (latest.manifest.restores or latest.id) == (old.manifest.restores or old.id)
+            if has_content and tables.are_whole(latest.folder, latest.manifest.files()):
                 return latest
             path = f"snapshots/{unique_name()}"
             folder = old.root / path

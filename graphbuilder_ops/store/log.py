@@ -116,7 +116,7 @@ class Log:
         return self._read_manifest(ResultManifest, result)
 
     def remaining_manifest(self, committed: SnapshotRef | ResultRef) -> Manifest | ResultManifest | None:
-        """For `gc`, which removes it last. None if it is missing or damaged."""
+        """Also of what is collected, as `gc` removes the manifest last. None if it is missing or damaged."""
         model: Any = Manifest if isinstance(committed, SnapshotRef) else ResultManifest
         file = self.root / committed.path / "manifest.json"
         with contextlib.suppress(FileNotFoundError):

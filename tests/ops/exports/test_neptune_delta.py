@@ -11,7 +11,8 @@ import pytest
 from graphbuilder_ops import export, gc, svd
 from tests.ops.exports import corpus
 from tests.ops.exports.readers import neptune_rows
-from tests.support import build_edges, fails
+from tests.ops.jobs.test_snapshots import SPEC
+from tests.support import build, build_edges, fails
 
 
 class Neptune:
@@ -65,6 +66,10 @@ def test_a_specs_exports_follow_one_another_and_gc_spares_their_base(tmp_path):
     folders = [tmp_path / f"graph/exports/{id}/neptune" for id in (1, 3)]
     assert vars(Neptune(*folders)) == vars(Neptune(export(graph, "neptune", tmp_path / "whole").folder))
     assert [len(list(neptune_rows(file.read_text()))) for file in folders[1].glob("data/*")] == [1, 1]
+    delta = sorted(folders[1].rglob("*"))
+    gc(graph, 1)
+    assert (build(tmp_path, SPEC, overrides=series).id, folders[0].parent.exists()) == (3, False)
+    assert sorted(folders[1].rglob("*")) == delta
 
 
 def test_changed_vectors_travel_and_the_printed_loop_sends_each_query(tmp_path):

@@ -73,6 +73,13 @@ def test_a_rollback_needs_a_whole_snapshot_and_goes_again_after_losing_a_race(tm
     assert uids(builds(tmp_path, "abnz")[0]) == uids(open_graph(f"{first.root}@4")) | {"n": 6}
 
 
+def test_a_snapshot_that_was_deleted_by_hand_stops_neither_history_nor_gc(tmp_path):
+    first, *_ = builds(tmp_path, "abc", "abd", "abe")
+    first.folder.delete()
+    assert "missing or damaged" in cli("history", tmp_path / "graph")
+    assert removed(gc(tmp_path / "graph", 1)) == ["snapshot 2"]
+
+
 def test_gc_removes_what_it_said_it_would_and_no_foreign_file(tmp_path, out):  # noqa: F811
     first, second, third = builds(tmp_path, "abc", "abd", "abe", out=out, overrides={"export": ["csv"]})
     root = Location(out)
