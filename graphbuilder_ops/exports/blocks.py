@@ -1,6 +1,6 @@
 """A snapshot's rows as blocks, with what formats need joined on: results, endpoints and edge identities."""
 
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Sequence
 from functools import partial
 
 import numpy as np
@@ -44,10 +44,26 @@ def _block_ends(vertices: list[Block]) -> np.ndarray:
     return np.cumsum([block.rows for block in vertices], dtype=np.int64)
 
 
+class _IdRange(Index):
+    def __init__(self, first: int) -> None:
+        self._first = first
+
+    def find(self, wanted: np.ndarray) -> np.ndarray:
+        return wanted.view(np.int64) - self._first
+
+
+class _VertexLookup(Lookup):
+    """A shard is a range of ids, so finding one takes no hash table."""
+
+    def load(self, shards: Sequence[int]) -> tuple[Index, pa.Table]:
+        table = pa.concat_tables(read() for shard in shards for read in self.shards[shard]).combine_chunks()
+        return _IdRange(table["id"][0].as_py()), table
+
+
 def vertex_lookup(graph: Graph, columns: list[str]) -> Lookup:
     vertices = stored_vertices(graph)
     ends = _block_ends(vertices)
-    return Lookup(
+    return _VertexLookup(
         shards={shard: [partial(block.read, ["id", *columns])] for shard, block in enumerate(vertices)},
         shard_of=lambda ids: np.searchsorted(ends, ids.view(np.int64), "right"),
         bytes=graph.manifest.statistics.vertices * (16 + _LIKELY_KEY_BYTES * ("key" in columns)),

@@ -124,7 +124,7 @@ def _paired(export: Export) -> list[Block]:
 
 
 def _add_pair(edges: pa.Table, _type: str, match: Match, _output: Output) -> pa.Table:
-    uids = values(match.take("uid")).view(np.uint64)
+    uids = values(match.table["uid"]).view(np.uint64)[match.positions]
     edges = with_column(edges, _PAIR, uids if match.column == "src" else hash_pairs(values(edges[_PAIR]), uids))
     return with_column(edges, match.column, values(edges[match.column]).astype(np.int32))
 
