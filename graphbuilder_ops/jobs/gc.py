@@ -27,10 +27,11 @@ from graphbuilder_ops.store.holdings import LoadRecord, load_records
 from graphbuilder_ops.store.leases import LAPSE_SECONDS, Lease, leases
 from graphbuilder_ops.store.log import Entry, Log, Remains, ResultRef, SnapshotRef
 from graphbuilder_ops.store.manifest import DataFile, Manifest
+from graphbuilder_ops.store.results import PAGE
 
 _UNIQUE = r"[0-9a-f]{16}"
 _SECTIONS = "vertices|edges|placement|rejected|retired"
-_WRITTEN = re.compile(rf"manifest\.json|({_SECTIONS})/(.+/)?{_UNIQUE}\.parquet")
+_WRITTEN = re.compile(rf"manifest\.json|{re.escape(PAGE)}|({_SECTIONS})/(.+/)?{_UNIQUE}\.parquet")
 
 
 class Removed(NamedTuple):

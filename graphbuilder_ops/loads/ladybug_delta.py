@@ -19,7 +19,7 @@ from graphbuilder_ops.store.manifest import Manifest
 from graphbuilder_ops.store.tables import encode_parquet
 
 # Rough microseconds, in Ladybug 0.22. Setting a single number or string costs no more than copying it.
-_COPY_ROW, _COPY_ITEM, _DELETE_ROW, _SET_ITEM = 1.5, 0.3, 70, 10
+_COPY_ROW, _COPY_ITEM, _DELETE_ROW, _SET_ITEM = 1.2, 0.3, 130, 10
 _TOO_SHORT_TO_MATTER = 1e6
 _Step = tuple[str, Location]  # the statement's end, and one of the files that it reads
 
