@@ -28,7 +28,10 @@ SMALL_EDGES = 10_000_000  # up to here GraphX gets a run to warm up, and its ran
 
 
 def edges(graph: str, folder: str) -> None:
-    table, options = graphbuilder_ops.open_graph(graph).edges(), pyarrow.csv.WriteOptions(False, delimiter="\t")
+    table, options = (
+        graphbuilder_ops.open_graph(graph).edges(),
+        pyarrow.csv.WriteOptions(include_header=False, delimiter="\t"),
+    )
     table, cores = table.select(["src", "dst"]), os.cpu_count()
     Path(folder).mkdir(parents=True)
     for part in range(cores):  # whole partitions of our cut, which spares GraphX replicas
