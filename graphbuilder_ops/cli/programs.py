@@ -39,7 +39,7 @@ def rank(
     warm = ", from the last result" if found["warm_start"] else ""
     text.say(f"  {found['steps']:,} iterations{warm}; the last changed the ranks by {found['change']:.1e}")
     for vertex in found["top"]:
-        text.say(f"  {vertex['rank']:.6f}  {vertex['type']}  {vertex['key'][:100]}".replace("\n", " "))
+        text.say(f"  {vertex['rank']:<10.4g}  {vertex['type']}  {vertex['key'][:100]}".replace("\n", " "))
 
 
 def components(

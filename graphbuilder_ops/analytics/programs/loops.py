@@ -70,10 +70,16 @@ def spread(offsets: I32, targets: I32, weights: F64, due: I32, values: MutValues
     room = len(due) + len(targets)  # pages that are never touched cost nothing
     heap, keys = np.empty(room, np.int32), np.empty(WIDTH * room, values.dtype)
     stack, progress = np.empty(len(marks), np.int32), np.zeros(len(marks), np.uint8)
-    queued, settled, size, waiting = 1, 2, 0, len(due)
-    for vertex in due:
-        size = _push(heap, keys, size, vertex, load(values, vertex, ZERO))
-        progress[vertex] = queued
+    queued, settled, size, last = 1, 2, 0, len(targets) - 1
+    for vertex in due:  # most improve no neighbour, and finding that out in order is far cheaper than by the heap
+        value = load(values, vertex, ZERO)
+        for edge in range(offsets[vertex], offsets[vertex + 1]):
+            prefetch(values, WIDTH * targets[min(edge + _AHEAD, last)])
+            offer = like(ZERO, gather(value, weights[edge] if len(weights) else 1.0))
+            if _better(offer, load(values, targets[edge], ZERO)):
+                size, progress[vertex] = _push(heap, keys, size, vertex, value), queued
+                break
+    waiting = size
     while waiting:
         if size > 4 * waiting:  # most entries are stale
             entries, size = size, 0
@@ -83,6 +89,8 @@ def spread(offsets: I32, targets: I32, weights: F64, due: I32, values: MutValues
                     size = _push(heap, keys, size, vertex, key)
         stack[0], depth = heap[0], 1
         size = _pop(heap, keys, size)
+        prefetch(targets, offsets[heap[0]])
+        prefetch(values, WIDTH * heap[0])
         if progress[stack[0]] == settled:
             continue
         progress[stack[0]], waiting = settled, waiting - 1
@@ -96,7 +104,7 @@ def spread(offsets: I32, targets: I32, weights: F64, due: I32, values: MutValues
                     continue
                 store(values, target, offer)
                 marks[target] = UNSENT if progress[target] == settled else SENT
-                if progress[target] == settled:
+                if progress[target] == settled or offsets[target] == offsets[target + 1]:
                     continue
                 if offer == value:
                     waiting -= progress[target] == queued

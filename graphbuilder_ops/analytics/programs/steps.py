@@ -21,6 +21,7 @@ from graphbuilder_ops.analytics.programs.layout import Layout
 from graphbuilder_ops.analytics.programs.program import Program
 from graphbuilder_ops.analytics.programs.tasks import Gathered, Stripe, Tasks, records
 from graphbuilder_ops.spec.refresh.programs import ProgramJob
+from graphbuilder_ops.store.leases import WORK
 from linalg_ops import Workspace
 from linalg_ops.checkpoints import Checkpoints
 from linalg_ops.scratch import Shelf, Stored
@@ -78,7 +79,7 @@ def run(
     identity = graph.folder.name, code_version(), code.digest, program.direction, layout.cuts, step.tolist(), variant
     key = hashlib.sha256(repr((identity, settings.model_dump(exclude=_CHANGES_NO_STEP))).encode()).hexdigest()[:24]
     tasks = Tasks(code, layout, deals=not (space.is_embedded or layout.is_whole))
-    checkpoints = Checkpoints(graph.root / "_work" / f"checkpoint-{key}")
+    checkpoints = Checkpoints(graph.root / WORK / f"checkpoint-{key}")
     whole = _Run(space, tasks, given, step, checkpoints, settings.checkpoint_seconds, until, steps, max_steps)
     if layout.is_whole and not space.is_embedded:  # one job, in place of two for each step
         return space.map([whole], partial(_in_one_task, space.shelf()))[0]

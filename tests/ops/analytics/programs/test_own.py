@@ -176,3 +176,12 @@ def test_mistakes_in_a_program_are_explained(tail):
         run_program(tail, CORE, parameters={"kk": 1})
     with fails("no setting 'step'"):
         run_program(tail, CORE, step=1)
+
+
+def test_checkpoints_on_s3(tmp_path, bucket):
+    path = nx.lollipop_graph(3, 3)
+    graph, _ = build_both(tmp_path, path, [(a, b, 1) for a, b in path.edges], directed=False, out=f"{bucket}/graph")
+    with fails("still active"):
+        run_program(graph, CORE, max_steps=1, checkpoint_seconds=0, **SPREAD)
+    assert run_program(graph, CORE, scratch=f"{bucket}/scratch", **SPREAD).summary["resumed_at"] == 1
+    assert by_key(graph, "program") == {str(key): key < 3 for key in path}
