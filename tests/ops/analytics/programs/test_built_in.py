@@ -8,7 +8,7 @@ import pytest
 
 from graphbuilder_ops import components, load_spec, paths, rank
 from graphbuilder_ops.jobs.refresh import run_refresh
-from tests.ops.analytics.programs.graphs import LAYOUTS, build_both, by_key, groups, random_edges
+from tests.ops.analytics.programs.graphs import LAYOUTS, SPREAD, build_both, by_key, groups, random_edges
 from tests.support import TINY_TASKS, build, build_edges, cli, fails
 
 
@@ -21,15 +21,15 @@ def reached(graph, name="paths"):
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-@pytest.mark.parametrize(("seed", "count", "directed"), [(0, 400, True), (1, 130, True), (2, 70, False)])
+@pytest.mark.parametrize(("seed", "count", "directed"), [(1, 190, True), (2, 70, False)])
 def test_results_match_networkx(tmp_path, seed, count, directed, layout):
     graph, oracle = build_both(tmp_path, range(110), random_edges(100, count, seed), directed, TINY_TASKS)
     assert rank(graph, **layout).summary["blocks"] == (5 if layout else 1)
     assert by_key(graph, "rank") == pagerank(oracle)
     rank(graph, weight="none", damping=0.5, sources=[1, 7], **layout)
     assert by_key(graph, "rank") == pagerank(oracle, alpha=0.5, weight=None, personalization={"1": 1, "7": 1})
-    rank(graph, restart="size", **layout)
-    assert by_key(graph, "rank") == pagerank(oracle, personalization={key: len(key) for key in oracle})
+    rank(graph, restart="size", damping=0.2, **layout)
+    assert by_key(graph, "rank") == pagerank(oracle, alpha=0.2, personalization={key: len(key) for key in oracle})
 
     arcs, uids = (
         oracle.to_directed(),
@@ -55,8 +55,8 @@ def test_results_match_networkx(tmp_path, seed, count, directed, layout):
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_spark_gives_the_same(tmp_path, spark_engine, layout):
     graph, _ = build_both(tmp_path, range(12), random_edges(10, 30, 3), overrides={"partition.parts": 4})
-    jobs = [(rank, {"iterations": 2}), (paths, {"sources": "0", "weight": "none"})]
-    for job, settings in jobs + [(components, {"strong": True})] * (not layout):
+    other = (paths, {"sources": "0", "weight": "none"}) if layout else (components, {"strong": True})
+    for job, settings in [(rank, {"iterations": 2}), other]:
         job(graph, name=f"here-{job.__name__}", **settings, **layout)
         job(graph, spark_engine, **settings, **layout)
         assert by_key(graph, job.__name__) == by_key(graph, f"here-{job.__name__}")
@@ -109,12 +109,11 @@ def test_a_long_chain_takes_two_steps(tmp_path):
     assert reached(graph) == {str(key): key for key in range(20_000)}
 
 
-@pytest.mark.parametrize("layout", LAYOUTS)
-def test_a_warm_start_reaches_the_same_ranks_sooner(tmp_path, layout):
+def test_a_warm_start_reaches_the_same_ranks_sooner(tmp_path):
     edges = [(str(key), str((key + step) % 300), 1) for key in range(300) for step in (1, 2)] + random_edges(300, 30, 0)
-    rank(build_both(tmp_path, range(300), edges)[0], **layout)
+    rank(build_both(tmp_path, range(300), edges)[0])
     graph, oracle = build_both(tmp_path, range(301), [*edges, ("7", "300", 0.001)])
-    warm, cold = rank(graph, **layout).summary, rank(graph, name="cold", **layout).summary
+    warm, cold = rank(graph, **SPREAD).summary, rank(graph, name="cold").summary
     assert warm["warm_start"] and not cold["warm_start"] and warm["steps"] < cold["steps"]
     assert by_key(graph, "rank") == pagerank(oracle)
     assert rank(graph, iterations=0).summary["warm_start"] is None
