@@ -92,6 +92,13 @@ class Export(Model):
     schedule: Text | None = None
     """For Airflow. Without it, the export runs whenever a new snapshot appears."""
 
+    @model_validator(mode="after")
+    def _name_results(self) -> Self:
+        """Whatever schedules an export of vectors must know that it waits for them."""
+        if self.to in ("vectors", "npy", "word2vec") and self.model_extra is not None:
+            self.model_extra.setdefault("results", ["embed"])
+        return self
+
 
 VertexMappings = Annotated[list[VertexMapping], Field(min_length=1), one_or_many(VertexMapping)]
 EdgeMappings = Annotated[list[EdgeMapping], Field(min_length=1), one_or_many(EdgeMapping)]

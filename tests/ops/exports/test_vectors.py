@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 from gensim.models import KeyedVectors
 
-from graphbuilder_ops import build, embed, export, svd
+from graphbuilder_ops import build, embed, export, load_spec, svd
 from tests.ops.exports.readers import READERS
 from tests.support import fails
 
@@ -74,6 +74,11 @@ def test_an_embedding_is_a_vertex_property(ring, tmp_path, format):
     for (_, key), vector in stored(ring).items():
         numbers = re.split("[,;]", found[key].strip("[]")) if isinstance(found[key], str) else found[key]
         np.testing.assert_array_equal(np.array(numbers, np.float64).astype(np.float32), vector)
+
+
+def test_a_spec_s_vector_export_waits_for_embed():
+    spec = load_spec({"as": "edges", "sources": {"input": "e.csv"}, "export": ["npy", "csv"]})
+    assert [it.model_dump().get("results") for it in spec.export] == [["embed"], None]
 
 
 def test_an_embedding_is_the_features_for_pyg(ring, tmp_path):
