@@ -201,6 +201,10 @@ class RefreshOperator(JobOperator):
 
         spec = load_spec(self.spec)
         graph = open_graph(self.graph or spec.graph_uri())
+        jobs = spec.refresh.jobs()
+        if self.job in jobs:
+            made = {job.name or name for name, job in jobs.items() if name != self.job}
+            _await_results(graph, {"results": sorted(made.intersection(jobs[self.job].reads()))})
         settings = {"spec": spec.as_json(), "origin": spec.origin.model_dump()}
         return self.carry_out(Order(job="refresh", name=self.job, subject=graph.uri, settings=settings), graph.root)
 
