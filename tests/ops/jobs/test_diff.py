@@ -78,9 +78,10 @@ def test_only_snapshots_of_one_graph_are_compared(tmp_path):
         [[], [None], [None, None], [0], [1, 2], [2, 1], None],
         [[[1], [2]], [[1, 2]], [[1, 2], []]],
         [{"a": 1}, {"a": None}, None],
+        pa.array([[("a", 1)], [("a", 2)], [], None], pa.map_(pa.string(), pa.int64())),
     ],
 )
 def test_digests_are_equal_only_for_equal_values(items):
-    both = pa.array(items * 2)
+    both = pa.concat_arrays([pa.array(items)] * 2)
     assert len(set(digests(both[: len(items)]))) == len(items)
     assert list(digests(both[len(items) :])) == list(digests(both[: len(items)]))
