@@ -95,7 +95,8 @@ def _split(table: pa.Table, folder: Path) -> None:
 
 
 def recommend(folder: str, *contenders: str) -> None:
-    graph, test = graphbuilder_ops.open_graph(f"{folder}/graph"), pq.read_table(f"{folder}/test.parquet").to_pandas()
+    graph = graphbuilder_ops.open_graph(f"{folder}/graph")
+    train, test = (pq.read_table(f"{folder}/{name}.parquet").to_pandas() for name in ("train", "test"))
 
     def ours(engine, **settings):
         graphbuilder_ops.recommend(graph, engine, name=(name := unique_name()), top=TOP, **settings)
@@ -103,20 +104,28 @@ def recommend(folder: str, *contenders: str) -> None:
         def read():
             table = graph.result(name).to_pandas().astype({"key": int}).set_index("key")
             users, items = (table[table["type"] == type] for type in ("User", "Item"))
-            return users["user_factors"], items["item_factors"], users["items"].map(lambda keys: keys.astype(int))
+            return users["user_factors"], items["item_factors"]
 
         return read
 
     def score(found):
-        """On the held-out ratings whose user and item are known."""
-        users, items, lists = found
-        known = test[test["user"].isin(users.index) & test["item"].isin(items.index)]
-        left, right = (
-            np.stack(it.to_numpy())[it.index.get_indexer(known[by])] for it, by in ((users, "user"), (items, "item"))
-        )
-        hits = lists.explode().rename("item").rename_axis("user").reset_index().astype(int).merge(test)
-        errors = np.einsum("ij,ij->i", left, right) - known["rating"]
-        return {"RMSE": np.sqrt(np.mean(errors**2)), f"precision@{TOP}": len(hits) / len(lists) / TOP}
+        """RMSE on the held-out ratings whose user and item are known. Precision on the first thousand users, by
+        their factors, since Spark's own lists do not leave out what a user has seen."""
+        users, items = (it.sort_index() for it in found)
+        left, right = np.stack(users.to_numpy()), np.stack(items.to_numpy())
+
+        def places(ratings, most):
+            rows, cols = users.index.get_indexer(ratings["user"]), items.index.get_indexer(ratings["item"])
+            known = (rows >= 0) & (cols >= 0) & (rows < most)
+            return (rows[known], cols[known]), ratings["rating"][known]
+
+        (rows, cols), stars = places(test, len(left))
+        scores = left[:1000] @ right.T
+        held = np.zeros(scores.shape, bool)
+        scores[places(train, 1000)[0]], held[places(test, 1000)[0]] = -np.inf, True
+        hits = np.take_along_axis(held, np.argpartition(-scores, TOP, axis=1)[:, :TOP], 1)
+        errors = np.einsum("ij,ij->i", left[rows], right[cols]) - stars
+        return {"RMSE": np.sqrt(np.mean(errors**2)), f"precision@{TOP}": hits.mean()}
 
     _compare(contenders, ours, lambda _: peers.spark_als(f"{folder}/train.parquet", TOP), score)
 

@@ -62,11 +62,8 @@ def spark_als(file, top):
 
     def fit(**settings):
         model = ALS(rank=32, numUserBlocks=blocks, numItemBlocks=blocks, **settings).fit(frame)
-        lists = model.recommendForAllUsers(top).selectExpr("user as id", "recommendations.item").cache()
-        lists.count()
-        return lambda: [
-            it.toPandas().set_index("id").iloc[:, 0] for it in (model.userFactors, model.itemFactors, lists)
-        ]
+        model.recommendForAllUsers(top).selectExpr("user as id", "recommendations.item").cache().count()
+        return lambda: [it.toPandas().set_index("id")["features"] for it in (model.userFactors, model.itemFactors)]
 
     fit(maxIter=1)
     yield fit

@@ -83,6 +83,17 @@ def test_lda_finds_planted_topics(space, topics):
     assert (found.tokens, sorted(found.shares, reverse=True)) == (16_000, list(found.shares))
 
 
+def test_stripes_on_spark_give_what_they_give_embedded(spark_engine):
+    rows, cols, values, shape = ratings()
+
+    def fitted(engine):
+        with Workspace(engine, block_bytes=60_000, memory=0) as space:
+            matrix = CoordinateMatrix.from_entries(space, rows, cols, np.abs(values), shape)
+            return [als(matrix, 3, iterations=1).best(5)[1].to_numpy(), lda(matrix, 3, iterations=1).words.to_numpy()]
+
+    np.testing.assert_equal(fitted(spark_engine), fitted("embedded"))
+
+
 @pytest.mark.parametrize(
     ("fit", "values", "fragment"),
     [
