@@ -12,10 +12,11 @@ from graphbuilder_ops.stages.partition.ranked import Lists
 
 Readers = Sequence[Callable[[], Lists]]
 _NEAREST = 8  # of a vertex's listed neighbours, those of least degree are its links
+_CACHED_VERTICES = 1 << 21  # with more, each link is a trip to memory, and half as many must do
 _VISITS_PER_LINK = 48  # so that clustering takes a fixed share of the time that the passes do
 _LEAST_LINKS, _LEAST_COARSE_LINKS, _LINKS_PER_NODE = 1 << 19, 1 << 16, 6
 _NODES_PER_PART = 20  # at the coarsest level
-_CLUSTER_SHARES = 1 / 6, 2 / 3  # the most that a cluster has of a part's edges, and of its vertices
+_CLUSTER_SHARES = 1 / 6, 1 / 4  # the most that a cluster has of a part's edges, and of its vertices
 _PART_SLACKS, _MOST_ROOM = (1.03, 1.25), 0.2
 
 
@@ -111,18 +112,19 @@ def _first_level(
 ) -> tuple[np.ndarray, _Level]:
     """If the links exceed the budget, each vertex first joins a small cluster. It reads one chunk at a time."""
     pulls = 1 / np.sqrt(degrees, dtype=np.float32)  # a link to a hub says little: hubs are in many parts anyway
+    reach = _NEAREST if len(degrees) <= _CACHED_VERTICES else _NEAREST // 2
 
     def nearest(read: Callable[[], Lists]) -> tuple[Lists, np.ndarray]:
         stop_if_cancelled()
         first, offsets, others = read()
-        lengths = np.minimum(np.diff(offsets), _NEAREST)
+        lengths = np.minimum(np.diff(offsets), reach)
         starts = np.concatenate([[0], np.cumsum(lengths)])
         others = others.take((offsets[:-1] - starts[:-1]).repeat(lengths) + np.arange(starts[-1]))
         return Lists(first, starts, others), pulls.take(others)
 
-    labels, count = np.arange(len(degrees), dtype=np.int32), int(np.minimum(sizes[::2], _NEAREST).sum())
+    labels, count = np.arange(len(degrees), dtype=np.int32), int(np.minimum(sizes[::2], reach).sum())
     if count > budget:
-        most = min(caps[1], math.ceil(2 * count / budget))
+        most = min(caps[1], math.ceil(2 * count * _NEAREST / reach / budget))
         room, work = np.tile([caps[0], most], len(labels)) - sizes, _workspace(len(labels))
         for lists, weights in map(nearest, reversed(chunks)):
             move(*lists, weights, sizes, labels, room, most, 0, *work, False)

@@ -18,7 +18,6 @@ _STUCK = 255  # a count that gets here stays
 _SETTLED = 4  # a vertex enters without a fee where its lower neighbours have put this many of its edges
 _TOLLED = 0.1  # the last share of a part's room
 _CROWDED = 1.1  # a part with this many times its share of the vertices that are nowhere else adds to its fee
-_CROWDING_FEE = 0.3  # at most; too little to buy a replica
 _NOWHERE = 255
 _UNPLACED, _SHUT = 9, 99  # costs above any real one
 _NOISES, _STRIDE = 4096, 67
@@ -68,9 +67,9 @@ class Refiner:
         width = len(self.room)
         noises = (random.random(_NOISES + width, np.float32) - 0.5) * np.float32(heat.noise)
         state = self.degrees, self.counts, self.room, self.per_tolled_edge, self.homes, self.residents
-        work = (on_a_line(size, np.float32) for size in (_RUN * width, _RUN, width))
+        costs, paid, fees = (on_a_line(size, np.float32) for size in (_RUN * width, _RUN, width))
         prices = heat.smoothing, heat.fee, heat.toll * self.sparsity
-        _improve(*lists, assigned, self.parts, *state, self.per_resident, noises, *work, *prices)
+        _improve(*lists, assigned, self.parts, *state, self.per_resident, noises, costs, paid, fees, *prices)
 
 
 @kernel
@@ -131,7 +130,8 @@ def _improve(
                 left, own = load(room, lane), load(counts, row + lane)
                 price = toll * higher(1 - left * load(per_tolled_edge, lane), 0) + _SHUT * higher(1 - left, 0)
                 excess = higher(load(residents, lane) * load(per_resident, lane) - 1, 0)
-                extras = _CROWDING_FEE * excess / (excess + 0.1) + load(noises, index * _STRIDE % _NOISES + lane)
+                crowding = excess * (4 + 0.3 / (excess + 0.1))  # it buys a replica from an excess of about a fifth
+                extras = crowding + load(noises, index * _STRIDE % _NOISES + lane)
                 store(fees, lane, fee * smoothing / higher(own, soft) + extras)
                 for slot in range(size):
                     held = load(counts, others[np.uint64(start + slot)] * parts + lane)
