@@ -85,7 +85,7 @@ def kilobytes(field: str) -> int:
 def prepared(folder: Path, edges: np.ndarray, parts: int, settings: dict):
     """A function that cuts the edges, and one that reads its answer."""
     if settings["method"] == "NE":
-        return lambda: neighbour_expansion(*edges, parts), lambda assigned: assigned
+        return lambda: neighbour_expansion(*edges, parts, settings.get("seed", 0)), lambda assigned: assigned
     scratch = Scratch(Location(str(folder.resolve() / "scratch")), 64 << 20)
     spec = {"as": "edges", "sources": {"input": "unread.csv"}, "partition": {"parts": parts, **settings}}
     context = Context(EmbeddedEngine(), scratch, spec=graphbuilder_ops.load_spec(spec))
@@ -127,9 +127,10 @@ def quality(folder: Path, all_parts: list[int]) -> None:
             if share > 1 and parts != 32:
                 continue
             limits = ({"max_task_edges": np.load(it, "r").shape[1] // share} if share > 1 else {} for it in files)
-            found = [measure(it, parts, method=method, **limit) for it, limit in zip(files, limits, strict=True)]
-            if method == "NE":
-                peer = found
+            if method == "NE":  # its seeds matter on a web graph, so it gets the best of several
+                peer = found = [min(measure(it, parts, method="NE", seed=n) for n in range(5)) for it in files]
+            else:
+                found = [measure(it, parts, method=method, **limit) for it, limit in zip(files, limits, strict=True)]
             ratios = [own.factor / other.factor for own, other in zip(found, peer, strict=True)]
             print(
                 f"{parts} {method:<4} 1/{share:<2}",
