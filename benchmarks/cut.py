@@ -121,6 +121,8 @@ def measure(file: Path, parts: int, **settings) -> Measured:
 
 def quality(folder: Path, all_parts: list[int]) -> None:
     files = [public_graph(folder, name) for name in GRAPHS]
+    for method in ("NE", "auto"):  # so that the processes below inherit the kernels
+        run(files[0], 32, {"method": method})
     print("parts, method, share a task, the factor on", *GRAPHS)
     for parts in all_parts:
         for method, share in (("NE", 1), ("auto", 1), ("best", 1), ("auto", 4), ("best", 4), ("best", 16)):
