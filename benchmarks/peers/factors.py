@@ -13,6 +13,7 @@ def spark():
     from pyspark.sql import SparkSession
 
     settings = local_settings() | {"spark.driver.memory": "4g", "spark.sql.shuffle.partitions": os.cpu_count()}
+    settings["spark.driver.extraJavaOptions"] = "-Xss16m"  # ALS's lineage is deep
     return SparkSession.builder.config(map=settings).getOrCreate()
 
 
