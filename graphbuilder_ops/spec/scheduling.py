@@ -7,9 +7,11 @@ from pydantic import Field, model_validator
 
 from graphbuilder_ops.spec.base import Mistake, Model, Text
 
+MOST_TRIALS = 1000
+
 
 class TuningBudget(Model):
-    trials: Annotated[int, Field(ge=1, le=1000)] | None = None
+    trials: Annotated[int, Field(ge=1, le=MOST_TRIALS)] | None = None
     """The most trials. 30 unless `minutes` is given."""
     minutes: Annotated[float, Field(gt=0, le=7 * 24 * 60)] | None = None
     """About how long all the runs may take."""

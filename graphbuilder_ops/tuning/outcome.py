@@ -13,7 +13,7 @@ import numpy as np
 from pydantic import ValidationError
 
 from graphbuilder_engine.storage import Location
-from graphbuilder_ops.spec.scheduling import TuningBudget
+from graphbuilder_ops.spec.scheduling import MOST_TRIALS, TuningBudget
 from graphbuilder_ops.tuning.journal import Journal
 from graphbuilder_ops.tuning.model import cross_validated_error, importance
 from graphbuilder_ops.tuning.plot import plot
@@ -94,7 +94,7 @@ def run_study(
         on_run(journal)
 
     save()  # so that a folder that cannot be written costs no trial
-    trials = budget.trials or (math.inf if budget.minutes else DEFAULT_TRIALS)
+    trials = budget.trials or (MOST_TRIALS if budget.minutes else DEFAULT_TRIALS)
     study = Study(job, journal, Budget(trials, 60 * (budget.minutes or math.inf)), seed, vary, keep, record)
     study.search([earlier.settings] if earlier else [])
     has_won = study.confirm()

@@ -12,12 +12,19 @@ if TYPE_CHECKING:
     from graphbuilder_airflow.factory import spec_dags as spec_dags
     from graphbuilder_airflow.form import trigger_form as trigger_form
     from graphbuilder_airflow.operators import *  # noqa: F403
+    from graphbuilder_airflow.tuning import TuneOperator as TuneOperator
 
-_HOMES = {"graph_asset": "assets", "result_asset": "assets", "spec_dags": "factory", "trigger_form": "form"}
+_HOMES = {
+    "graph_asset": "assets",
+    "result_asset": "assets",
+    "spec_dags": "factory",
+    "trigger_form": "form",
+    "TuneOperator": "tuning",
+}
 
 
 def __getattr__(name: str) -> Any:
-    home = "operators" if name.endswith(("Operator", "Sensor")) else _HOMES.get(name)
+    home = _HOMES.get(name, "operators" if name.endswith(("Operator", "Sensor")) else None)
     if not home:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(importlib.import_module(f"{__name__}.{home}"), name)

@@ -17,6 +17,7 @@ from croniter import croniter
 from graphbuilder_airflow import operators
 from graphbuilder_airflow.assets import graph_asset, inputs_asset, result_asset
 from graphbuilder_airflow.form import trigger_form, tuning_form
+from graphbuilder_airflow.tuning import TuneOperator
 from graphbuilder_airflow.watching import NewFilesSensor
 from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_engine.storage import resolve
@@ -179,7 +180,7 @@ class _SpecDags:
         schedule = self._schedule(("airflow", "tune"), settings.schedule)
         with self._dag(f"{self.spec.name}_tune", "Tunes the build of", schedule, params=tuning_form()) as dag:
             budget = settings.model_dump(exclude={"schedule"})
-            operators.TuneOperator(task_id="tune", spec=self.path, budget=budget, use_form=True)
+            TuneOperator(task_id="tune", spec=self.path, budget=budget, use_form=True)
         return [dag]
 
     def _news(self, results: str | list[str] | None) -> list[Asset] | AssetAny:

@@ -9,7 +9,7 @@ from airflow.sdk import Param
 from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_ops.spec.model import Spec
 from graphbuilder_ops.spec.partition import Partition
-from graphbuilder_ops.spec.scheduling import TuningBudget
+from graphbuilder_ops.spec.scheduling import MOST_TRIALS, TuningBudget
 
 _POLICIES = "(self_loops|duplicates|dangling|direction)"
 _SETTABLE = (
@@ -82,7 +82,7 @@ def form_overrides(params: Mapping[str, Any]) -> list[str]:
 def tuning_form() -> dict[str, Param]:
     """As `trigger_form`, for a TuneOperator."""
     return {
-        "trials": _field("Trials", "integer", "The most trials.", minimum=1, maximum=1000),
+        "trials": _field("Trials", "integer", "The most trials.", minimum=1, maximum=MOST_TRIALS),
         "minutes": _field("Minutes", "number", "About how long all the runs may take.", exclusiveMinimum=0),
         "sample": _field("Sample", "integer", "Trials read only so many rows of each source.", minimum=1),
     }

@@ -1,7 +1,6 @@
 """Operators. They pass only URIs to each other, and import their jobs when they run."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import nullcontext
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -11,7 +10,7 @@ from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 from graphbuilder_airflow.assets import graph_root
 from graphbuilder_airflow.base import JobOperator
 from graphbuilder_airflow.connections import aws_variables, connection_variables, database_variables, environment
-from graphbuilder_airflow.form import form_budget, form_overrides
+from graphbuilder_airflow.form import form_overrides
 from graphbuilder_airflow.links import SnapshotsLink
 from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_engine.storage import resolve
@@ -95,7 +94,7 @@ class _FreezingOperator(_RunOperator):
             spec = load_spec(load_spec(self.spec, self.overrides), typed)
         except GraphBuilderError as error:
             raise AirflowFailException(str(error)) from None
-        run = Run.freeze(with_profile(spec, self.engine_kind, self.spark_conf or ()), self.out, _as_of(context))
+        run = Run.freeze(with_profile(spec, self.engine_kind, self.spark_conf or ()), self.out, run_time(context))
         run.save()
         return run
 
@@ -235,42 +234,6 @@ class LoadOperator(JobOperator):
             )
 
 
-class TuneOperator(JobOperator):
-    """Tunes the spec's build on this operator's engine, and returns the URIs of any profile and of the plot.
-
-    :param budget: `trials`, `minutes` and `sample`.
-    :param use_form: Let the run's params replace them, as `tuning_form` defines them.
-    """
-
-    template_fields = (*JobOperator.template_fields, "spec")
-
-    def __init__(
-        self, *, spec: SpecLike, budget: Mapping[str, Any] | None = None, use_form: bool = False, **kwargs: Any
-    ) -> None:
-        super().__init__(**kwargs)
-        self.spec = spec
-        self.budget = budget
-        self.use_form = use_form
-
-    def work(self, context: Context) -> list[str]:
-        from graphbuilder_ops.jobs.trial import Submitter
-        from graphbuilder_ops.jobs.tune import tune
-
-        spec, engine = load_spec(self.spec), self.engine()
-        budget = {**(self.budget or {}), **(form_budget(context["params"]) if self.use_form else {})}
-        with environment(database_variables(spec)), nullcontext() if isinstance(engine, str) else engine.environment():
-            tuned = tune(
-                spec,
-                engine if isinstance(engine, str) else Submitter(engine.kind, engine.command),
-                as_of=_as_of(context),
-                keep=list(self.spark_conf or ()),
-                on_run=lambda journal: self.log.info("%s", journal.last_run()),
-                **budget,
-            )
-        self.log.info("%s", tuned.summary())
-        return [*filter(None, [tuned.profile]), tuned.plot]
-
-
 def _await_results(graph: "Graph", settings: Mapping[str, Any]) -> None:
     wanted = settings.get("results") or []
     for name in (name for name in ([wanted] if isinstance(wanted, str) else wanted) if not graph.find_result(name)):
@@ -294,13 +257,13 @@ class MarkerSensor(BaseSensorOperator):
         from graphbuilder_ops.jobs.arrival import awaited, on_date
 
         with environment(aws_variables(self.aws_conn_id)):
-            missing = awaited(on_date(load_spec(self.spec), _as_of(context)))
+            missing = awaited(on_date(load_spec(self.spec), run_time(context)))
         for source, place in missing.items():
             self.log.info("Source %s waits for %s.", source, place)
         return not missing
 
 
-def _as_of(context: Context) -> datetime:
+def run_time(context: Context) -> datetime:
     return (context.get("logical_date") or context["dag_run"].run_after).astimezone(UTC)
 
 
