@@ -55,6 +55,7 @@ def is_gone(pid):
 
 def test_a_command_is_tuned_and_nothing_of_it_is_kept(command, tmp_path):
     kept = [f"--keep={key}" for key in DECLARED if key != "spark.driver.defaultJavaOptions"]
+    command[1:1] = ["--conf", "spark.pace=1.2"]  # so slow that a busy machine cannot hide the win
     printed = cli("tune", "--vary", "spark.pace=0,hang,crash", *kept, "--scratch", "scratch", "--", *command)
 
     assert "other options:\n  --conf spark.pace=0\n" in printed
