@@ -177,7 +177,8 @@ def _collected(log: Log, entries: list[Entry], attempts: set[Location], kept: se
         committed = entry.result or entry.newest
         if (folder := log.root / committed.path) not in attempts:
             continue
-        remains, is_ours = Remains(), _is_named_as_ours
+        remains = Remains()
+        is_ours: Callable[[str], bool] = _is_named_as_ours
         if isinstance(manifest := log.remaining_manifest(committed), Manifest):
             remains, is_ours = Remains.of(manifest), _listed(manifest.files())
         elif manifest:
