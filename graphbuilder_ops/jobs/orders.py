@@ -11,10 +11,10 @@ from graphbuilder_engine.choose import open_engine
 from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_engine.storage import Location, unique_name
 from graphbuilder_ops.jobs.gates import GateError
-from graphbuilder_ops.jobs.run import WORK
 from graphbuilder_ops.spec.load import load_spec
 from graphbuilder_ops.spec.model import Origin
 from graphbuilder_ops.store.graph import open_graph
+from graphbuilder_ops.store.leases import WORK
 from graphbuilder_ops.store.manifest import Record
 
 

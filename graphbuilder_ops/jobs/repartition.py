@@ -18,7 +18,6 @@ from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_engine.storage import Location, unique_name
 from graphbuilder_engine.version import code_version
 from graphbuilder_ops.jobs.rollback import copy_file, retire
-from graphbuilder_ops.jobs.run import WORK
 from graphbuilder_ops.jobs.verify import verify
 from graphbuilder_ops.spec.load import explain
 from graphbuilder_ops.spec.model import Origin, Spec
@@ -30,7 +29,7 @@ from graphbuilder_ops.stages.partition.figures import replicas_and_loads
 from graphbuilder_ops.stages.serialize import serialize
 from graphbuilder_ops.store import tables
 from graphbuilder_ops.store.graph import Graph, open_graph
-from graphbuilder_ops.store.leases import lease
+from graphbuilder_ops.store.leases import WORK, lease
 from graphbuilder_ops.store.log import Log
 from graphbuilder_ops.store.manifest import DataFile, Manifest, StageReport
 from linalg_ops.blocks import runs

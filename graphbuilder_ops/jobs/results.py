@@ -13,13 +13,12 @@ from graphbuilder_engine.embedded import EmbeddedEngine
 from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_engine.storage import unique_name
 from graphbuilder_engine.version import code_version
-from graphbuilder_ops.jobs.run import WORK
 from graphbuilder_ops.spec.load import explain
 from graphbuilder_ops.spec.model import Origin
 from graphbuilder_ops.spec.refresh import Refresh
 from graphbuilder_ops.spec.refresh.base import RefreshJob
 from graphbuilder_ops.store.graph import Graph
-from graphbuilder_ops.store.leases import lease
+from graphbuilder_ops.store.leases import WORK, lease
 from graphbuilder_ops.store.log import Log
 from graphbuilder_ops.store.manifest import ResultManifest
 from graphbuilder_ops.store.results import Result

@@ -15,14 +15,14 @@ from graphbuilder_engine.choose import engine_kind
 from graphbuilder_engine.errors import GraphBuilderError, import_extra
 from graphbuilder_engine.storage import Location, resolve
 from graphbuilder_engine.version import code_version
-from graphbuilder_ops.jobs.run import WORK, Moment, Run
+from graphbuilder_ops.jobs.run import Moment, Run
 from graphbuilder_ops.jobs.trial import BuildJob, Submitter, is_on_this_machine
 from graphbuilder_ops.spec.load import Overrides, SpecLike, explain, load_spec
 from graphbuilder_ops.spec.model import Origin, Spec
 from graphbuilder_ops.spec.scheduling import TuningBudget
 from graphbuilder_ops.stages.draft import digest
 from graphbuilder_ops.stages.extract.listing import listing_digest
-from graphbuilder_ops.store.leases import lease
+from graphbuilder_ops.store.leases import WORK, lease
 from graphbuilder_ops.tuning.profile import profile_of, stated_settings, with_settings
 
 if TYPE_CHECKING:
