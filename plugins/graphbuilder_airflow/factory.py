@@ -115,7 +115,7 @@ class _SpecDags:
         start = datetime.combine(self.spec.airflow.start or date(2020, 1, 1), time(), UTC)
         with self._dag(f"{self.spec.name}_watch", "Watches the input of", "@continuous", start_date=start) as dag:
             # A week without news skips the run, and the next begins.
-            waiting = {"poke_interval": 60 * minutes, "timeout": timedelta(days=7), "soft_fail": True}
+            waiting: dict[str, Any] = {"poke_interval": 60 * minutes, "timeout": timedelta(days=7), "soft_fail": True}
             NewFilesSensor(task_id="watch", spec=self.path, asset=inputs_asset(self.spec), **waiting)
         return [dag]
 

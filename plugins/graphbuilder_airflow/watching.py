@@ -28,7 +28,7 @@ class NewFilesSensor(BaseSensorOperator):
         with environment(aws_variables(self.aws_conn_id)):
             listing = settled_inputs(load_spec(self.spec))
         last = context["inlet_events"][self.asset].ascending(False).limit(1)
-        if listing is None or any(event.extra.get("listing") == listing for event in last):
+        if listing is None or any(event.extra == {"listing": listing} for event in last):
             return False
         context["outlet_events"][self.asset].extra = {"listing": listing}
         return True
