@@ -112,7 +112,7 @@ def test_examples(page, prepared, tmp_path, monkeypatch):
             check_spec(text)
         else:
             code = compile(text, page.name, "exec")
-            if not NEEDS_MORE.search(text):
+            if not NEEDS_MORE.search(re.sub(r"# .*", "", text)):
                 exec(code, names)
 
 
