@@ -59,7 +59,7 @@ def svd(
 def results_description(graph: "Graph") -> str:
     """What `show` adds about a graph's results."""
     lines = [
-        f"\n  {name}: {', '.join(result.manifest.columns.names)} by {result.manifest.job}, "
+        f"\n  {name}: {result.page or ', '.join(result.manifest.columns.names)} by {result.manifest.job}, "
         f"from {'this snapshot' if result.snapshot == graph.id else f'snapshot {result.snapshot}'}"
         for name, result in graph.results().items()
     ]

@@ -44,7 +44,7 @@ def history(graph: GraphArgument, as_json: AsJson = False) -> None:
         text.say(json.dumps([it._asdict() for it in snapshots], indent=1, default=lambda time: time.isoformat()))
         return
     header = ("Snapshot", "as of (UTC)", "committed", "vertices", "edges", "")
-    text.say(text._table(header, [_history_row(snapshot) for snapshot in snapshots]))
+    text.say(text.table(header, [_history_row(snapshot) for snapshot in snapshots]))
 
 
 def rollback(
@@ -62,7 +62,7 @@ def rollback(
         text.say(f"Nothing to do: the latest snapshot, {latest.uri}, has that content.")
         return
     restored = latest.manifest.restores or 0
-    lines = [f"Published {latest.uri} with the content of snapshot {restored}: {text._counts(latest.manifest)}."]
+    lines = [f"Published {latest.uri} with the content of snapshot {restored}: {text.counts_of(latest.manifest)}."]
     if others := [name for name, result in latest.results().items() if result.snapshot > restored]:
         lines.append(f"These results come from later snapshots, so compute them again: {', '.join(others)}.")
     text.say("\n".join([*lines, "The next build reads the input as it is then, so mend that first."]))
@@ -92,7 +92,7 @@ def _diff_report(found: "Diff") -> str:
             (type, *(f"{n:,}" for n in it[:3]), ", ".join(f"{column} ({n:,})" for column, n in it.columns.items()))
             for type, it in counts.types.items()
         ]
-        tables.append(text._table((title, "added", "removed", "changed", "in"), rows))
+        tables.append(text.table((title, "added", "removed", "changed", "in"), rows))
     written = found.folder and f"The rows are in {found.folder}, under added, removed, changed and outdated."
     return "\n\n".join(filter(None, ["\n".join(lines), *tables, "\n".join(found.schema), written]))
 
@@ -112,13 +112,13 @@ def _history_row(snapshot: "Snapshot") -> list[str]:
 
 def _gc_report(collection: "Collection", dry_run: bool) -> str:
     removed = collection.removed
-    size = text._size(sum(it.bytes for it in removed))
+    size = text.size_of(sum(it.bytes for it in removed))
     total = f"{'Would remove' if dry_run else 'Removed'} {sum(it.files for it in removed):,} files, {size}."
     parts = [
-        text._table(("Keeps snapshot", "because"), [(str(id), "; ".join(it)) for id, it in collection.kept.items()]),
-        text._table(
+        text.table(("Keeps snapshot", "because"), [(str(id), "; ".join(it)) for id, it in collection.kept.items()]),
+        text.table(
             ("Would remove" if dry_run else "Removed", "files", "size", "from"),
-            [(it.what, f"{it.files:,}", text._size(it.bytes), it.folder) for it in removed],
+            [(it.what, f"{it.files:,}", text.size_of(it.bytes), it.folder) for it in removed],
         ),
         "\n".join(f"{file} stays, as GraphBuilder did not write it." for file in collection.foreign),
         total if removed else "There is nothing to remove.",

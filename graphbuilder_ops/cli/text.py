@@ -28,8 +28,8 @@ def say(text: str) -> None:
 def build_report(published: "Published", seconds: float) -> str:
     graph, manifest = published.graph, published.graph.manifest
     if not published.is_new:
-        return f"Nothing has changed since {graph.uri}: {_counts(manifest)}."
-    lines = [f"Built {graph.uri} in {seconds:.1f} s: {_counts(manifest)}.", *_accounts(graph)]
+        return f"Nothing has changed since {graph.uri}: {counts_of(manifest)}."
+    lines = [f"Built {graph.uri} in {seconds:.1f} s: {counts_of(manifest)}.", *_accounts(graph)]
     if reused := [name for name, stage in manifest.stages.items() if stage.reused]:
         lines.append(f"  reused     {', '.join(reused)}")
     extract, cut = manifest.stages["extract"].notes, manifest.stages["partition"].notes
@@ -64,12 +64,12 @@ def description(graph: "Graph") -> str:
         )
     hubs = [(hub.type, _short(hub.key), f"{hub.in_degree:,}", f"{hub.out_degree:,}") for hub in statistics.hubs[:5]]
     parts = [
-        f"{manifest.name}: {graph.uri}, as of {manifest.as_of:%Y-%m-%d %H:%M:%S} UTC\n{_counts(manifest)}",
+        f"{manifest.name}: {graph.uri}, as of {manifest.as_of:%Y-%m-%d %H:%M:%S} UTC\n{counts_of(manifest)}",
         "\n".join(_accounts(graph)),
         *_schema(manifest),
-        _table(("Stage", "rows in", "rows out", "rejected", "dropped", "seconds"), stages),
+        table(("Stage", "rows in", "rows out", "rejected", "dropped", "seconds"), stages),
         f"{degrees}.",
-        _table(("Hub", "key", "in", "out"), hubs),
+        table(("Hub", "key", "in", "out"), hubs),
     ]
     return "\n\n".join(filter(None, parts))
 
@@ -106,7 +106,7 @@ def export_report(exported: "Exported") -> str:
     )
 
 
-def _counts(manifest: "Manifest") -> str:
+def counts_of(manifest: "Manifest") -> str:
     return f"{manifest.statistics.vertices:,} vertices, {manifest.statistics.edges:,} edges"
 
 
@@ -119,8 +119,8 @@ def _accounts(graph: "Graph") -> list[str]:
     lines = [
         f"  partition  {cut.parts} parts by {cut.method}, replication factor {cut.replication_factor:.2f}, "
         f"balance {cut.balance:.2f}",
-        f"  size       endpoints {_size(sizes['bytes before'])} as keys, {_size(sizes['bytes after'])} as ids with the "
-        f"dictionary; snapshot {_size(sum(file.bytes for file in manifest.files()))}",
+        f"  size       endpoints {size_of(sizes['bytes before'])} as keys, {size_of(sizes['bytes after'])} as ids with the "
+        f"dictionary; snapshot {size_of(sum(file.bytes for file in manifest.files()))}",
     ]
     created = manifest.stages["extract"].notes.get("created vertices", {})
     for label, counts in (
@@ -149,8 +149,8 @@ def _schema(manifest: "Manifest") -> list[str]:
         for name, kind in manifest.edge_types.items()
     ]
     return [
-        _table(("Vertex type", "count", "properties"), vertices),
-        _table(("Edge type", "count", "joins", "properties"), edges),
+        table(("Vertex type", "count", "properties"), vertices),
+        table(("Edge type", "count", "joins", "properties"), edges),
     ]
 
 
@@ -173,7 +173,7 @@ def _short(value: Any) -> str:
     return shown if len(shown) <= 60 else f"{shown[:57]}..."
 
 
-def _size(size: float) -> str:
+def size_of(size: float) -> str:
     for unit in ("B", "kB", "MB", "GB"):
         if size < 999.5:
             return f"{size:.3g} {unit}"
@@ -181,7 +181,7 @@ def _size(size: float) -> str:
     return f"{size:.1f} TB"
 
 
-def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     columns = list(zip(header, *rows, strict=True))
     aligns = [">" if all(re.fullmatch(r"[\d,.]+", cell) for cell in column[1:]) else "<" for column in columns]
     formats = [f"{align}{max(map(len, column))}" for align, column in zip(aligns, columns, strict=True)]

@@ -3,11 +3,13 @@
 Memory is never tuned down, as an input that fits today may not tomorrow.
 """
 
+import difflib
 from collections.abc import Iterable, Mapping, Sequence
 
 import psutil
 
 from graphbuilder_engine.base import usable_cores
+from graphbuilder_engine.errors import GraphBuilderError, suggest
 from graphbuilder_engine.spark_setup import BATCH_ROWS, DEFAULT_BATCH_ROWS, local_cores
 from graphbuilder_ops.spec.tasks import Tasks, quantity
 from graphbuilder_ops.tuning.space import Knob, Resource
@@ -61,6 +63,10 @@ def adjusted(
         stated = conf.get(key, "")
         default = by_key[key].default if key in by_key else stated if _is_plain(stated, values) else "as it is"
         by_key[key] = Knob.of(key, values, default)
+    # A space leaves out what does not apply, so a key that it lacks is a mistake only if it nearly matches.
+    for key in set(keep) - by_key.keys():
+        if difflib.get_close_matches(key, by_key.keys() - set(keep), cutoff=0.9) or "." not in key:
+            raise GraphBuilderError(f"--keep {key}: no such setting is tuned. {suggest(key, by_key)}")
     return [knob for key, knob in by_key.items() if key not in keep and len(knob.values) > 1]
 
 

@@ -83,6 +83,11 @@ def test_a_stopped_search_ends_its_trial_and_resumes(command):
     assert (tuned.settings, tuned.profile) == ({}, None)
 
 
+def test_a_misspelt_setting_to_keep_is_not_tuned_silently(command):
+    with fails("--keep spark.sql.shuffle.partition", "Did you mean 'spark.sql.shuffle.partitions'"):
+        tune(command, keep=["spark.sql.shuffle.partition"])
+
+
 def test_a_setting_that_the_jobs_code_replaces_is_given_up(command):
     tuned = tune(command, vary={"spark.in.code": [2, 3, 4]}, keep=DECLARED)
     assert (len(tuned.journal.trials), tuned.journal.overridden, tuned.settings) == (2, ["spark.in.code"], {})
