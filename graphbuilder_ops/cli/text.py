@@ -119,8 +119,8 @@ def _accounts(graph: "Graph") -> list[str]:
     lines = [
         f"  partition  {cut.parts} parts by {cut.method}, replication factor {cut.replication_factor:.2f}, "
         f"balance {cut.balance:.2f}",
-        f"  size       endpoints {size_of(sizes['bytes before'])} as keys, {size_of(sizes['bytes after'])} as ids with the "
-        f"dictionary; snapshot {size_of(sum(file.bytes for file in manifest.files()))}",
+        f"  size       endpoints {size_of(sizes['bytes before'])} as keys, {size_of(sizes['bytes after'])} as ids "
+        f"with the dictionary; snapshot {size_of(sum(file.bytes for file in manifest.files()))}",
     ]
     created = manifest.stages["extract"].notes.get("created vertices", {})
     for label, counts in (
