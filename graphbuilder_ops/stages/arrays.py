@@ -74,6 +74,22 @@ def sort_order(keys: np.ndarray, ties: np.ndarray | None = None) -> np.ndarray:
     return order
 
 
+def sorted_edges(edges: pa.Table, ties: str) -> pa.Table:
+    """In the order of the ids in src and dst, and then of the column `ties` if there is one."""
+    src, dst = values(edges["src"]), values(edges["dst"])
+    first, bits = src.min(), np.uint64(int(dst.max()).bit_length())
+    keys = (src - first).astype(np.uint64)
+    keys <<= bits
+    keys |= dst.view(np.uint32)
+    if edges.num_columns > 2:
+        order = sort_order(keys, values(edges[ties]) if ties in edges.column_names else None)
+        edges = edges.drop_columns(["src", "dst"]).take(order)
+    keys.sort()  # which is quicker than fetching two columns in that order
+    edges = with_column(edges, "dst", (keys & (np.uint64(1) << bits) - np.uint64(1)).astype(np.int32))
+    keys >>= bits
+    return with_column(edges, "src", keys.astype(np.int32) + first)
+
+
 def scatter(table: pa.Table, buckets: np.ndarray, tag: str = "") -> Iterator[Piece]:
     """A piece for each bucket that has rows, in which they keep their order."""
     if not len(table):

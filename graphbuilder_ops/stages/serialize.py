@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from graphbuilder_engine.base import Piece
 from graphbuilder_engine.storage import Location
-from graphbuilder_ops.stages.arrays import conform, gather, scatter, sort_order, values, weights, with_column
+from graphbuilder_ops.stages.arrays import conform, gather, scatter, sorted_edges, values, weights, with_column
 from graphbuilder_ops.stages.compress import first_ids
 from graphbuilder_ops.stages.draft import ORDER, ROW, Block, Context, Draft, Scratch, Uids
 from graphbuilder_ops.stages.keyed import edge_buckets, shuffle_to_all
@@ -92,12 +92,7 @@ class _Writer:
         part, files = bucket // self.ranges, []
         for type, edges in gather(pieces).items():
             src, dst = values(edges["src"]), values(edges["dst"])
-            keys = src.astype(np.uint64)
-            keys <<= np.uint64(int(dst.max()).bit_length())
-            keys |= dst.view(np.uint32)
-            order = sort_order(keys, values(edges[ROW]) if ROW in edges.column_names else None)
-            schema = tables.edge_schema(self.draft.edge_types[type])
-            edges = edges.drop_columns([ROW] if ROW in edges.column_names else []).take(order)
+            edges, schema = sorted_edges(edges, ROW), tables.edge_schema(self.draft.edge_types[type])
             stored = conform(with_column(edges, "weight", weights(edges)), schema)
             folder = f"edges/{tables.type_folder(type)}/partition={part}"
             file = tables.write_data_file(self.folder, folder, stored, part)

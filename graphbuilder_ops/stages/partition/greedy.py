@@ -35,7 +35,7 @@ def greedy_cut(src: np.ndarray, dst: np.ndarray, parts: int, first_part: int = 0
     for start in range(0, len(src), _STEP):
         stop_if_cancelled()
         step = slice(start, start + _STEP)
-        _place(src[step], dst[step], state, width, loads, limit, cursor, assigned[step])
+        place_greedily(src[step], dst[step], state, width, loads, limit, cursor, assigned[step])
     return assigned
 
 
@@ -53,7 +53,7 @@ def _lightest_shared(state: MutU64, one: int, other: int, width: int, loads: Mut
 
 
 @kernel
-def _place(
+def place_greedily(
     src: I32, dst: I32, state: MutU64, width: int, loads: MutI64, limit: int, cursor: MutI64, assigned: MutI32
 ) -> None:
     for edge in range(len(src)):

@@ -1,6 +1,7 @@
 """Leaving edges in the partitions that the parent snapshot gave them, and placing only the new ones."""
 
 import math
+from collections import defaultdict
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -10,10 +11,10 @@ import numpy as np
 import pyarrow as pa
 
 from graphbuilder_engine.base import Piece
-from graphbuilder_engine.kernel import I16, I64, U64, MutI16, kernel
+from graphbuilder_engine.kernel import I16, I32, I64, MutI16, kernel
 from graphbuilder_engine.storage import Location
 from graphbuilder_ops.spec.partition import Partition
-from graphbuilder_ops.stages.arrays import gather, range_of, scatter, sort_order, values, with_column
+from graphbuilder_ops.stages.arrays import scatter, sorted_edges, values, with_column
 from graphbuilder_ops.stages.compress import first_ids
 from graphbuilder_ops.stages.draft import ROW, Block, Context, Draft, Scratch, total_rows
 from graphbuilder_ops.stages.hashing import hash_pairs
@@ -25,8 +26,15 @@ from graphbuilder_ops.store.tables import read_parquet
 
 FRESH_FACTOR, TURNOVER = "replication factor when cut", "turnover since cut"  # notes that each build hands on
 _BALANCE = 1.05
+_STRIPE_BITS = 16
 _OLD = "\0"  # starts the tag of the parent's edges
 _SHED = 3  # times its excess that a partition offers to others, so that there is a choice of cheap edges to move
+
+
+class _Stripes(NamedTuple):
+    shift: int
+    buckets: np.ndarray
+    """By the top bits of a source's id."""
 
 
 class _Matched(NamedTuple):
@@ -53,15 +61,16 @@ def _keep(context: Context, draft: Draft, parent: Graph) -> str | None:
     too_much = f"over {spec.incremental.max_turnover:.0%} of the edges have come or gone since the last cut"
     if not (before and edges) or notes.get(TURNOVER, 0) + abs(edges - before) / before > spec.incremental.max_turnover:
         return too_much
-    new_ids = context.engine.map([parent], partial(_new_ids, context.scratch, draft))[0]
-    work = _Matching(context.scratch, new_ids, edge_buckets(context, draft.edges), parts)
+    buckets = edge_buckets(context, draft.edges)
+    new_ids, stripes = context.engine.map([parent], partial(_survey, context.scratch, draft, buckets))[0]
+    work = _Matching(context.scratch, new_ids, stripes, parts)
     items: list[Block | tuple[Location, str, int]] = [
         (parent.folder / it.path, type, it.partition or 0)
         for type, kind in manifest.edge_types.items()
         for it in kind.files
     ]
     items += draft.edges
-    matched = context.engine.shuffle(items, work.emit, work.reduce, work.buckets)[1]
+    matched = context.engine.shuffle(items, work.emit, work.reduce, buckets)[1]
     kept = int(sum(it.loads.sum() for it in matched))
     turnover = notes.get(TURNOVER, 0) + (before + edges - 2 * kept) / before
     if turnover > spec.incremental.max_turnover:
@@ -85,14 +94,21 @@ def _keep(context: Context, draft: Draft, parent: Graph) -> str | None:
     return None
 
 
-def _new_ids(scratch: Scratch, draft: Draft, parent: Graph) -> Block:
-    """For each of the parent's ids, today's; or -1."""
+def _survey(scratch: Scratch, draft: Draft, buckets: int, parent: Graph) -> tuple[Block, _Stripes]:
+    """Today's id, or -1, for each of the parent's; and stripes of sources that had equally many edges."""
     assert draft.uids
     by_uid = np.full(max(draft.uids.next_uid, parent.manifest.next_uid), -1, np.int32)
     for index, (block, first) in enumerate(zip(draft.vertices, first_ids(draft.vertices), strict=False)):
         by_uid[read_uids(draft.uids, index, block.rows)] = np.arange(first, first + block.rows)
     uids = (read_parquet(parent.folder / file.path, ["uid"])["uid"] for file in parent.manifest.vertex_files())
-    return scratch.put(pa.table({"id": np.concatenate([by_uid[values(own)] for own in uids])}), "")
+    ids = np.concatenate([by_uid[values(own)] for own in uids])
+    placement = (read_parquet(parent.folder / file.path, ["out_degree"]) for file in parent.manifest.placement_files())
+    degrees = np.concatenate([values(it["out_degree"]) for it in placement]) * (ids >= 0)
+    count = total_rows(draft.vertices)
+    shift = max(0, count.bit_length() - _STRIPE_BITS)
+    edges = np.bincount(np.maximum(ids, 0) >> shift, degrees, (count >> shift) + 1)
+    stripes = _Stripes(shift, ((np.cumsum(edges) - edges) * buckets // (edges.sum() + 1)).astype(np.int32))
+    return scratch.put(pa.table({"id": ids}), ""), stripes
 
 
 @dataclass(frozen=True)
@@ -101,7 +117,7 @@ class _Matching:
 
     scratch: Scratch
     new_ids: Block
-    buckets: int
+    stripes: _Stripes
     parts: int
 
     def emit(self, item: Block | tuple[Location, str, int]) -> Generator[Piece, None, None]:
@@ -114,24 +130,20 @@ class _Matching:
             edges, tag = pa.table({"src": src, "dst": dst, "partition": np.full(len(src), part, np.int16)}), _OLD + type
             if min(src.min(), dst.min()) < 0:
                 edges = edges.filter((src >= 0) & (dst >= 0))
-        yield from scatter(edges, range_of(hash_pairs(values(edges["src"]), values(edges["dst"])), self.buckets), tag)
+        yield from scatter(edges, self.stripes.buckets[values(edges["src"]) >> self.stripes.shift], tag)
 
     def reduce(self, _bucket: int, pieces: Iterator[Piece]) -> _Matched:
-        tables, result = gather(pieces), _Matched([], [], np.zeros(self.parts, np.int64))
-        for type in [tag for tag in tables if not tag.startswith(_OLD)]:
-            edges = tables.pop(type)
-            assigned = np.full(len(edges), -1, np.int16)
-            if (old := tables.pop(_OLD + type, None)) is not None:
-                keys, old_keys = _pair_keys(edges), _pair_keys(old)
-                order = sort_order(keys, values(edges[ROW]) if ROW in edges.column_names else None)
-                _match(keys, order, old_keys, sort_order(old_keys), values(old["partition"]), assigned)
+        held, result = defaultdict(list), _Matched([], [], np.zeros(self.parts, np.int64))
+        for _, table, tag in pieces:
+            held[tag].append(table)
+        for type in [tag for tag in held if not tag.startswith(_OLD)]:
+            edges = sorted_edges(pa.concat_tables(held.pop(type)).combine_chunks(), ROW)
+            src, dst, assigned = values(edges["src"]), values(edges["dst"]), np.full(len(edges), -1, np.int16)
+            starts = np.append(0, np.cumsum(np.bincount(src - src[0])))
+            for old in (batch for table in held.pop(_OLD + type, []) for batch in table.to_batches()):
+                _match(int(src[0]), starts, dst, *map(values, old.columns), assigned)
             _divide(self.scratch, edges, type, assigned, result)
         return result
-
-
-def _pair_keys(edges: pa.Table) -> np.ndarray:
-    """Distinct pairs differ in their top bits too, which is all that a quick sort looks at."""
-    return hash_pairs(values(edges["src"]), values(edges["dst"]), "order")
 
 
 def _divide(scratch: Scratch, edges: pa.Table, type: str, assigned: np.ndarray, into: _Matched) -> None:
@@ -163,12 +175,16 @@ def _shed(scratch: Scratch, shares: np.ndarray, matched: _Matched) -> _Matched:
 
 
 @kernel
-def _match(keys: U64, order: I64, old_keys: U64, old_order: I64, old_parts: I16, assigned: MutI16) -> None:
-    """The first of several parallel edges takes the place of the first that there was, and so on."""
-    at = 0
-    for edge in order:
-        while at < len(old_order) and old_keys[old_order[at]] < keys[edge]:
-            at += 1
-        if at < len(old_order) and old_keys[old_order[at]] == keys[edge]:
-            assigned[edge] = old_parts[old_order[at]]
-            at += 1
+def _match(first: int, starts: I64, dst: I32, old_src: I32, old_dst: I32, old_parts: I16, assigned: MutI16) -> None:
+    """Each old edge gives its partition to the first of today's with its ends that has none yet."""
+    for old in range(len(old_src)):
+        source, target = old_src[old] - first, old_dst[old]
+        if 0 <= source < len(starts) - 1:
+            at, end = starts[source], starts[source + 1]
+            size = end - at
+            while size > 0:
+                half = size >> 1
+                passed = (dst[at + half] < target) | ((dst[at + half] == target) & (assigned[at + half] >= 0))
+                at, size = at + passed * (size - half), half
+            if at < end and dst[at] == target:
+                assigned[at] = old_parts[old]
