@@ -20,6 +20,7 @@ from linalg_ops.workspace import Workspace, spans
 
 _COMPRESSIONS = {"gz": "gzip", "bz2": "bz2", "zst": "zstd"}
 _BLANK_LINE = re.compile(rb"^[ \t\r]*\n", re.MULTILINE)
+_IN_NUMBERS = b"0123456789+-.eE \t\r\ninfaINFA"
 
 
 class _Header(NamedTuple):
@@ -39,6 +40,7 @@ def read_matrix_market(space: Workspace, path: str | os.PathLike[str]) -> Coordi
     def read(span: tuple[int, int]) -> list[tuple[Part, int]]:
         parts = []
         for text in _lines(file, header.bytes, span, space.block_bytes // 2 if listed else -1):
+            _require_numbers(file, text)
             count = text.count(b"\n") - len(_BLANK_LINE.findall(text))
             sizes = " ".join(map(str, [*header.sizes[:2], *[count] * listed])).encode()
             try:
@@ -109,6 +111,16 @@ def _lines(file: Location, body: int, span: tuple[int, int], step: int) -> Itera
             text += b"" if text.endswith(b"\n") else stream.readline()
             at += len(text)
             yield text if text.endswith(b"\n") else text + b"\n"
+
+
+def _require_numbers(file: Location, text: bytes) -> None:
+    """SciPy reads 1,5 as 1, and a NUL crashes it."""
+    if strays := text.translate(None, _IN_NUMBERS):
+        at = text.index(strays[:1])
+        line = text[text.rfind(b"\n", 0, at) + 1 : text.index(b"\n", at)].decode("latin-1").strip()
+        raise GraphBuilderError(
+            f"{file}: {chr(strays[0])!r} is no part of a number, in the line {line[:80]!r}. Mend it."
+        )
 
 
 def _located(message: str, text: bytes) -> str:

@@ -141,7 +141,8 @@ class _Matching:
             src, dst, assigned = values(edges["src"]), values(edges["dst"]), np.full(len(edges), -1, np.int16)
             starts = np.append(0, np.cumsum(np.bincount(src - src[0])))
             for old in (batch for table in held.pop(_OLD + type, []) for batch in table.to_batches()):
-                _match(int(src[0]), starts, dst, *map(values, old.columns), assigned)
+                old_src, old_dst, old_parts = map(values, old.columns)
+                _match(int(src[0]), starts, dst, old_src, old_dst, old_parts, assigned)
             _divide(self.scratch, edges, type, assigned, result)
         return result
 
