@@ -73,7 +73,7 @@ class Feed(NamedTuple):
         places = rows.places
         rows = shape(rows, self.steps, [*self.key.columns, self.order.column, *filter(None, [self.operation])])
         alive = np.ones(len(rows), bool)
-        ours = {_DELETES: self._deletes(rows, alive), _KEY: keys_of(self.key, rows, alive, "empty key").text}
+        ours = {_KEY: keys_of(self.key, rows, alive, "empty key").text, _DELETES: self._deletes(rows, alive)}
         ours[ORDER] = order_of(self.order, rows, alive)
         rows.refuse(
             values(ours[ORDER].is_null()), alive, self.order.column, "gives no order", "Every change needs one."

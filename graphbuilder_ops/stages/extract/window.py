@@ -26,6 +26,10 @@ class TimeFilter:
         """A row enters at its time, and leaves `length` later. A file need not be read again until one does."""
         alive = np.ones(len(rows), bool)
         column = rows.checked(self.column, self.target, alive)
+        if column.null_count:  # as a spreadsheet leaves them
+            blank = np.logical_and.reduce([values(it.is_null()) for it in rows.table.columns])
+            rows.tally.drop("empty row", rows.places[blank])
+            alive &= ~blank
         remedy = "Fill it in, or leave such rows out with the source's `where`."
         rows.refuse(values(column.is_null()), alive, self.column, "is no time, which the window needs", remedy)
         enters = values(column.cast(pa.int64()).fill_null(0))

@@ -281,11 +281,11 @@ edges:
 
 def test_a_window_moves_with_the_date_and_reads_only_the_files_that_it_crosses(tmp_path, opened):
     days = [date(2025, 3, 1) + timedelta(n) for n in (0, 1, 2, 3, 9)]
-    files = {f"calls/{day}.csv": f"a,b,day\np,{day},{day}\n" for day in days}
+    files = {f"calls/{day}.csv": f"a,b,day\np,{day},{day}\n,,\n" for day in days}
     first = build(tmp_path, WINDOW, files | {"people.csv": "id,day\np,1999-01-01\n"}, as_of="2025-03-03T06:00")
     assert [key for _, key in edges(first)] == ["2025-03-01", "2025-03-02", "2025-03-03"]
     assert vertices(first, "Person") == {"p": {"day": "1999-01-01"}}
-    assert first.manifest.stages["extract"].dropped == {"after the window": 2}
+    assert first.manifest.stages["extract"].dropped == {"after the window": 2, "empty row": 5}
     opened.clear()
     assert (build(tmp_path, WINDOW, as_of="2025-03-03T23:00").id, opened) == (first.id, [])
     moved = as_fresh(tmp_path, WINDOW, as_of="2025-03-04")
@@ -359,6 +359,7 @@ def test_a_feed_in_debeziums_shape_and_one_with_a_flag(tmp_path):
     changes = {"key": "id", "order": "at", "operation": "gone"}
     spec = {"sources": {"v": {"path": "v.csv", "changes": changes}}, "vertices": {"V": {"from": "v", "key": "id"}}}
     flagged = {"v.csv": "id,at,gone\na,2025-01-02,True\na,2025-01-01,False\nb,2025-01-01,\n"}
+    flagged["v.csv"] = flagged["v.csv"].replace("\nb,", "\n,,\nb,")
     with fails("v.csv:2", "gone 'True' is no operation", "changes.delete"):
         build(tmp_path, spec, flagged)
     changes["delete"] = True
