@@ -50,19 +50,12 @@ _compiling = threading.Lock()
 helper: Callable[[Callable[..., Any]], Callable[..., Any]] = nb.njit(nogil=True, inline="always", error_model="numpy")
 
 
-def simd_kernel(function: Callable[Parameters, Returned]) -> Callable[Parameters, Returned]:
-    """A kernel whose sums of floats may be regrouped, which lets a dot product use vector instructions."""
-    return kernel(function, fastmath={"reassoc", "contract", "nsz", "arcp"})
-
-
-def kernel(
-    function: Callable[Parameters, Returned], cache: bool = True, **options: Any
-) -> Callable[Parameters, Returned]:
+def kernel(function: Callable[Parameters, Returned], cache: bool = True) -> Callable[Parameters, Returned]:
     @functools.cache
     def compiled() -> Any:
         hints = [parameter.annotation for parameter in inspect.signature(function).parameters.values()]
         signature = tuple(_SCALARS.get(hint) or get_args(hint)[1] for hint in hints)
-        dispatcher = nb.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(function)
+        dispatcher = nb.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
         if cache:
             dispatcher._cache = _Cache(function)
         dispatcher.compile(signature)

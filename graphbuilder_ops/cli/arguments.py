@@ -10,3 +10,4 @@ _KINDS = "edges, wiki-links, wiki-words, web-links, doc-words, noun-context, or 
 Inputs = Annotated[list[str], typer.Argument(metavar="SPEC | PATH...", help="A spec; or with --as, data files.")]
 Kind = Annotated[str | None, typer.Option("--as", metavar="KIND", help=_KINDS)]
 Sets = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override a key of the spec.")]
+Date = Annotated[str | None, typer.Option(help="The time that the run is as of. Now by default.")]

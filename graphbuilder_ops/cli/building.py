@@ -7,7 +7,7 @@ import typer
 
 from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_ops.cli import text
-from graphbuilder_ops.cli.arguments import EngineOption, Inputs, Kind, Sets
+from graphbuilder_ops.cli.arguments import Date, EngineOption, Inputs, Kind, Sets
 
 if TYPE_CHECKING:
     from graphbuilder_ops.jobs.run import Run
@@ -22,7 +22,7 @@ def build(
     ] = None,
     sets: Sets = None,
     engine: EngineOption = "embedded",
-    date: Annotated[str | None, typer.Option(help="The time that the snapshot is as of. Now by default.")] = None,
+    date: Date = None,
 ) -> None:
     """Build a graph and publish it as a snapshot."""
     spec = given_spec(inputs, kind, sets)

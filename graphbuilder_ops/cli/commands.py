@@ -22,7 +22,7 @@ from graphbuilder_ops.cli import (
     text,
     tuning,
 )
-from graphbuilder_ops.cli.arguments import EngineOption, GraphArgument, Inputs, Kind, Sets
+from graphbuilder_ops.cli.arguments import Date, EngineOption, GraphArgument, Inputs, Kind, Sets
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -53,12 +53,14 @@ def init(
 
 
 @app.command()
-def check(inputs: Inputs, kind: Kind = None, sets: Sets = None, engine: EngineOption = "embedded") -> None:
+def check(
+    inputs: Inputs, kind: Kind = None, sets: Sets = None, engine: EngineOption = "embedded", date: Date = None
+) -> None:
     """Try a spec on a sample, and show what it maps. Publishes nothing."""
     spec = building.given_spec(inputs, kind, sets)
     from graphbuilder_ops.jobs.check import check
 
-    checked = check(spec, engine)
+    checked = check(spec, engine, date)
     text.say(text.check_report(checked))
     if checked.would_fail:
         raise GraphBuilderError("A build would fail on the unreadable rows. Mend them, or set gates.max_rejected.")

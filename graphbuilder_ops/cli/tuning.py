@@ -8,7 +8,7 @@ import typer
 
 from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_ops.cli import text
-from graphbuilder_ops.cli.arguments import EngineOption, Sets
+from graphbuilder_ops.cli.arguments import Date, EngineOption, Sets
 
 _SUBJECT = "A spec; or after --, a spark-submit command with {scratch} for its output folder."
 
@@ -20,7 +20,7 @@ def tune(
     sample: Annotated[int | None, typer.Option(metavar="ROWS", help="Read only so many rows of each source.")] = None,
     engine: EngineOption = "embedded",
     sets: Sets = None,
-    date: Annotated[str | None, typer.Option(help="The date in the sources' paths. Today by default.")] = None,
+    date: Date = None,
     vary: Annotated[
         list[str] | None, typer.Option(metavar="KEY=A,B,...", help="Try these values of a setting.")
     ] = None,

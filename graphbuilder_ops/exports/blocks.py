@@ -11,6 +11,7 @@ from graphbuilder_engine.base import Piece
 from graphbuilder_engine.storage import Location
 from graphbuilder_ops.exports.values import json_rows
 from graphbuilder_ops.stages.arrays import conform, gather, range_of, run_starts, scatter, values, with_column
+from graphbuilder_ops.stages.compress import type_numbers
 from graphbuilder_ops.stages.draft import Block, Outcome, Output, Runner, Scratch
 from graphbuilder_ops.stages.hashing import Index, hash_keys, hash_pairs
 from graphbuilder_ops.stages.keyed import Lookup, Match, edge_buckets, join, shuffle_to_all
@@ -84,8 +85,7 @@ def _add_endpoint(columns: list[str], edges: pa.Table, _type: str, match: Match,
 
 def endpoint_types(edges: pa.Table, manifest: Manifest) -> list[np.ndarray]:
     """For src and for dst, the number of each edge's vertex type."""
-    ends = np.cumsum([kind.count for kind in manifest.vertex_types.values()])
-    return [np.searchsorted(ends, values(edges[end]), "right") for end in ("src", "dst")]
+    return [type_numbers(manifest.vertex_types, values(edges[end])) for end in ("src", "dst")]
 
 
 def by_endpoint_types(edges: pa.Table, manifest: Manifest) -> Iterator[tuple[str, str, pa.Table]]:

@@ -8,8 +8,9 @@ from typing import Any
 import pyarrow.compute as pc
 
 from graphbuilder_engine.choose import open_engine
+from graphbuilder_engine.storage import Location
 from graphbuilder_ops.jobs.pipeline import Pipeline
-from graphbuilder_ops.jobs.run import Run
+from graphbuilder_ops.jobs.run import Moment, Run
 from graphbuilder_ops.spec.model import Spec, is_too_many
 from graphbuilder_ops.spec.partition import Partition
 from graphbuilder_ops.stages.reroute import DANGLING
@@ -37,7 +38,7 @@ class Checked:
         return sum(report.rejected[DANGLING] for report in self.manifest.stages.values())
 
 
-def check(spec: Spec, engine: Any = "embedded") -> Checked:
+def check(spec: Spec, engine: Any = "embedded", as_of: Moment = None) -> Checked:
     """Endpoints that match nothing are set aside instead of created, so that they can be shown."""
     trial = spec.model_copy(deep=True).coming_from(spec.origin)
     trial.gates.max_rejected, trial.partition = 1e18, Partition(parts=1, method="random")
@@ -48,8 +49,9 @@ def check(spec: Spec, engine: Any = "embedded") -> Checked:
     sample = {name: VERTEX_ROWS if name in _vertex_sources(spec) else EDGE_ROWS for name in spec.used_sources()}
     limit_queries(trial, sample)
     with tempfile.TemporaryDirectory(prefix="graphbuilder-") as folder, open_engine(engine) as running:
-        inputs = Run.freeze(spec, None if spec.out else folder).inputs
-        run = replace(Run.freeze(trial, folder), inputs=inputs, sample=sample)
+        run = replace(
+            Run.freeze(spec, None if spec.out else folder, as_of), root=Location(folder), spec=trial, sample=sample
+        )
         return _examined(Pipeline(run, running).publish().graph, spec)
 
 

@@ -1,7 +1,7 @@
 """Stage 4: dense ids in place of keys."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from itertools import accumulate
 
@@ -12,6 +12,7 @@ from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_ops.stages.arrays import range_of, values, with_column
 from graphbuilder_ops.stages.draft import FINGERPRINT, Block, Context, Draft, Output, total_rows
 from graphbuilder_ops.stages.keyed import Lookup, Match, join
+from graphbuilder_ops.store.manifest import VertexType
 
 MAX_VERTICES = 2**31 - 1
 _DICTIONARY_ROW_BYTES = 12
@@ -20,6 +21,11 @@ _DICTIONARY_ROW_BYTES = 12
 def first_ids(vertices: list[Block]) -> list[int]:
     """The first id of each block, and then the number of vertices."""
     return list(accumulate((block.rows for block in vertices), initial=0))
+
+
+def type_numbers(kinds: Mapping[str, VertexType], ids: np.ndarray) -> np.ndarray:
+    """For each id, the place of its type among `kinds`."""
+    return np.searchsorted(np.cumsum([kind.count for kind in kinds.values()]), ids, "right")
 
 
 def compress(context: Context, draft: Draft) -> Draft:

@@ -12,6 +12,7 @@ from numba.extending import intrinsic
 from graphbuilder_engine.kernel import I32, U8, U64, MutI32, MutI64, MutU64, Word, helper, kernel, prefetch
 
 _ODD = np.uint64(0x9E3779B97F4A7C15)
+_POSITIVE = 2**31 - 1
 _WIDENED_ROWS = 1 << 16
 _AHEAD = 16  # rows between a prefetch and its use
 
@@ -111,6 +112,7 @@ class Seen:
 
 
 def _empty_slots(keys: int) -> np.ndarray:
+    """A slot holds a row's number plus 1, and in its spare bits more of the hash, which saves fetching other keys."""
     return np.zeros(1 << (2 * keys + 1).bit_length(), np.int32)
 
 
@@ -136,8 +138,17 @@ def _fold(_context: Any, left: Any, right: Any) -> Any:
 
 
 @helper
-def _slot(key: Word, mask: int) -> int:
-    return np.int64(_fold(key, _ODD)) & mask  # type: ignore[return-value]
+def _spread(key: Word) -> int:
+    return np.int64(_fold(key, _ODD))  # type: ignore[return-value]
+
+
+@helper
+def _probe(slots: I32, hashed: int, slot: int) -> int:
+    """The first slot from this one on that is free, or may hold the key."""
+    mask = len(slots) - 1
+    while slots[slot & mask] and (slots[slot & mask] ^ hashed) & ~mask & _POSITIVE:
+        slot += 1
+    return slot & mask
 
 
 @kernel
@@ -171,16 +182,17 @@ def _group_pairs(left: U64, right: U64, slots: MutI32, groups: MutI32, firsts: M
     mask, count = len(slots) - 1, 0
     for row in range(len(left)):
         ahead = min(row + _AHEAD, len(left) - 1)
-        prefetch(slots, _slot(left[ahead] + right[ahead] * _ODD, mask))
-        slot = _slot(left[row] + right[row] * _ODD, mask)
-        other = slots[slot] - 1
+        prefetch(slots, _spread(left[ahead] + right[ahead] * _ODD) & mask)
+        hashed = _spread(left[row] + right[row] * _ODD)
+        slot = _probe(slots, hashed, hashed & mask)
+        other = (slots[slot] & mask) - 1
         while other >= 0 and (left[other] != left[row] or right[other] != right[row]):
-            slot = (slot + 1) & mask
-            other = slots[slot] - 1
+            slot = _probe(slots, hashed, slot + 1)
+            other = (slots[slot] & mask) - 1
         if other >= 0:
             groups[row] = groups[other]
         else:
-            slots[slot], groups[row], firsts[count] = row + 1, count, row
+            slots[slot], groups[row], firsts[count] = hashed & ~mask & _POSITIVE | row + 1, count, row
             count += 1
     return count
 
@@ -189,23 +201,29 @@ def _group_pairs(left: U64, right: U64, slots: MutI32, groups: MutI32, firsts: M
 def _fill_index(keys: U64, slots: MutI32) -> None:
     mask = len(slots) - 1
     for row in range(len(keys)):
-        prefetch(slots, _slot(keys[min(row + _AHEAD, len(keys) - 1)], mask))
-        slot = _slot(keys[row], mask)
+        prefetch(slots, _spread(keys[min(row + _AHEAD, len(keys) - 1)]) & mask)
+        hashed = _spread(keys[row])
+        slot = hashed & mask
         while slots[slot]:
             slot = (slot + 1) & mask
-        slots[slot] = row + 1
+        slots[slot] = hashed & ~mask & _POSITIVE | row + 1
 
 
 @kernel
 def _find(keys: U64, slots: I32, wanted: U64, positions: MutI32) -> None:
+    """The likely rows first, and then a check of each: in either loop, many fetches are under way at once."""
     mask, last = len(slots) - 1, len(wanted) - 1
     for row in range(len(wanted)):
-        prefetch(slots, _slot(wanted[min(row + 2 * _AHEAD, last)], mask))
-        prefetch(keys, slots[_slot(wanted[min(row + _AHEAD, last)], mask)] - 1)
-        slot = _slot(wanted[row], mask)
-        while slots[slot] and keys[slots[slot] - 1] != wanted[row]:
-            slot = (slot + 1) & mask
-        positions[row] = slots[slot] - 1
+        prefetch(slots, _spread(wanted[min(row + 4 * _AHEAD, last)]) & mask)
+        hashed = _spread(wanted[row])
+        positions[row] = (slots[_probe(slots, hashed, hashed & mask)] & mask) - 1
+    for row in range(len(wanted)):
+        prefetch(keys, positions[min(row + 4 * _AHEAD, last)])
+        if positions[row] >= 0 and keys[positions[row]] != wanted[row]:
+            slot = _spread(wanted[row]) & mask
+            while slots[slot] and keys[(slots[slot] & mask) - 1] != wanted[row]:
+                slot = (slot + 1) & mask
+            positions[row] = (slots[slot] & mask) - 1
 
 
 @helper

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from graphbuilder_engine.base import Piece
 from graphbuilder_engine.storage import Location
 from graphbuilder_ops.stages.arrays import conform, gather, scatter, sorted_edges, values, weights, with_column
-from graphbuilder_ops.stages.compress import first_ids
+from graphbuilder_ops.stages.compress import first_ids, type_numbers
 from graphbuilder_ops.stages.draft import ORDER, ROW, Block, Context, Draft, Scratch, Uids
 from graphbuilder_ops.stages.keyed import edge_buckets, shuffle_to_all
 from graphbuilder_ops.stages.partition.placement import WINDOW, deal_replicas, place, replicas
@@ -128,11 +128,9 @@ class _Writer:
         return tables.write_data_file(self.folder, "retired", conform(table, tables.RETIRED))
 
     def _endpoints(self, src: np.ndarray, dst: np.ndarray) -> set[tuple[str, str]]:
-        names = [name for name, kind in self.draft.vertex_types.items() if kind.count]
-        starts = np.array([self.draft.vertex_types[name].first_id for name in names], np.int32)
-        extremes = [np.searchsorted(starts, [ids.min(), ids.max()], "right") - 1 for ids in (src, dst)]
-        if all(low == high for low, high in extremes):
-            return {(names[extremes[0][0]], names[extremes[1][0]])}
-        sources, targets = (np.searchsorted(starts, ids, "right") - 1 for ids in (src, dst))
+        names, types = list(self.draft.vertex_types), partial(type_numbers, self.draft.vertex_types)
+        sources, targets = (types(np.array([ids.min(), ids.max()])) for ids in (src, dst))
+        if np.ptp(sources) or np.ptp(targets):
+            sources, targets = types(src), types(dst)
         pairs = pc.unique(sources * len(names) + targets).to_pylist()
         return {(names[pair // len(names)], names[pair % len(names)]) for pair in pairs}
