@@ -74,7 +74,9 @@ def place_greedily(
             while loads[cursor[0]] > cursor[1]:
                 cursor[0], passed = (cursor[0] + 1) % len(loads), passed + 1
                 if passed == len(loads):
-                    cursor[1], passed = loads.min(), 0
+                    cursor[1], passed = loads[0], 0
+                    for load in loads:  # NumPy's min would have each process import SciPy, by way of Numba
+                        cursor[1] = min(cursor[1], load)
             part = cursor[0]
         assigned[edge] = part
         loads[part] += 1

@@ -219,5 +219,5 @@ def _first_ends(data: U8, quote: int, offset: int, quotes: int, lines: int, ends
             lines += 1
             if ends[quotes % 2 * 2] < 0:
                 ends[quotes % 2 * 2], ends[quotes % 2 * 2 + 1] = offset + index + 1, lines
-                if ends.min() >= 0 or quote == NO_QUOTE:
+                if min(ends[0], ends[2]) >= 0 or quote == NO_QUOTE:
                     return
