@@ -83,8 +83,9 @@ def sorted_edges(edges: pa.Table, ties: str) -> pa.Table:
     keys |= dst.view(np.uint32)
     if edges.num_columns > 2:
         order = sort_order(keys, values(edges[ties]) if ties in edges.column_names else None)
-        edges = edges.drop_columns(["src", "dst"]).take(order)
-    keys.sort()  # which is quicker than fetching two columns in that order
+        edges, keys = edges.drop_columns(["src", "dst"]).take(order), keys.take(order)
+    else:
+        keys.sort()
     edges = with_column(edges, "dst", (keys & (np.uint64(1) << bits) - np.uint64(1)).astype(np.int32))
     keys >>= bits
     return with_column(edges, "src", keys.astype(np.int32) + first)

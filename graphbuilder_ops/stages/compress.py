@@ -45,8 +45,10 @@ def compress(context: Context, draft: Draft) -> Draft:
         first += kind.count
     dictionary = Lookup(dict(shards), partial(range_of, ranges=draft.shards), count * _DICTIONARY_ROW_BYTES)
     context.report.notes |= _sizes(draft, count)
+    # With one type, a vertex's row in the whole dictionary is its id.
+    plain_rows = count if len({block.type for block in draft.vertices}) == 1 else -1
     undirected = {name for name, kind in draft.edge_types.items() if not kind.directed}
-    draft.edges = join(context, draft.edges, dictionary, ["src", "dst"], partial(_translate, undirected))
+    draft.edges = join(context, draft.edges, dictionary, ["src", "dst"], partial(_translate, undirected, plain_rows))
     return draft
 
 
@@ -60,8 +62,10 @@ def _dictionary(block: Block, first: int) -> pa.Table:
     return with_column(block.read([FINGERPRINT]), "id", np.arange(first, first + block.rows, dtype=np.int32))
 
 
-def _translate(undirected: set[str], edges: pa.Table, type: str, match: Match, _output: Output) -> pa.Table:
-    edges = with_column(edges, match.column, match.take("id"))
+def _translate(
+    undirected: set[str], plain_rows: int, edges: pa.Table, type: str, match: Match, _output: Output
+) -> pa.Table:
+    edges = with_column(edges, match.column, match.positions if len(match.table) == plain_rows else match.take("id"))
     if match.column == "dst" and type in undirected:
         src, dst = values(edges["src"]), values(edges["dst"])
         edges = with_column(with_column(edges, "src", np.minimum(src, dst)), "dst", np.maximum(src, dst))

@@ -14,7 +14,7 @@ from graphbuilder_engine.kernel import I32, U8, U64, MutI32, MutI64, MutU64, Wor
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 _POSITIVE = 2**31 - 1
 _WIDENED_ROWS = 1 << 16
-_AHEAD = 16  # rows between a prefetch and its use
+_AHEAD = 48  # rows between a prefetch and its use
 
 
 def secret(*parts: object) -> np.ndarray:
@@ -214,11 +214,11 @@ def _find(keys: U64, slots: I32, wanted: U64, positions: MutI32) -> None:
     """The likely rows first, and then a check of each: in either loop, many fetches are under way at once."""
     mask, last = len(slots) - 1, len(wanted) - 1
     for row in range(len(wanted)):
-        prefetch(slots, _spread(wanted[min(row + 4 * _AHEAD, last)]) & mask)
+        prefetch(slots, _spread(wanted[min(row + _AHEAD, last)]) & mask)
         hashed = _spread(wanted[row])
         positions[row] = (slots[_probe(slots, hashed, hashed & mask)] & mask) - 1
     for row in range(len(wanted)):
-        prefetch(keys, positions[min(row + 4 * _AHEAD, last)])
+        prefetch(keys, positions[min(row + _AHEAD, last)])
         if positions[row] >= 0 and keys[positions[row]] != wanted[row]:
             slot = _spread(wanted[row]) & mask
             while slots[slot] and keys[(slots[slot] & mask) - 1] != wanted[row]:
