@@ -186,6 +186,7 @@ def timed(way: str, folder: Path) -> Iterator[tuple[Feature, float]]:
         return ((it, call(it, home)) for it in listed)
     if way == "cli":
         return ((it, measure(command(it, home), settle=0).seconds) for it in listed)
+    measure(peer(listed[-1], folder), settle=0)  # NE, too, compiles at first
     return ((it, measure(peer(it, folder), settle=0).seconds) for it in listed if it.peer)
 
 
