@@ -122,7 +122,8 @@ def test_a_clusters_space_starts_from_the_jobs_own_values():
     assert "spark.driver.memory" not in knobs
 
 
-def test_spark_takes_a_trials_settings_and_reports_its_shuffle(tmp_path):
+def test_spark_takes_a_trials_settings_and_reports_its_shuffle(tmp_path, monkeypatch):
+    monkeypatch.delenv("SPARK_CONNECT_MODE_ENABLED", raising=False)  # which a Connect session of other tests sets
     if not shutil.which("java"):
         missing("Spark needs Java 17 or later")
     job = """
