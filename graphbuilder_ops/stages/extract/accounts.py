@@ -46,9 +46,9 @@ class Tally:
             yield self.accounts[number], slice(start, stop)
             start = stop
 
-    def drop(self, reason: str, places: np.ndarray, amounts: np.ndarray | None = None) -> None:
+    def drop(self, reason: str, places: np.ndarray) -> None:
         for account, rows in self.shares(places):
-            account.dropped[reason] += len(places[rows]) if amounts is None else int(amounts[rows].sum())
+            account.dropped[reason] += rows.stop - rows.start
 
     def empty(self, reason: str, places: np.ndarray, detail: str) -> None:
         self._reject(reason, places, pa.repeat(detail, len(places)))

@@ -42,11 +42,12 @@ class Plan:
     def of(cls, settings: Partition, seed: int, vertices: int, edges: int) -> "Plan":
         quick = min(max(_FREE_VISITS // edges, _AUTO_PASSES), _MOST_AUTO_PASSES)
         passes = settings.passes or (_BEST_PASSES if settings.method == "best" else quick)
-        cap = _cap(edges, settings.parts, _BALANCE)
+        cap = most_edges(edges, settings.parts)
         return cls(settings.parts, cap, passes, vertices, settings.max_task_edges, (seed,))
 
 
-def _cap(edges: int, parts: int, percent: int) -> int:
+def most_edges(edges: int, parts: int, percent: int = _BALANCE) -> int:
+    """What the balance limit allows one part."""
     return max(-(-edges // parts), edges * percent // (100 * parts))
 
 
@@ -56,7 +57,7 @@ def search_cut(runner: Runner, blocks: Sequence[Block], plan: Plan) -> list[Bloc
         return _cut(runner, blocks, np.ones(plan.parts, np.int64), plan)
     count = math.ceil(math.sqrt(plan.parts))
     starts = np.arange(count + 1) * plan.parts // count
-    tighter = replace(plan, cap=_cap(total_rows(blocks), plan.parts, _GROUP_BALANCE))
+    tighter = replace(plan, cap=most_edges(total_rows(blocks), plan.parts, _GROUP_BALANCE))
     grouped = _cut(runner, blocks, np.diff(starts), tighter)
     trip = deal(runner, grouped, _to_groups, partial(_cut_group, runner.scratch, starts.tolist(), plan), count)
     return trip.send_back(runner, [partial(_joined, *result) for result in trip.results])

@@ -1,6 +1,5 @@
 """Leaving edges in the partitions that the parent snapshot gave them, and placing only the new ones."""
 
-import math
 from collections import defaultdict
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass
@@ -19,13 +18,13 @@ from graphbuilder_ops.stages.compress import first_ids
 from graphbuilder_ops.stages.draft import ROW, Block, Context, Draft, Scratch, total_rows
 from graphbuilder_ops.stages.hashing import hash_pairs
 from graphbuilder_ops.stages.keyed import edge_buckets
+from graphbuilder_ops.stages.partition.search import most_edges
 from graphbuilder_ops.stages.partition.sticky_placing import place_loose
 from graphbuilder_ops.stages.uids import read_uids
 from graphbuilder_ops.store.graph import Graph
 from graphbuilder_ops.store.tables import read_parquet
 
 FRESH_FACTOR, TURNOVER = "replication factor when cut", "turnover since cut"  # notes that each build hands on
-_BALANCE = 1.05
 _STRIPE_BITS = 16
 _OLD = "\0"  # starts the tag of the parent's edges
 _SHED = 3  # times its excess that a partition offers to others, so that there is a choice of cheap edges to move
@@ -77,14 +76,13 @@ def _keep(context: Context, draft: Draft, parent: Graph) -> str | None:
         return too_much
     # Hashing promises no balance, so a cut may stay as uneven as it was.
     hashed = manifest.partition.method in ("random", "grid")
-    limit = max(math.ceil(edges / parts), int(max(_BALANCE, hashed * manifest.partition.balance) * edges / parts))
+    limit = max(most_edges(edges, parts), int(hashed * manifest.partition.balance * edges / parts))
     matched = _without_excess(context, matched, limit)
     loose, loads = [block for it in matched for block in it.loose], np.sum([it.loads for it in matched], axis=0)
     if total_rows(loose) > spec.partition.max_task_edges or np.max(loads) > limit:
         return "too many edges would have to move"
-    placed, factor = context.engine.map([loose], partial(place_loose, context.scratch, parent, new_ids, loads, limit))[
-        0
-    ]
+    place = partial(place_loose, context.scratch, parent, new_ids, loads, limit)
+    [(placed, factor)] = context.engine.map([loose], place)
     fresh = notes.get(FRESH_FACTOR, manifest.partition.replication_factor)
     if factor > fresh * (1 + spec.incremental.max_drift):
         return f"the replication factor would be {factor:.3f}, and was {fresh:.3f} when last cut"
