@@ -21,10 +21,13 @@ from peers.cut_ne import neighbour_expansion
 
 import graphbuilder_ops
 from graphbuilder_engine.embedded import EmbeddedEngine
+from graphbuilder_engine.scratch import Scratch
 from graphbuilder_engine.storage import Location
-from graphbuilder_ops.stages.draft import Block, Context, Draft, Scratch
+from graphbuilder_ops.stages.draft import Draft
 from graphbuilder_ops.stages.partition.routes import partitions
 from graphbuilder_ops.stages.partition.stage import partition
+from graphbuilder_ops.tables.blocks import Block
+from graphbuilder_ops.tables.runner import Context
 
 GRAPHS = ["Wiki-Vote", "ca-HepPh", "wikispeedia", "email-Enron", "soc-Slashdot0902", "cnr-2000"]
 BLOCK_ROWS = 2_000_000
@@ -92,7 +95,7 @@ def prepared(folder: Path, edges: np.ndarray, parts: int, settings: dict):
     shares = np.array_split(edges, -(-edges.shape[1] // BLOCK_ROWS), axis=1)
     draft = Draft.model_construct(
         vertices=[Block(columns={}, type="", rows=edges.max() + 1, bytes=0)],
-        edges=[scratch.put(pa.table({"src": src, "dst": dst}), "") for src, dst in shares],
+        edges=[Block.store(scratch, pa.table({"src": src, "dst": dst}), "") for src, dst in shares],
     )
     return lambda: partition(context, draft), lambda draft: np.concatenate(list(map(partitions, draft.edges)))
 

@@ -23,8 +23,8 @@ import scipy.sparse.linalg
 from measure import HERE
 
 import linalg_ops as la
-from linalg_ops.coordinates import Part
-from linalg_ops.tiles import Entries
+from linalg_ops.matrices.coordinates import EntryBlock
+from linalg_ops.matrices.tiles import Entries
 
 RANK = 20
 TOLERANCE = 1e-10  # MLlib's, on the same relative residual
@@ -42,13 +42,13 @@ def sparse(entries: str, folder: str) -> None:
     count = int(entries)
     side = count // 10
 
-    def part(start: int) -> Part:
+    def part(start: int) -> EntryBlock:
         def read() -> Entries:
             rng, length = np.random.default_rng(start), min(PART_ENTRIES, count - start)
             rows, cols = ((side * rng.random(length) ** skew).astype(np.int64) * 7919 % side for skew in (2, 4))
             return Entries(rows, cols, rng.uniform(0.5, 1.5, length))
 
-        return Part(read, min(PART_ENTRIES, count - start))
+        return EntryBlock(read, min(PART_ENTRIES, count - start))
 
     with la.Workspace() as space:
         la.CoordinateMatrix(space, (side, side), list(map(part, range(0, count, PART_ENTRIES)))).write_parquet(folder)

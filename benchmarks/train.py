@@ -23,7 +23,7 @@ from sklearn.preprocessing import scale
 
 import linalg_ops as la
 from graphbuilder_engine.embedded import EmbeddedEngine
-from graphbuilder_engine.spark import local_settings
+from graphbuilder_engine.spark_setup import local_settings
 from linalg_ops.formats.vectors import as_lists
 
 SIZES = [64, 64, 10]

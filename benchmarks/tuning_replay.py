@@ -20,7 +20,7 @@ from tuning_table import GRID, TABLE
 from graphbuilder_ops.tuning.journal import Journal, Trial
 from graphbuilder_ops.tuning.model import cross_validated_error, importance
 from graphbuilder_ops.tuning.space import Knob, Point, Space
-from graphbuilder_ops.tuning.study import Budget, Measured, Study
+from graphbuilder_ops.tuning.study import Measured, Study, TrialBudget
 
 TRIALS = (15, 30)
 
@@ -89,7 +89,7 @@ class Replayed:
 
 
 def ours(surface: Surface, seed: int) -> list[tuple[float, Point]]:
-    study = Study(Replayed(surface, np.random.default_rng(seed)), Journal(subject=""), Budget(max(TRIALS)), seed)
+    study = Study(Replayed(surface, np.random.default_rng(seed)), Journal(subject=""), TrialBudget(max(TRIALS)), seed)
     study.search()
     return [(trial.seconds, surface.space.point(trial.settings)) for trial in study.journal.trials]
 

@@ -51,6 +51,8 @@ class Engine(ABC):
 
     kind = ""
     """Like "embedded on 8 cores"."""
+    shares_memory = False
+    """Whether tasks run in the driver's process."""
 
     def __init__(self) -> None:
         self.on_progress: Callable[[int, int], None] = lambda done, total: None
@@ -77,6 +79,14 @@ class Engine(ABC):
         `reduce` gets a bucket's pieces one at a time, by item and then in the order yielded.
         Returns what each `emit` returned, in the items' order, and what each `reduce` returned, by bucket.
         """
+
+    def scratch_near(self, shared: Location) -> str | None:
+        """Where working data should go, given a folder that all tasks see. None stands for a temporary folder."""
+        return shared.uri
+
+    def shuffle_totals(self) -> dict[str, int]:
+        """The bytes shuffled and spilled so far, if the engine counts them itself."""
+        return {}
 
     def save_table(self, table: Any, folder: Location) -> None:
         """Copy a Spark DataFrame, or the catalog table of that name, to Parquet files in `folder`."""

@@ -1,6 +1,7 @@
 """The engine for one machine: threads, and a private temporary folder for shuffles that outgrow memory."""
 
 import itertools
+import os
 import tempfile
 import threading
 from collections import defaultdict
@@ -29,6 +30,7 @@ from graphbuilder_engine.base import (
 )
 from graphbuilder_engine.processes import Worker
 from graphbuilder_engine.settings import DEFAULTS
+from graphbuilder_engine.storage import Location
 
 
 class _Spilled(NamedTuple):
@@ -45,6 +47,8 @@ class _Spilled(NamedTuple):
 
 
 class EmbeddedEngine(Engine):
+    shares_memory = True
+
     def __init__(self, threads: int | None = None, shuffle_memory: int = DEFAULTS.shuffle_memory) -> None:
         super().__init__()
         self.kind = f"embedded on {usable_cores()} cores"
@@ -55,6 +59,13 @@ class EmbeddedEngine(Engine):
     @property
     def slots(self) -> int:
         return self.threads
+
+    def scratch_near(self, shared: Location) -> str | None:
+        """One machine has no use for S3 as its scratch, and it may read a graph that it cannot write."""
+        return shared.uri if shared.is_local and os.access(shared.parent.path, os.W_OK) else None
+
+    def shuffle_totals(self) -> dict[str, int]:
+        return {"shuffle_bytes": self.shuffled_bytes, "spilled_bytes": self.spilled_bytes}
 
     def map(self, items: Sequence[Item], function: Callable[[Item], Result]) -> list[Result]:
         stop = threading.Event()

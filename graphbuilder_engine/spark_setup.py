@@ -1,4 +1,4 @@
-"""How the Spark engine sets Spark up, and how it deals buckets to Spark's tasks."""
+"""How the Spark engine sets Spark up, and how it assigns buckets to Spark's tasks."""
 
 import os
 import re

@@ -58,7 +58,10 @@ def reading_s3_with(variables: Mapping[str, str]) -> Iterator[None]:
 
 
 def _s3_variable(*names: str) -> str | None:
-    return next(filter(None, (it.get(name) for it in (_own_variables.get({}), os.environ) for name in names)), None)
+    return next(
+        filter(None, (variables.get(name) for variables in (_own_variables.get({}), os.environ) for name in names)),
+        None,
+    )
 
 
 def _s3_endpoint() -> str | None:

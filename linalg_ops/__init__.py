@@ -1,17 +1,18 @@
 """Distributed matrices, their products and their decompositions, embedded or on Spark. See docs/linalg.md."""
 
-from linalg_ops.blocks import BlockMatrix
-from linalg_ops.coordinates import CoordinateMatrix
-from linalg_ops.cut import CutMatrix
-from linalg_ops.decompose import PCA, SVD, pca, svd
+from graphbuilder_engine.workspace import Workspace
 from linalg_ops.formats.market import read_matrix_market
 from linalg_ops.formats.tables import read_entries, read_rows
-from linalg_ops.matrix import Matrix, Operator
+from linalg_ops.matrices import algebra  # noqa: F401 - it registers the sums and products
+from linalg_ops.matrices.blocks import BlockMatrix
+from linalg_ops.matrices.coordinates import CoordinateMatrix
+from linalg_ops.matrices.cut import CutMatrix
+from linalg_ops.matrices.matrix import Matrix, Operator
+from linalg_ops.matrices.rows import RowMatrix
 from linalg_ops.nets.model import MLP
 from linalg_ops.nets.training import Trained, gradient, train
-from linalg_ops.rows import RowMatrix
+from linalg_ops.solvers.decompose import PCA, SVD, pca, svd
 from linalg_ops.solvers.problem import NotConverged
-from linalg_ops.workspace import Workspace
 
 __all__ = [
     "MLP",

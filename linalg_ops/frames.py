@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from linalg_ops.rows import RowMatrix
+from linalg_ops.matrices.rows import RowMatrix
 
 _SLAB_ROWS = 4096
 _NOISE = 1e-12  # of a Gramian's largest eigenvalue: what rounding to float32 leaves

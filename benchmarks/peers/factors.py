@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from graphbuilder_engine.spark import local_settings
+from graphbuilder_engine.spark_setup import local_settings
 
 
 def spark():

@@ -1,18 +1,48 @@
-"""The one edge type that `topics` and `recommend` learn from, and where they run."""
+"""What `topics` and `recommend` share: they learn from one edge type, as a matrix from its sources to its targets."""
 
 import math
 from collections.abc import Callable
-from typing import Any, TypeVar
+from functools import partial
+from typing import TYPE_CHECKING, Annotated, Any
+
+from pydantic import Field
 
 from graphbuilder_engine.errors import GraphBuilderError
-from graphbuilder_ops.analytics.adjacency import Side, adjacency
-from graphbuilder_ops.analytics.base import Analysis, Computed
-from graphbuilder_ops.spec.refresh.base import RefreshJob
+from graphbuilder_ops.analytics.base import Iterative, Seed
+from graphbuilder_ops.spec.base import Names, Option
+from graphbuilder_ops.spec.refresh import RefreshJob
 from graphbuilder_ops.store.graph import Graph
-from linalg_ops.coordinates import ENTRY_BYTES
 
-Settings = TypeVar("Settings", bound=RefreshJob)
+if TYPE_CHECKING:
+    from graphbuilder_ops.analytics.adjacency import Adjacency
+    from graphbuilder_ops.analytics.job import AnalysisJob, Computed
+
+Strength = Annotated[float, Field(ge=1e-6, le=1e6)]
 _ONE_TASK_PAIRS = 10**10  # of rows and columns, which `recommend` may all have to score
+
+
+class Bipartite(Iterative):
+    edges: Annotated[Names | None, Option(metavar="TYPE")] = None
+    """The edge type. By default the largest that leads from one vertex type to another."""
+    seed: Seed = 0
+
+    def learn(self, job: "AnalysisJob", width: int, compute: Callable[..., "Computed"]) -> "Computed":
+        """Call compute(job, settings), whose factors have `width` numbers: in one task, if the problem is small."""
+        matrix = job.adjacency(self).matrix
+        fits = job.space.fits_one_task(2 * matrix.nbytes, 4 * matrix.nbytes + 32 * width * sum(matrix.shape))
+        return job.space.run(partial(compute, job, self), fits and math.prod(matrix.shape) <= _ONE_TASK_PAIRS)
+
+    def about(self, found: "Adjacency") -> dict[str, Any]:
+        """For a summary."""
+        assert self.edges
+        sides = {"shape": list(found.matrix.shape), "row_type": found.rows.type, "column_type": found.cols.type}
+        return {"edges": self.edges[0], "weight": self.weight} | sides
+
+
+def matrix_text(summary: dict[str, Any]) -> str:
+    rows, cols = summary["shape"]
+    sides = f" ({rows:,} {summary['row_type']} by {cols:,} {summary['column_type']})" if summary["row_type"] else ""
+    return summary["edges"] + sides
 
 
 def choose_edges(graph: Graph, settings: RefreshJob, sources: str, targets: str) -> str:
@@ -35,22 +65,3 @@ def choose_edges(graph: Graph, settings: RefreshJob, sources: str, targets: str)
             f"If the sources of one are {sources}s all the same, name it with --edges: {', '.join(kinds)}."
         )
     return max(fitting, key=fitting.__getitem__)
-
-
-def run_sized(
-    analysis: Analysis, settings: Settings, width: int, compute: Callable[[Analysis, Settings], Computed]
-) -> Computed:
-    """On Spark a small problem runs whole inside one task, where a pass does not cost a Spark job."""
-    matrix = adjacency(analysis.graph, analysis.space, settings).matrix
-    space, entry_bytes = analysis.space, ENTRY_BYTES * matrix.entries
-    fits = entry_bytes <= space.block_bytes and 4 * entry_bytes + 32 * width * sum(matrix.shape) <= space.memory
-    if fits and math.prod(matrix.shape) <= _ONE_TASK_PAIRS and not space.is_embedded:
-        return space.map([analysis], lambda own: compute(own, settings))[0]
-    return compute(analysis, settings)
-
-
-def about(settings: RefreshJob, rows: Side, cols: Side) -> dict[str, Any]:
-    """For a summary."""
-    assert settings.edges
-    shape = {"shape": [rows.vertices, cols.vertices], "row_type": rows.type, "column_type": cols.type}
-    return {"edges": settings.edges[0], "weight": settings.weight} | shape

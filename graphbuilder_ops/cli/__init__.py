@@ -6,13 +6,16 @@ import signal
 import sys
 
 from graphbuilder_engine.errors import GraphBuilderError
+from graphbuilder_engine.progress import progress_display
 
 
 def main() -> None:
     gc.set_threshold(200_000)  # imports make many objects and no garbage; collecting them costs a fifth of the start-up
     from graphbuilder_ops.cli.commands import app
+    from graphbuilder_ops.cli.progress import display
     from graphbuilder_ops.cli.text import printable
 
+    progress_display.set(display)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         app(prog_name="graphbuilder")

@@ -11,3 +11,6 @@ Inputs = Annotated[list[str], typer.Argument(metavar="SPEC | PATH...", help="A s
 Kind = Annotated[str | None, typer.Option("--as", metavar="KIND", help=_KINDS)]
 Sets = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override a key of the spec.")]
 Date = Annotated[str | None, typer.Option(help="The time that the run is as of. Now by default.")]
+
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print it as JSON.")]

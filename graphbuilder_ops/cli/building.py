@@ -1,5 +1,7 @@
-"""The `build` command."""
+"""The commands that write, try and build a spec."""
 
+import json
+import shlex
 import time
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,7 +12,8 @@ from graphbuilder_ops.cli import text
 from graphbuilder_ops.cli.arguments import Date, EngineOption, Inputs, Kind, Sets
 
 if TYPE_CHECKING:
-    from graphbuilder_ops.jobs.run import Run
+    from graphbuilder_ops.jobs.building.run import Run
+    from graphbuilder_ops.jobs.handoff.export import Exported
     from graphbuilder_ops.spec.model import Spec
 
 
@@ -27,12 +30,12 @@ def build(
     """Build a graph and publish it as a snapshot."""
     spec = given_spec(inputs, kind, sets)
     from graphbuilder_engine.choose import engine_kind
-    from graphbuilder_ops.jobs.run import Run
+    from graphbuilder_ops.jobs.building.run import Run
     from graphbuilder_ops.tuning.profile import profile_of, with_profile
 
     if (tuned := with_profile(spec, lambda: engine_kind(engine))) is not spec:
         text.say(f"Using the settings in {profile_of(spec)}.")
-    run_build(Run.freeze(tuned, out, date), engine)
+    build_and_report(Run.freeze(tuned, out, date), engine)
 
 
 def given_spec(inputs: list[str], kind: str | None, sets: list[str] | None) -> "Spec":
@@ -43,19 +46,47 @@ def given_spec(inputs: list[str], kind: str | None, sets: list[str] | None) -> "
     return load_spec(ready_spec(kind, inputs) if kind else inputs[0], sets or ())
 
 
-def run_build(run: "Run", engine: str) -> None:
+def build_and_report(run: "Run", engine: str) -> None:
     started = time.perf_counter()
-    from graphbuilder_engine.choose import open_engine
-    from graphbuilder_ops.cli.progress import progress
-    from graphbuilder_ops.jobs.export import run_spec_exports
-    from graphbuilder_ops.jobs.pipeline import Pipeline
+    from graphbuilder_ops.jobs.building.build import run_build
+    from graphbuilder_ops.store.commit import Committed
 
-    with open_engine(engine, run.spec.tasks.for_engine()) as running:
-        with progress(running) as on_stage:
-            published = Pipeline(run, running, on_stage).publish()
-        text.say(text.build_report(published, time.perf_counter() - started))
-        for exported in run_spec_exports(run.spec, published.graph, running):
-            text.say(text.export_report(exported))
+    def report(done: "Committed | Exported") -> None:
+        text.say(
+            text.build_report(done, time.perf_counter() - started)
+            if isinstance(done, Committed)
+            else text.export_report(done)
+        )
+
+    run_build(run, engine, report)
 
 
-COMMANDS = [build]
+def init(
+    paths: Annotated[list[str], typer.Argument(metavar="FILES...", help="Files, folders or globs.")],
+    out: Annotated[str, typer.Option(metavar="SPEC", help="Where the spec goes; - prints it.")] = "graph.yaml",
+) -> None:
+    """Sample the files, and write a spec with guesses at keys, types and edges."""
+    from graphbuilder_ops.jobs.building.init import init
+
+    spec = init(paths, None if out == "-" else out)
+    text.say(spec if out == "-" else f"{spec}\nWrote {out}. Try next: graphbuilder check {shlex.quote(out)}")
+
+
+def check(
+    inputs: Inputs, kind: Kind = None, sets: Sets = None, engine: EngineOption = "embedded", date: Date = None
+) -> None:
+    """Try a spec on a sample, and show what it maps. Publishes nothing."""
+    spec = given_spec(inputs, kind, sets)
+    from graphbuilder_ops.jobs.building.check import check
+
+    checked = check(spec, engine, date)
+    text.say(text.check_report(checked))
+    if checked.would_fail:
+        raise GraphBuilderError("A build would fail on the unreadable rows. Mend them, or set gates.max_rejected.")
+
+
+def schema() -> None:
+    """Print the spec's JSON Schema, for editors."""
+    from graphbuilder_ops.spec.load import json_schema
+
+    text.say(json.dumps(json_schema(), indent=1))

@@ -6,19 +6,19 @@ from typing import Annotated
 import typer
 
 from graphbuilder_ops.cli import text
-from graphbuilder_ops.cli.building import run_build
+from graphbuilder_ops.cli.building import build_and_report
 
 
 def demo(out: Annotated[str, typer.Option(help="Where the graph goes.")] = "demo-graph") -> None:
     """Build a small graph from invented data, analyse it, and make its report."""
     from graphbuilder_engine.storage import Location, resolve
-    from graphbuilder_ops.jobs.demo import analyse_demo, write_demo
-    from graphbuilder_ops.jobs.report import report
-    from graphbuilder_ops.jobs.run import Run
+    from graphbuilder_ops.jobs.building.demo import analyse_demo, write_demo
+    from graphbuilder_ops.jobs.building.run import Run
+    from graphbuilder_ops.jobs.results.report import report
     from graphbuilder_ops.spec.load import load_spec
     from graphbuilder_ops.store.graph import open_graph
 
-    run_build(Run.freeze(load_spec(write_demo(Location(resolve(out)) / "input")), out), "embedded")
+    build_and_report(Run.freeze(load_spec(write_demo(Location(resolve(out)) / "input")), out), "embedded")
     snapshot, graph = open_graph(out), shlex.quote(out)
     text.say(f"  results    {', '.join(analyse_demo(snapshot))}")
     text.say(
@@ -28,6 +28,3 @@ def demo(out: Annotated[str, typer.Option(help="Where the graph goes.")] = "demo
         f"  graphbuilder build {graph}/input/library.yaml --out {graph} --set partition.parts=16\n"
         "  graphbuilder init YOUR_FILES..."
     )
-
-
-COMMANDS = [demo]

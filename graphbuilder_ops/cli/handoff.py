@@ -6,18 +6,17 @@ import typer
 
 from graphbuilder_ops.cli import text
 from graphbuilder_ops.cli.arguments import EngineOption, GraphArgument
+from graphbuilder_ops.registry import EXPORT_FORMATS
 
-_FORMATS = (
-    "neo4j, neptune, neptune-opencypher, ladybug, graphar, dgl, pyg, graphml, gexf, ntriples, csv, parquet, json, "
-    "vectors, npy, word2vec"
-)
 Results = Annotated[list[str] | None, typer.Option(metavar="NAME", help="A result to carry as properties; repeat it.")]
 Options = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Any other option.")]
 
 
 def export(
     graph: GraphArgument,
-    to: Annotated[str, typer.Option(metavar="FORMAT", help=f"{_FORMATS}, graphlab, or one that a package adds.")],
+    to: Annotated[
+        str, typer.Option(metavar="FORMAT", help=f"{', '.join(EXPORT_FORMATS.own)}, or one that a package adds.")
+    ],
     out: Annotated[str, typer.Option(metavar="FOLDER", help="A new or empty folder, or an s3:// prefix.")],
     results: Results = None,
     features: Annotated[list[str] | None, typer.Option(metavar="PROPERTY", help="For dgl and pyg; repeat it.")] = None,
@@ -30,14 +29,10 @@ def export(
     engine: EngineOption = "embedded",
 ) -> None:
     """Write a snapshot in another tool's format."""
-    from graphbuilder_engine.choose import open_engine
-    from graphbuilder_ops.cli.progress import progress
-    from graphbuilder_ops.jobs.export import export
+    from graphbuilder_ops.jobs.handoff.export import export
 
     options = _options(sets, results=results, features=features, label=label, gzip=gzip, since=since)
-    with open_engine(engine) as running, progress(running) as on_stage:
-        on_stage("export")
-        exported = export(graph, to, out, running, **options)
+    exported = export(graph, to, out, engine, **options)
     text.say(text.export_report(exported))
 
 
@@ -52,13 +47,9 @@ def load(
     engine: EngineOption = "embedded",
 ) -> None:
     """Load a snapshot into Ladybug, or into a running Neo4j as NEO4J_USERNAME with NEO4J_PASSWORD."""
-    from graphbuilder_engine.choose import open_engine
-    from graphbuilder_ops.cli.progress import progress
-    from graphbuilder_ops.jobs.load import load
+    from graphbuilder_ops.jobs.handoff.load import load
 
-    with open_engine(engine) as running, progress(running) as on_stage:
-        on_stage("load")
-        loaded = load(graph, into, running, **_options(sets, results=results, whole=whole))
+    loaded = load(graph, into, engine, **_options(sets, results=results, whole=whole))
     statistics = loaded.graph.manifest.statistics
     counts = f"{statistics.vertices:,} vertices and {statistics.edges:,} edges"
     how = f", as the delta since snapshot {' and '.join(map(str, loaded.since))}" * bool(loaded.since)
@@ -73,6 +64,3 @@ def _options(sets: list[str] | None, **flags: Any) -> dict[str, Any]:
     for name in options.keys() & {"graph", "to", "out", "into", "engine"}:
         raise GraphBuilderError(f"--set {name}: that is an argument of its own. See --help.")
     return options
-
-
-COMMANDS = [export, load]

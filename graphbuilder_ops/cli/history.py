@@ -1,19 +1,18 @@
-"""The commands that compare, list, restore and remove snapshots."""
+"""The commands that describe, check, compare, restore and remove snapshots."""
 
 import json
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_ops.cli import text
-from graphbuilder_ops.cli.arguments import EngineOption, GraphArgument
+from graphbuilder_ops.cli.arguments import AsJson, EngineOption, GraphArgument
 
 if TYPE_CHECKING:
-    from graphbuilder_ops.jobs.diff import Diff
-    from graphbuilder_ops.jobs.gc import Collection
-    from graphbuilder_ops.jobs.history import Snapshot
-
-AsJson = Annotated[bool, typer.Option("--json", help="Print it as JSON.")]
+    from graphbuilder_ops.jobs.handoff.diff import Diff
+    from graphbuilder_ops.jobs.maintenance.gc import Collection
+    from graphbuilder_ops.store.history import Snapshot
 
 
 def diff(
@@ -25,23 +24,21 @@ def diff(
     engine: EngineOption = "embedded",
 ) -> None:
     """Show the vertices and edges that were added, removed and changed."""
-    from graphbuilder_engine.choose import open_engine
-    from graphbuilder_ops.cli.progress import progress
-    from graphbuilder_ops.jobs.diff import diff
+    from graphbuilder_ops.jobs.handoff.diff import diff
 
-    with open_engine(engine) as running, progress(running) as on_stage:
-        on_stage("diff")
-        found = diff(old, new, out, running, results)
+    found = diff(old, new, out, engine, results)
     text.say(json.dumps(found.describe(), indent=1) if as_json else _diff_report(found))
 
 
 def history(graph: GraphArgument, as_json: AsJson = False) -> None:
     """List a graph's snapshots."""
-    from graphbuilder_ops.jobs.history import history
+    from graphbuilder_ops.store.history import history
 
     snapshots = history(graph)
     if as_json:
-        text.say(json.dumps([it._asdict() for it in snapshots], indent=1, default=lambda time: time.isoformat()))
+        text.say(
+            json.dumps([snapshot._asdict() for snapshot in snapshots], indent=1, default=lambda time: time.isoformat())
+        )
         return
     header = ("Snapshot", "as of (UTC)", "committed", "vertices", "edges", "")
     text.say(text.table(header, [_history_row(snapshot) for snapshot in snapshots]))
@@ -53,7 +50,7 @@ def rollback(
     engine: EngineOption = "embedded",
 ) -> None:
     """Publish a new snapshot with an old one's content."""
-    from graphbuilder_ops.jobs.rollback import rollback
+    from graphbuilder_ops.jobs.maintenance.rollback import rollback
     from graphbuilder_ops.store.graph import open_graph
 
     before = open_graph(open_graph(graph).root.uri)
@@ -79,7 +76,7 @@ def gc(
     ] = None,
 ) -> None:
     """Remove old snapshots, superseded results, and what killed jobs left."""
-    from graphbuilder_ops.jobs.gc import gc
+    from graphbuilder_ops.jobs.maintenance.gc import gc
 
     text.say(_gc_report(gc(graph, keep, days, dry_run=dry_run, grace_hours=grace_hours, forget=forget), dry_run))
 
@@ -89,8 +86,12 @@ def _diff_report(found: "Diff") -> str:
     for name, title, counts in (("vertices", "Vertex type", found.vertices), ("edges", "Edge type", found.edges)):
         lines.append(f"  {name:<9} {counts.added:,} added, {counts.removed:,} removed, {counts.changed:,} changed")
         rows = [
-            (type, *(f"{n:,}" for n in it[:3]), ", ".join(f"{column} ({n:,})" for column, n in it.columns.items()))
-            for type, it in counts.types.items()
+            (
+                type,
+                *(f"{n:,}" for n in kind_counts[:3]),
+                ", ".join(f"{column} ({n:,})" for column, n in kind_counts.columns.items()),
+            )
+            for type, kind_counts in counts.types.items()
         ]
         tables.append(text.table((title, "added", "removed", "changed", "in"), rows))
     written = found.folder and f"The rows are in {found.folder}, under added, removed, changed and outdated."
@@ -105,20 +106,22 @@ def _history_row(snapshot: "Snapshot") -> list[str]:
         snapshot.results and f"results: {', '.join(snapshot.results)}",
         snapshot.loaded_into and f"loaded into {', '.join(snapshot.loaded_into)}",
     ]
-    times = [f"{it:%Y-%m-%d %H:%M:%S}" for it in (snapshot.as_of, snapshot.committed_at)]
-    counts = ["" if it is None else f"{it:,}" for it in (snapshot.vertices, snapshot.edges)]
-    return [str(snapshot.id), *times, *counts, "; ".join(str(it) for it in remarks if it)]
+    times = [f"{moment:%Y-%m-%d %H:%M:%S}" for moment in (snapshot.as_of, snapshot.committed_at)]
+    counts = ["" if count is None else f"{count:,}" for count in (snapshot.vertices, snapshot.edges)]
+    return [str(snapshot.id), *times, *counts, "; ".join(str(remark) for remark in remarks if remark)]
 
 
 def _gc_report(collection: "Collection", dry_run: bool) -> str:
     removed = collection.removed
-    size = text.size_of(sum(it.bytes for it in removed))
-    total = f"{'Would remove' if dry_run else 'Removed'} {sum(it.files for it in removed):,} files, {size}."
+    size = text.size_of(sum(item.bytes for item in removed))
+    total = f"{'Would remove' if dry_run else 'Removed'} {sum(item.files for item in removed):,} files, {size}."
     parts = [
-        text.table(("Keeps snapshot", "because"), [(str(id), "; ".join(it)) for id, it in collection.kept.items()]),
+        text.table(
+            ("Keeps snapshot", "because"), [(str(id), "; ".join(reasons)) for id, reasons in collection.kept.items()]
+        ),
         text.table(
             ("Would remove" if dry_run else "Removed", "files", "size", "from"),
-            [(it.what, f"{it.files:,}", text.size_of(it.bytes), it.folder) for it in removed],
+            [(item.what, f"{item.files:,}", text.size_of(item.bytes), item.folder) for item in removed],
         ),
         "\n".join(f"{file} stays, as GraphBuilder did not write it." for file in collection.foreign),
         total if removed else "There is nothing to remove.",
@@ -126,4 +129,24 @@ def _gc_report(collection: "Collection", dry_run: bool) -> str:
     return "\n\n".join(filter(None, parts))
 
 
-COMMANDS = [diff, history, rollback, gc]
+def show(graph: GraphArgument, as_json: AsJson = False) -> None:
+    """Describe a snapshot."""
+    from graphbuilder_ops.store.graph import open_graph
+
+    snapshot = open_graph(graph)
+    if as_json:
+        text.say(json.dumps(snapshot.describe(), indent=1))
+    else:
+        text.say(text.description(snapshot) + text.results_description(snapshot))
+
+
+def verify(graph: GraphArgument, engine: EngineOption = "embedded") -> None:
+    """Check every file of a snapshot, and of its results, against its manifest."""
+    from graphbuilder_ops.jobs.maintenance.verify import verify
+    from graphbuilder_ops.store.graph import open_graph
+
+    snapshot = open_graph(graph)
+    if problems := verify(snapshot, engine):
+        raise GraphBuilderError("\n".join([f"{snapshot.uri} is damaged. Restore these files from a copy:", *problems]))
+    files = len(snapshot.manifest.files()) + sum(len(result.manifest.files) for result in snapshot.results().values())
+    text.say(f"{snapshot.uri} is whole: {files:,} files match their checksums.")

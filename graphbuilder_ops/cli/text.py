@@ -8,9 +8,9 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from graphbuilder_ops.jobs.check import Checked
-    from graphbuilder_ops.jobs.export import Exported
-    from graphbuilder_ops.jobs.pipeline import Published
+    from graphbuilder_ops.jobs.building.check import Checked
+    from graphbuilder_ops.jobs.handoff.export import Exported
+    from graphbuilder_ops.store.commit import Committed
     from graphbuilder_ops.store.graph import Graph
     from graphbuilder_ops.store.manifest import Manifest
 
@@ -25,7 +25,7 @@ def say(text: str) -> None:
     print(printable(text).encode(encoding, "backslashreplace").decode(encoding), flush=True)
 
 
-def build_report(published: "Published", seconds: float) -> str:
+def build_report(published: "Committed", seconds: float) -> str:
     graph, manifest = published.graph, published.graph.manifest
     if not published.is_new:
         return f"Nothing has changed since {graph.uri}: {counts_of(manifest)}."
@@ -33,11 +33,11 @@ def build_report(published: "Published", seconds: float) -> str:
     if reused := [name for name, stage in manifest.stages.items() if stage.reused]:
         lines.append(f"  reused     {', '.join(reused)}")
     extract, cut = manifest.stages["extract"].notes, manifest.stages["partition"].notes
-    if files := extract.get("reused files"):
+    if files := extract.reused_files:
         lines.append(f"  unchanged  {files:,} of {sum(map(len, manifest.inputs.values())):,} files were not read again")
-    if kept := cut.get("edges that kept their partition"):
+    if kept := cut.edges_that_kept_their_partition:
         lines.append(f"  kept       {kept / manifest.statistics.edges:.1%} of the edges in their partitions")
-    if reason := cut.get("cut anew"):
+    if reason := cut.cut_anew:
         lines.append(f"  cut anew   {reason}")
     if not published.is_latest:
         lines.append("  Another snapshot is as of a later time, and stays the latest.")
@@ -49,13 +49,13 @@ def description(graph: "Graph") -> str:
     stages = [
         (
             name,
-            f"{it.rows_in:,}",
-            f"{it.rows_out:,}",
-            f"{it.rejected.total():,}",
-            f"{it.dropped.total():,}",
-            f"{it.seconds:.2f}",
+            f"{stage.rows_in:,}",
+            f"{stage.rows_out:,}",
+            f"{stage.rejected.total():,}",
+            f"{stage.dropped.total():,}",
+            f"{stage.seconds:.2f}",
         )
-        for name, it in manifest.stages.items()
+        for name, stage in manifest.stages.items()
     ]
     degrees = f"Degrees: at most {statistics.max_degree:,}; {statistics.isolated_vertices:,} vertices have no edge"
     if statistics.power_law_exponent:
@@ -76,19 +76,20 @@ def description(graph: "Graph") -> str:
 
 def check_report(checked: "Checked") -> str:
     manifest, notes = checked.manifest, checked.manifest.stages["extract"].notes
-    sampled = notes.get("sampled sources", [])
+    sampled = notes.sampled_sources
     read = [
         f"{name} ({'the first' if name in sampled else 'all'} {rows:,} rows)"
-        for name, rows in notes["source rows"].items()
+        for name, rows in notes.source_rows.items()
     ]
     parts = [f"Read {', '.join(read) or 'no rows'}.", *_schema(manifest), "Mapped rows"]
     for type, vertices in checked.vertices.items():
         parts[-1] += "".join(f"\n  ({type} {_short(row.pop('key'))}) {_fields(row)}".rstrip() for row in vertices)
     for type, edges in checked.edges.items():
         parts[-1] += "".join(f"\n  ({row.pop('src')})-[{type}]->({row.pop('dst')}) {_fields(row)}" for row in edges)
-    unmapped = notes.get("unmapped columns", {})
+    unmapped = notes.unmapped_columns
     parts.append(
-        "Unmapped columns" + ("".join(f"\n  {name}: {', '.join(it)}" for name, it in unmapped.items()) or ": none")
+        "Unmapped columns"
+        + ("".join(f"\n  {name}: {', '.join(columns)}" for name, columns in unmapped.items()) or ": none")
     )
     parts.append(f"Edges with an endpoint that matches nothing: {checked.unmatched:,}")
     if checked.unmatched:
@@ -110,19 +111,25 @@ def counts_of(manifest: "Manifest") -> str:
     return f"{manifest.statistics.vertices:,} vertices, {manifest.statistics.edges:,} edges"
 
 
+def cut_figures(manifest: "Manifest") -> str:
+    cut = manifest.partition
+    return (
+        f"{cut.parts} parts by {cut.method}, replication factor {cut.replication_factor:.2f}, balance {cut.balance:.2f}"
+    )
+
+
 def _total(manifest: "Manifest", account: str) -> Counter[str]:
     return sum((getattr(stage, account) for stage in manifest.stages.values()), Counter())
 
 
 def _accounts(graph: "Graph") -> list[str]:
-    manifest, cut, sizes = graph.manifest, graph.manifest.partition, graph.manifest.stages["compress"].notes
+    manifest, sizes = graph.manifest, graph.manifest.stages["compress"].notes
     lines = [
-        f"  partition  {cut.parts} parts by {cut.method}, replication factor {cut.replication_factor:.2f}, "
-        f"balance {cut.balance:.2f}",
-        f"  size       endpoints {size_of(sizes['bytes before'])} as keys, {size_of(sizes['bytes after'])} as ids "
+        f"  partition  {cut_figures(manifest)}",
+        f"  size       endpoints {size_of(sizes.bytes_before)} as keys, {size_of(sizes.bytes_after)} as ids "
         f"with the dictionary; snapshot {size_of(sum(file.bytes for file in manifest.files()))}",
     ]
-    created = manifest.stages["extract"].notes.get("created vertices", {})
+    created = manifest.stages["extract"].notes.created_vertices
     for label, counts in (
         ("created", created),
         ("dropped", _total(manifest, "dropped")),
@@ -186,3 +193,13 @@ def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     aligns = [">" if all(re.fullmatch(r"[\d,.]+", cell) for cell in column[1:]) else "<" for column in columns]
     formats = [f"{align}{max(map(len, column))}" for align, column in zip(aligns, columns, strict=True)]
     return "\n".join("  ".join(map(format, row, formats)).rstrip() for row in (header, *rows)) if rows else ""
+
+
+def results_description(graph: "Graph") -> str:
+    """What `show` adds about a graph's results."""
+    lines = [
+        f"\n  {name}: {result.page or ', '.join(result.manifest.columns.names)} by {result.manifest.job}, "
+        f"from {'this snapshot' if result.snapshot == graph.id else f'snapshot {result.snapshot}'}"
+        for name, result in graph.results().items()
+    ]
+    return "\n\nResults" * bool(lines) + "".join(lines)

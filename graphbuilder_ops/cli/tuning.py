@@ -32,10 +32,10 @@ def tune(
     seed: Annotated[int, typer.Option(help="For the search.")] = 0,
 ) -> None:
     """Find the engine settings under which a build, or any Spark job, runs fastest."""
-    values = {key: listed.split(",") for key, _, listed in (it.partition("=") for it in vary or ())}
+    values = {key: listed.split(",") for key, _, listed in (setting.partition("=") for setting in vary or ())}
     for key in (key for key, listed in values.items() if not all(listed)):
         raise GraphBuilderError(f"--vary {key}: write it as KEY=A,B,..., like --vary tasks.size=16m,256m.")
-    from graphbuilder_ops.jobs.tune import tune
+    from graphbuilder_ops.jobs.tuning.tune import tune
 
     is_command = len(words) > 1
     tuned = tune(
@@ -60,6 +60,3 @@ def tune(
         from graphbuilder_ops.tuning.submit import as_options
 
         text.say(f"Add these after spark-submit's other options:\n  {shlex.join(as_options(tuned.settings))}")
-
-
-COMMANDS = [tune]

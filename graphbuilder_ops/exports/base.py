@@ -12,11 +12,13 @@ import pyarrow as pa
 from graphbuilder_engine.storage import Location
 from graphbuilder_ops.exports import blocks
 from graphbuilder_ops.spec.base import Model, Names
-from graphbuilder_ops.stages.draft import Block, Runner
 from graphbuilder_ops.store.graph import Graph
 from graphbuilder_ops.store.manifest import Manifest
 from graphbuilder_ops.store.results import Result
 from graphbuilder_ops.store.tables import edge_schema, free_name
+from graphbuilder_ops.tables.blocks import Block
+from graphbuilder_ops.tables.runner import Runner
+from graphbuilder_ops.tables.scans import stored_edges, stored_vertices
 
 Written = TypeVar("Written")
 Changes = Counter[tuple[str, str]]
@@ -75,21 +77,21 @@ class Export:
         """In the order of `id`, with id, uid, key and `vertex_properties`."""
         if self.rows:
             return self.rows[0]
-        found = blocks.stored_vertices(self.graph)
+        found = stored_vertices(self.graph)
         for name, columns in self._result_columns.items():
             found = blocks.with_result(self.runner, self.graph, found, self.results[name], columns)
         return found
 
     def edges(self, *ends: Literal["uid", "key"], identified: bool = False) -> list[Block]:
         """With src, dst and `edge_values`; with those columns of the `ends`; and if asked with an EDGE_ID."""
-        found = self.rows[1] if self.rows else blocks.stored_edges(self.graph)
+        found = self.rows[1] if self.rows else stored_edges(self.graph)
         if wanted := sorted({*ends, *["uid"] * identified}):
             found = blocks.with_endpoints(self.runner, self.graph, found, wanted)
         return blocks.with_identity(self.runner, self.manifest, found) if identified else found
 
     def each(self, items: Sequence[Block], write: Callable[[Part], Written]) -> list[Written]:
         """Run `write` on each block, in tasks, and note the changes that it counts."""
-        done = self.runner.engine.map(list(enumerate(items)), partial(_write, write))
+        done = self.runner.map(list(enumerate(items)), partial(_write, write))
         self.note_changes(changes for _, changes in done)
         return [written for written, _ in done]
 
@@ -121,14 +123,16 @@ class Export:
             "uid",
             "type",
             "key",
-            *(n for it in self.manifest.vertex_types.values() for n in it.properties.names),
+            *(n for kind in self.manifest.vertex_types.values() for n in kind.properties.names),
         ]
         named = {}
         for name, result in self.results.items():
             columns = result.manifest.columns
             wanted = [name] if len(columns) == 1 else [f"{name}_{column}" for column in columns.names]
             given = self.names(wanted, "result", reserved=taken).values()
-            named[name] = pa.schema(column.with_name(it) for column, it in zip(columns, given, strict=True))
+            named[name] = pa.schema(
+                column.with_name(given_name) for column, given_name in zip(columns, given, strict=True)
+            )
             taken += given
         return named
 

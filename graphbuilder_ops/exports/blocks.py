@@ -8,37 +8,25 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from graphbuilder_engine.base import Piece
-from graphbuilder_engine.storage import Location
+from graphbuilder_engine.buckets import gather, range_of, scatter
+from graphbuilder_engine.scratch import Scratch
 from graphbuilder_ops.exports.values import json_rows
-from graphbuilder_ops.stages.arrays import conform, gather, range_of, run_starts, scatter, values, with_column
-from graphbuilder_ops.stages.compress import type_numbers
-from graphbuilder_ops.stages.draft import Block, Outcome, Output, Runner, Scratch
-from graphbuilder_ops.stages.hashing import Index, hash_keys, hash_pairs
-from graphbuilder_ops.stages.keyed import Lookup, Match, edge_buckets, join, shuffle_to_all
 from graphbuilder_ops.store.graph import Graph
-from graphbuilder_ops.store.manifest import DataFile, Manifest
-from graphbuilder_ops.store.results import Result
-from graphbuilder_ops.store.tables import edge_schema, vertex_schema
+from graphbuilder_ops.store.manifest import Manifest
+from graphbuilder_ops.store.results import KEYS, Result
+from graphbuilder_ops.tables.arrays import conform, run_starts, values, with_column
+from graphbuilder_ops.tables.blocks import Block
+from graphbuilder_ops.tables.hashing import Index, hash_keys, hash_pairs
+from graphbuilder_ops.tables.joins import Lookup, Match, edge_buckets, join, shuffle_to_all
+from graphbuilder_ops.tables.runner import Outcome, Output, Runner
+from graphbuilder_ops.tables.scans import stored_vertices, type_numbers
+from graphbuilder_ops.tables.uids import result_blocks
 
 # Columns that are added to edges, named like no property.
-SRC_UID, DST_UID, SRC_KEY, DST_KEY, EDGE_ID = (f"\x1f{it}" for it in ("src uid", "dst uid", "src key", "dst key", "id"))
+SRC_UID, DST_UID, SRC_KEY, DST_KEY, EDGE_ID = (
+    f"\x1f{name}" for name in ("src uid", "dst uid", "src key", "dst key", "id")
+)
 _LIKELY_KEY_BYTES = 40
-
-
-def stored_block(folder: Location, file: DataFile, schema: pa.Schema, type: str = "") -> Block:
-    columns, size = dict.fromkeys(schema.names, (folder / file.path).uri), file.rows * 8 * len(schema)
-    return Block(columns=columns, type=type, rows=file.rows, bytes=max(file.bytes, size), shard=file.partition or 0)
-
-
-def stored_vertices(graph: Graph) -> list[Block]:
-    kinds = graph.manifest.vertex_types.items()
-    return [stored_block(graph.folder, file, vertex_schema(kind), type) for type, kind in kinds for file in kind.files]
-
-
-def stored_edges(graph: Graph) -> list[Block]:
-    """A block's `shard` is its partition."""
-    kinds = graph.manifest.edge_types.items()
-    return [stored_block(graph.folder, file, edge_schema(kind), type) for type, kind in kinds for file in kind.files]
 
 
 def _block_ends(vertices: list[Block]) -> np.ndarray:
@@ -72,7 +60,7 @@ def vertex_lookup(graph: Graph, columns: list[str]) -> Lookup:
 
 
 def with_endpoints(runner: Runner, graph: Graph, edges: list[Block], columns: list[str]) -> list[Block]:
-    if missing := [it for it in columns if any(f"\x1fsrc {it}" not in block.columns for block in edges)]:
+    if missing := [column for column in columns if any(f"\x1fsrc {column}" not in block.columns for block in edges)]:
         return join(runner, edges, vertex_lookup(graph, missing), ["src", "dst"], partial(_add_endpoint, missing))
     return edges
 
@@ -107,9 +95,7 @@ def with_identity(runner: Runner, manifest: Manifest, edges: list[Block]) -> lis
         type: ["weight", *kind.properties.names] for type, kind in kinds.items() if kind.weighted or kind.properties
     }
     buckets = edge_buckets(runner, unkeyed)
-    numbered = runner.engine.shuffle(
-        unkeyed, partial(_by_ends, buckets), partial(_number, runner.scratch, valued), buckets
-    )
+    numbered = runner.shuffle(unkeyed, partial(_by_ends, buckets), partial(_number, runner.scratch, valued), buckets)
     return runner.rewrite(keyed, lambda rows, *_: with_column(rows, EDGE_ID, rows["key"])) + runner.collect(numbered[1])
 
 
@@ -143,31 +129,10 @@ def is_repeat(edges: pa.Table) -> np.ndarray:
 
 def with_result(runner: Runner, graph: Graph, vertices: list[Block], result: Result, columns: pa.Schema) -> list[Block]:
     """The result's columns, named as in `columns`. A vertex that is newer than the result has nulls."""
-    rows = [stored_block(result.folder, file, result.schema) for file in result.manifest.files]
-    if result.snapshot != graph.id:
-        buckets = runner.scratch.task_count(sum(block.bytes for block in rows))
-        items = [*((block, "today") for block in vertices), *((block, "result") for block in rows)]
-        rows = runner.collect(
-            runner.engine.shuffle(items, partial(_by_uid, buckets), partial(_renumber, runner.scratch), buckets)[1]
-        )
+    rows = result_blocks(runner, graph, result, result.schema.names[len(KEYS) :])
     ends = _block_ends(vertices)
     attach = partial(_attach, runner.scratch, vertices, ends, columns)
-    return shuffle_to_all(runner, rows, partial(_by_block, ends), attach, len(vertices))[1]
-
-
-def _by_uid(buckets: int, item: tuple[Block, str]) -> Generator[Piece, None, None]:
-    block, side = item
-    rows = block.read(["id", "uid"] if side == "today" else None)
-    yield from scatter(rows, values(rows["uid"]) % buckets, side)
-
-
-def _renumber(scratch: Scratch, _bucket: int, pieces: Iterator[Piece]) -> Outcome:
-    output, sides = Output(scratch), gather(pieces)
-    if len(sides) == 2:
-        today, result = sides["today"], sides["result"]
-        rows = Index(values(today["uid"]).view(np.uint64)).find(values(result["uid"]).view(np.uint64))
-        output.add("", with_column(result.filter(rows >= 0), "id", today["id"].take(rows[rows >= 0])))
-    return output.finish()
+    return shuffle_to_all(runner, rows, partial(_by_block, ends), attach, len(vertices)).reduced
 
 
 def _by_block(ends: np.ndarray, block: Block) -> Generator[Piece, None, None]:
@@ -184,4 +149,4 @@ def _attach(
         rows = np.full(block.rows, -1)
         rows[values(found["id"]) - (ends[index] - block.rows)] = np.arange(len(found))
         added = found.drop_columns(["id", "uid"]).rename_columns(columns.names).take(pa.array(rows, mask=rows < 0))
-    return scratch.amend(block, added, block.bytes + added.nbytes)
+    return block.amended(scratch, added, block.bytes + added.nbytes)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from graphbuilder_ops.exports.delta import Delta, Difference
 from graphbuilder_ops.exports.tables import Parquet
-from graphbuilder_ops.stages.draft import total_rows
+from graphbuilder_ops.tables.blocks import total_rows
 
 
 class Counts(NamedTuple):
@@ -33,7 +33,9 @@ def counted(difference: Difference) -> Counts:
     added, removed, changed = tallies
     columns = sorted(difference.columns.items())
     types = {
-        type: TypeCounts(added[type], removed[type], changed[type], {it: n for (own, it), n in columns if own == type})
+        type: TypeCounts(
+            added[type], removed[type], changed[type], {name: n for (own, name), n in columns if own == type}
+        )
         for type in sorted(added + removed + changed)
     }
     return Counts(total_rows(kinds[0]), total_rows(kinds[1]), total_rows(kinds[2]), types)

@@ -17,15 +17,19 @@ import pyarrow as pa
 from pydantic import BeforeValidator
 
 from graphbuilder_engine.base import Piece
+from graphbuilder_engine.buckets import gather, range_of, scatter
+from graphbuilder_engine.scratch import Scratch
 from graphbuilder_ops.exports import blocks
 from graphbuilder_ops.exports.base import Export, Format
 from graphbuilder_ops.exports.blocks import DST_UID, EDGE_ID, SRC_UID
 from graphbuilder_ops.exports.digests import digests
 from graphbuilder_ops.spec.base import Text
-from graphbuilder_ops.stages.arrays import gather, range_of, scatter, values, whole, with_column
-from graphbuilder_ops.stages.draft import Block, Output, Runner, Scratch
-from graphbuilder_ops.stages.hashing import group_pairs, hash_keys, hash_pairs
-from graphbuilder_ops.stages.keyed import Match, join
+from graphbuilder_ops.tables.arrays import values, whole, with_column
+from graphbuilder_ops.tables.blocks import Block
+from graphbuilder_ops.tables.hashing import group_pairs, hash_keys, hash_pairs
+from graphbuilder_ops.tables.joins import Match, join
+from graphbuilder_ops.tables.runner import Output, Runner
+from graphbuilder_ops.tables.scans import stored_edges
 
 PREVIOUS = "previous"
 _PAIR = "\x1fpair"
@@ -55,7 +59,9 @@ class Delta:
 
     @cached_property
     def vertices(self) -> Difference:
-        same_results = [it.uri for it in self.old.results.values()] == [it.uri for it in self.new.results.values()]
+        same_results = [result.uri for result in self.old.results.values()] == [
+            result.uri for result in self.new.results.values()
+        ]
         if self.old.graph.folder == self.new.graph.folder and same_results:
             return Difference()
         return _compare(self.new.runner, self.old.vertices, self.new.vertices, _uid, {"id", "uid", "key"})
@@ -76,7 +82,7 @@ class Delta:
             return [], []
         items = _sided(_paired(self.old), _paired(self.new))
         runner, buckets = self.new.runner, _buckets(self.new.runner, items)
-        found = runner.engine.shuffle(items, partial(_by_pair, buckets), partial(_touched, runner.scratch), buckets)[1]
+        found = runner.shuffle(items, partial(_by_pair, buckets), partial(_touched, runner.scratch), buckets).reduced
         return [block for old, _ in found for block in old], [block for _, new in found for block in new]
 
 
@@ -117,7 +123,7 @@ def _sides(pieces: Iterator[Piece]) -> Iterator[tuple[str, pa.Table, pa.Table]]:
 
 def _paired(export: Export) -> list[Block]:
     """The edges with a hash of their endpoints' uids, and without a weight that is always 1."""
-    edges = blocks.stored_edges(export.graph)
+    edges = stored_edges(export.graph)
     for block in (block for block in edges if not export.manifest.edge_types[block.type].weighted):
         del block.columns["weight"]
     return join(export.runner, edges, blocks.vertex_lookup(export.graph, ["uid"]), ["src", "dst"], _add_pair)
@@ -179,7 +185,7 @@ def _compare(runner: Runner, old: list[Block], new: list[Block], identity: _Iden
         return Difference()
     buckets, total = _buckets(runner, items), Difference()
     emit, reduce = partial(_by_identity, identity, buckets), partial(_match, runner.scratch, identity, ignored)
-    for found in runner.engine.shuffle(items, emit, reduce, buckets)[1]:
+    for found in runner.shuffle(items, emit, reduce, buckets).reduced:
         total = Difference(**{name: own + getattr(found, name) for name, own in vars(total).items()})
     return total
 
@@ -212,7 +218,7 @@ def _match(
             (found.outdated, old.take(old_rows[differs])),
         ):
             if len(rows):
-                held.append(scratch.put(rows, type))
+                held.append(Block.store(scratch, rows, type))
     return found
 
 

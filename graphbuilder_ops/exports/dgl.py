@@ -8,7 +8,7 @@ from typing import Any
 
 from graphbuilder_engine.storage import Location
 from graphbuilder_ops.exports.base import Export
-from graphbuilder_ops.exports.learning import Chunk, LearningFormat
+from graphbuilder_ops.exports.learning import ArrayChunk, LearningFormat
 from graphbuilder_ops.exports.values import as_text, concatenated, write_texts
 from graphbuilder_ops.store.tables import read_parquet
 
@@ -17,7 +17,7 @@ class Dgl(LearningFormat):
     def write(self, export: Export) -> str:
         arrays, manifest = self.write_arrays(export), export.manifest
         names = export.names(
-            [*manifest.vertex_types, *manifest.edge_types], "type", lambda it: re.sub(r"[^\w-]", "_", it)
+            [*manifest.vertex_types, *manifest.edge_types], "type", lambda name: re.sub(r"[^\w-]", "_", name)
         )
         nodes = {names[type]: chunks for type, chunks in arrays.nodes.items() if chunks}
         edges = {":".join(map(names.__getitem__, relation)): chunks for relation, chunks in arrays.edges.items()}
@@ -43,7 +43,7 @@ class Dgl(LearningFormat):
             for type, kind in manifest.vertex_types.items()
             if kind.count
         ]
-        export.runner.engine.map(owners, partial(_write_owners, export.folder / "partitions"))
+        export.runner.map(owners, partial(_write_owners, export.folder / "partitions"))
         assignment = {"version": "1.0.0", "num_parts": manifest.partition.parts, "algo_name": "random"}
         (export.folder / "partitions/partition_meta.json").write(json.dumps(assignment).encode())
         folder = shlex.quote(export.destination.uri)
@@ -51,10 +51,12 @@ class Dgl(LearningFormat):
         return f"python DGL/tools/dispatch_data.py {places} --out-dir OUT --ip-config IPS"
 
 
-def _files(format: str, chunks: list[Chunk], array: str) -> dict[str, Any]:
+def _files(format: str, chunks: list[ArrayChunk], array: str) -> dict[str, Any]:
     return {"format": {"name": format}, "data": [chunk.files[array] for chunk in chunks]}
 
 
 def _write_owners(folder: Location, item: tuple[str, list[Location]]) -> None:
     name, files = item
-    write_texts(folder / f"{name}.txt", (concatenated(as_text(read_parquet(it, ["owner"])[0]), "\n") for it in files))
+    write_texts(
+        folder / f"{name}.txt", (concatenated(as_text(read_parquet(file, ["owner"])[0]), "\n") for file in files)
+    )

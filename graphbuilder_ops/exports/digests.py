@@ -5,9 +5,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from graphbuilder_ops.exports.values import Column, as_text
-from graphbuilder_ops.stages.arrays import values, whole
-from graphbuilder_ops.stages.extract.values import is_list
-from graphbuilder_ops.stages.hashing import hash_keys, hash_pairs, secret
+from graphbuilder_ops.sources.values import is_list
+from graphbuilder_ops.tables.arrays import values, whole
+from graphbuilder_ops.tables.hashing import hash_keys, hash_pairs, secret
 
 
 def digests(column: Column) -> np.ndarray:

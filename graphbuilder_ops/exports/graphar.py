@@ -13,15 +13,16 @@ import yaml
 from pydantic import Field
 
 from graphbuilder_engine.base import Piece
+from graphbuilder_engine.buckets import gather, scatter
 from graphbuilder_engine.storage import Location
 from graphbuilder_ops.exports.base import Changes, Export, Format
 from graphbuilder_ops.exports.blocks import by_endpoint_types
 from graphbuilder_ops.exports.values import PLAIN_KINDS, TIME_KINDS, as_text, carried_kinds, count
-from graphbuilder_ops.stages.arrays import gather, scatter, values, with_column
-from graphbuilder_ops.stages.draft import Block
-from graphbuilder_ops.stages.keyed import shuffle_to_all
 from graphbuilder_ops.store.manifest import Manifest
 from graphbuilder_ops.store.tables import VERTEX, encode_parquet, free_name
+from graphbuilder_ops.tables.arrays import values, with_column
+from graphbuilder_ops.tables.blocks import Block
+from graphbuilder_ops.tables.joins import shuffle_to_all
 
 _SCALARS = {
     "string": ("string", pa.string()),
@@ -64,7 +65,9 @@ class GraphAr(Format):
 
     def write(self, export: Export) -> str:
         manifest, files = export.manifest, dict[str, dict[str, Any]]()
-        labels = export.names([*manifest.vertex_types, *manifest.edge_types], "type", lambda it: re.sub(r"\W", "_", it))
+        labels = export.names(
+            [*manifest.vertex_types, *manifest.edge_types], "type", lambda name: re.sub(r"\W", "_", name)
+        )
         sets = []
         for type in manifest.vertex_types:
             sets.append(
@@ -84,7 +87,9 @@ class GraphAr(Format):
         for type, kind in manifest.edge_types.items():
             common = _set(export, type, (), "", export.edge_values(type))
             for src, dst in kind.endpoints:
-                file = free_name(f"{labels[src]}_{labels[type]}_{labels[dst]}", [it.partition(".")[0] for it in files])
+                file = free_name(
+                    f"{labels[src]}_{labels[type]}_{labels[dst]}", [file.partition(".")[0] for file in files]
+                )
                 sets.append(common._replace(ends=(src, dst), prefix=f"edge/{file}/"))
                 files[f"{file}.edge.yml"] = {
                     **{"src_type": labels[src], "edge_type": labels[type], "dst_type": labels[dst]},
@@ -97,17 +102,21 @@ class GraphAr(Format):
                     "adj_lists": [{"ordered": True, "aligned_by": "src", "file_type": "parquet"}],
                     **_described(sets[-1]),
                 }
-        sizes = [manifest.vertex_types[it.ends[0]].count for it in sets]
+        sizes = [manifest.vertex_types[edge_set.ends[0]].count for edge_set in sets]
         chunks = [
-            (it, chunk) for it, size in zip(sets, sizes, strict=True) for chunk in range(-(-size // self.vertex_chunk))
+            (edge_set, chunk)
+            for edge_set, size in zip(sets, sizes, strict=True)
+            for chunk in range(-(-size // self.vertex_chunk))
         ]
-        writer = _Writer(manifest, export.folder, chunks, self.vertex_chunk, self.edge_chunk)
+        writer = _GrapharWriter(manifest, export.folder, chunks, self.vertex_chunk, self.edge_chunk)
         items = [*((block, False) for block in export.vertices), *((block, True) for block in export.edges())]
-        export.note_changes(shuffle_to_all(export.runner, items, writer.deal, writer.write, len(chunks))[1])
-        for it, size in zip(sets, sizes, strict=True):
-            _write_count(export.folder / f"{it.prefix}{'ordered_by_source/' * (len(it.ends) > 1)}vertex_count", size)
+        export.note_changes(shuffle_to_all(export.runner, items, writer.send, writer.write, len(chunks)).reduced)
+        for edge_set, size in zip(sets, sizes, strict=True):
+            _write_count(
+                export.folder / f"{edge_set.prefix}{'ordered_by_source/' * (len(edge_set.ends) > 1)}vertex_count", size
+            )
         lists = {
-            section: [it for it in files if it.endswith(f".{end}.yml")]
+            section: [file for file in files if file.endswith(f".{end}.yml")]
             for section, end in (("vertices", "vertex"), ("edges", "edge"))
         }
         files[main := f"{manifest.name}.graph.yml"] = {"name": manifest.name, **lists, "version": "gar/v1"}
@@ -119,7 +128,7 @@ class GraphAr(Format):
 
 
 def _set(export: Export, type: str, ends: tuple[str, ...], prefix: str, schema: pa.Schema) -> _Set:
-    names = export.names(schema.names, f"{type} property", lambda it: re.sub(r"\W", "_", it), _INDEXES)
+    names = export.names(schema.names, f"{type} property", lambda name: re.sub(r"\W", "_", name), _INDEXES)
     return _Set(
         type, ends, prefix, names, carried_kinds(export.notes, type, schema, {*PLAIN_KINDS, *TIME_KINDS, *_TYPES})
     )
@@ -140,7 +149,7 @@ def _write_count(file: Location, number: int) -> None:
 
 
 @dataclass(frozen=True)
-class _Writer:
+class _GrapharWriter:
     manifest: Manifest
     folder: Location
     chunks: list[tuple[_Set, int]]
@@ -148,9 +157,11 @@ class _Writer:
     vertex_chunk: int
     edge_chunk: int
 
-    def deal(self, item: tuple[Block, bool]) -> Generator[Piece, None, None]:
+    def send(self, item: tuple[Block, bool]) -> Generator[Piece, None, None]:
         (block, is_edges), kinds = item, self.manifest.vertex_types
-        firsts = {(it.type, it.ends): bucket for bucket, (it, chunk) in enumerate(self.chunks) if not chunk}
+        firsts = {
+            (edge_set.type, edge_set.ends): bucket for bucket, (edge_set, chunk) in enumerate(self.chunks) if not chunk
+        }
         rows = block.read()
         for *ends, table in by_endpoint_types(rows, self.manifest) if is_edges else [(block.type, rows)]:
             columns = ("src", "dst") if is_edges else ("id",)

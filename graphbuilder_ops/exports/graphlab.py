@@ -13,7 +13,7 @@ from graphbuilder_engine.storage import Location
 from graphbuilder_ops.exports.base import Export, Format, Part
 from graphbuilder_ops.exports.replicas import for_each_partition
 from graphbuilder_ops.exports.values import as_text, concatenated, count, joined_bytes, json_rows, write_texts
-from graphbuilder_ops.stages.arrays import run_starts, values, whole, with_column
+from graphbuilder_ops.tables.arrays import run_starts, values, whole, with_column
 
 _VALUES_A_LINE = 1000
 _PLACEMENT_NAMES = {
@@ -32,7 +32,7 @@ class GraphLab(Format):
         for block in edges:
             subparts.append(f"partition{block.shard}/subpart{met[block.shard]}")
             met[block.shard] += 1
-        writer = _Writer(export.folder, subparts, export.manifest.partition.owned_vertices)
+        writer = _GraphlabWriter(export.folder, subparts, export.manifest.partition.owned_vertices)
         export.each(edges, writer.write_edges)
         export.each(export.vertices, partial(_write_ids, export.folder, len(export.manifest.vertex_types) > 1))
         for_each_partition(export, _records, writer.write_records)
@@ -56,7 +56,7 @@ def _write_ids(folder: Location, several_types: bool, part: Part) -> None:
 
 
 @dataclass(frozen=True)
-class _Writer:
+class _GraphlabWriter:
     folder: Location
     subparts: list[str]
     owned: list[int]

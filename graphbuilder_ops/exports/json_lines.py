@@ -11,7 +11,7 @@ from graphbuilder_engine.storage import Location
 from graphbuilder_ops.exports.base import Export, Format
 from graphbuilder_ops.exports.replicas import BATCH_ROWS, for_each_partition
 from graphbuilder_ops.exports.values import concatenated, joined_bytes, json_rows
-from graphbuilder_ops.stages.draft import Block
+from graphbuilder_ops.tables.blocks import Block
 
 _FIELDS = {
     "vertex": {
@@ -41,7 +41,9 @@ class JsonLines(Format):
 
     def write(self, export: Export) -> str:
         manifest = export.manifest
-        partitions = for_each_partition(export, _vertex_lines, _Writer(export.folder, export.edges(), self.gzip).write)
+        partitions = for_each_partition(
+            export, _vertex_lines, _JsonLinesWriter(export.folder, export.edges(), self.gzip).write
+        )
         description = {
             "format": "graphbuilder-json",
             "version": 1,
@@ -86,7 +88,7 @@ def _vertex_lines(type: str, vertices: pa.Table, placement: pa.Table) -> pa.Arra
 
 
 @dataclass(frozen=True)
-class _Writer:
+class _JsonLinesWriter:
     folder: Location
     edges: list[Block]
     gzip: bool

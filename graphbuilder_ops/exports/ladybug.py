@@ -30,7 +30,7 @@ _LOADER = (
 )
 
 
-class Table(NamedTuple):
+class LadybugTable(NamedTuple):
     name: str
     """In backquotes, as the columns' are."""
     names: dict[str, str]
@@ -44,8 +44,8 @@ class Table(NamedTuple):
 
 
 class Tables(NamedTuple):
-    nodes: dict[str, Table]
-    rels: dict[str, Table]
+    nodes: dict[str, LadybugTable]
+    rels: dict[str, LadybugTable]
     statements: list[str]
     """Those that create them."""
 
@@ -54,7 +54,7 @@ class Ladybug(Format):
     def write(self, export: Export) -> str:
         tables = tables_for(export)
         statements = [*tables.statements, *write_files(export, tables)]
-        (export.folder / "load.cypher").write("".join(f"{it};\n" for it in statements).encode())
+        (export.folder / "load.cypher").write("".join(f"{statement};\n" for statement in statements).encode())
         if not export.destination.is_local:
             return f"Run {export.destination / 'load.cypher'} in Ladybug, with its httpfs extension and your S3 keys."
         arguments = shlex.join([f"{export.manifest.name}.lbug", f"{export.destination}/load.cypher"])
@@ -75,7 +75,8 @@ def tables_for(export: Export) -> Tables:
     }
     export.note_undirected()
     statements = [
-        f"CREATE NODE TABLE {it.name}({', '.join(it.definitions)}, PRIMARY KEY(`uid`))" for it in nodes.values()
+        f"CREATE NODE TABLE {node_table.name}({', '.join(node_table.definitions)}, PRIMARY KEY(`uid`))"
+        for node_table in nodes.values()
     ]
     for type, table in rels.items():
         pairs = [f"FROM {nodes[src].name} TO {nodes[dst].name}" for src, dst in joining[type].endpoints]
@@ -85,7 +86,7 @@ def tables_for(export: Export) -> Tables:
 
 def write_files(export: Export, tables: Tables) -> list[str]:
     """Gives the statements that copy them in."""
-    writer, copies = _Writer(export.manifest, export.folder, tables.nodes, tables.rels), defaultdict(list)
+    writer, copies = _LadybugWriter(export.manifest, export.folder, tables.nodes, tables.rels), defaultdict(list)
     for files in [
         *export.each(export.vertices, writer.write_nodes),
         *export.each(export.edges("uid"), writer.write_rels),
@@ -103,12 +104,12 @@ def _unquoted(name: str) -> str:
     return name.replace("`", "'")
 
 
-def _table(export: Export, type: str, name: str, schema: pa.Schema, reserved: list[str]) -> Table:
+def _table(export: Export, type: str, name: str, schema: pa.Schema, reserved: list[str]) -> LadybugTable:
     names = export.names(schema.names, f"{type} property", _unquoted, [*_RESERVED, *reserved])
     types = {field.name: _column_type(field.type, f"{type}.{field.name}") for field in schema}
-    return Table(
+    return LadybugTable(
         f"`{name}`",
-        {column: f"`{it}`" for column, it in names.items()},
+        {column: f"`{written}`" for column, written in names.items()},
         {column: declared for column, (declared, _) in types.items()},
         pa.schema({column: stored for column, (_, stored) in types.items()}),
     )
@@ -140,13 +141,13 @@ _File = tuple[str, str, str]  # its table, the options of its COPY, and its path
 
 
 @dataclass(frozen=True)
-class _Writer:
+class _LadybugWriter:
     """No column is delta-packed: Ladybug 0.22 silently misreads large values in that encoding."""
 
     manifest: Manifest
     folder: Location
-    nodes: dict[str, Table]
-    rels: dict[str, Table]
+    nodes: dict[str, LadybugTable]
+    rels: dict[str, LadybugTable]
 
     def write_nodes(self, part: Part) -> list[_File]:
         table, path = self.nodes[part.type], f"nodes/{part.number:05}.parquet"
@@ -164,9 +165,9 @@ class _Writer:
         return files
 
 
-def as_stored(rows: pa.Table, table: Table) -> pa.Table:
+def as_stored(rows: pa.Table, table: LadybugTable) -> pa.Table:
     columns = {}
-    for field in (it for it in table.columns if it.name in rows.column_names):
+    for field in (column for column in table.columns if column.name in rows.column_names):
         try:
             columns[field.name] = rows[field.name].cast(field.type)
         except pa.ArrowInvalid as error:

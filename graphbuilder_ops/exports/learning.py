@@ -16,26 +16,26 @@ from graphbuilder_ops.exports.base import Export, Format, Part
 from graphbuilder_ops.exports.blocks import by_endpoint_types
 from graphbuilder_ops.exports.values import as_text, count, kind_of
 from graphbuilder_ops.spec.base import Names, Text
-from graphbuilder_ops.spec.refresh.embedding import Split, usual_split
-from graphbuilder_ops.stages.arrays import holds, values, whole
-from graphbuilder_ops.stages.hashing import fingerprints, hash_pairs
+from graphbuilder_ops.spec.splits import SplitShares, usual_split
 from graphbuilder_ops.store.manifest import Manifest
 from graphbuilder_ops.store.tables import encode_parquet
+from graphbuilder_ops.tables.arrays import holds, values, whole
+from graphbuilder_ops.tables.hashing import fingerprints, hash_pairs
 
 MAX_CLASSES = 100_000
 _MASKS = ("train_mask", "val_mask", "test_mask")
 _NUMBERS = ("boolean", "long", "float", "double", "decimal")
 
 
-class Chunk(NamedTuple):
+class ArrayChunk(NamedTuple):
     rows: int
     files: dict[str, str]
     """The path of each array."""
 
 
 class Arrays(NamedTuple):
-    nodes: dict[str, list[Chunk]]
-    edges: dict[tuple[str, str, str], list[Chunk]]
+    nodes: dict[str, list[ArrayChunk]]
+    edges: dict[tuple[str, str, str], list[ArrayChunk]]
     features: dict[str, list[str]]
     classes: list[str] | None
 
@@ -45,7 +45,7 @@ class LearningFormat(Format):
     """Numeric properties, vectors and results to make `x` of. By default all of them, but for the label."""
     label: Text | None = None
     """The property to make `y` of. Floats are targets, and anything else is a class."""
-    split: Split = Field(default_factory=usual_split)
+    split: SplitShares = Field(default_factory=usual_split)
     seed: Annotated[int, Field(ge=0)] = 0
 
     def write_arrays(self, export: Export) -> Arrays:
@@ -67,7 +67,7 @@ class LearningFormat(Format):
             if kind.properties.names:
                 export.notes.append(f"{type}: edges carry only their weight, not {', '.join(kind.properties.names)}.")
         classes = self._classes(export, schemas)
-        writer = _Writer(export.manifest, export.folder, features, self.label, classes, self.split, self.seed)
+        writer = _ArrayWriter(export.manifest, export.folder, features, self.label, classes, self.split, self.seed)
         arrays = Arrays({type: [] for type in schemas}, defaultdict(list), features, classes)
         for block, chunk in zip(export.vertices, export.each(export.vertices, writer.write_nodes), strict=True):
             arrays.nodes[block.type].append(chunk)
@@ -95,8 +95,8 @@ class LearningFormat(Format):
         if all(map(pa.types.is_floating, types.values())):
             return None
         labelled = [block for block in export.vertices if block.type in types]
-        found = export.runner.engine.map(
-            labelled, lambda it: it.read([label])[0].drop_null().unique()[: MAX_CLASSES + 1]
+        found = export.runner.map(
+            labelled, lambda block: block.read([label])[0].drop_null().unique()[: MAX_CLASSES + 1]
         )
         if len(set(types.values())) > 1:
             found = [as_text(distinct) for distinct in found]
@@ -109,7 +109,7 @@ class LearningFormat(Format):
 
 
 @dataclass(frozen=True)
-class _Writer:
+class _ArrayWriter:
     manifest: Manifest
     folder: Location
     features: dict[str, list[str]]
@@ -118,7 +118,7 @@ class _Writer:
     split: list[float]
     seed: int
 
-    def write_nodes(self, part: Part) -> Chunk:
+    def write_nodes(self, part: Part) -> ArrayChunk:
         rows, stem = part.rows, f"nodes/{part.number:05}"
         arrays = {"uid": values(rows["uid"])}
         if self.features[part.type]:
@@ -130,7 +130,7 @@ class _Writer:
             {"type": pa.repeat(part.type, len(rows)), "index": index, "key": rows["key"], "uid": rows["uid"]}
         )
         (self.folder / f"keys/{part.number:05}.parquet").write(encode_parquet(keys))
-        return Chunk(len(rows), {name: self._save(f"{stem}-{name}", array) for name, array in arrays.items()})
+        return ArrayChunk(len(rows), {name: self._save(f"{stem}-{name}", array) for name, array in arrays.items()})
 
     def _labels(self, part: Part) -> dict[str, np.ndarray]:
         column = whole(part.rows[self.label])
@@ -142,9 +142,9 @@ class _Writer:
         sides = split_sides(whole(part.rows["key"]), part.type, self.split, self.seed)
         return {"y": y} | {name: known & (sides == side) for side, name in enumerate(_MASKS)}
 
-    def write_edges(self, part: Part) -> list[tuple[tuple[str, str, str], Chunk]]:
+    def write_edges(self, part: Part) -> list[tuple[tuple[str, str, str], ArrayChunk]]:
         """An undirected edge is written in both directions."""
-        rows, chunks = part.rows.select(["src", "dst", "weight"]), list[tuple[tuple[str, str, str], Chunk]]()
+        rows, chunks = part.rows.select(["src", "dst", "weight"]), list[tuple[tuple[str, str, str], ArrayChunk]]()
         if not self.manifest.edge_types[part.type].directed:
             crossing = rows.filter(pc.not_equal(rows["src"], rows["dst"]))
             rows = pa.concat_tables([rows, crossing.select(["dst", "src", "weight"]).rename_columns(rows.column_names)])
@@ -155,7 +155,9 @@ class _Writer:
             )
             (self.folder / f"{stem}.parquet").write(encode_parquet(ends))
             weight = self._save(f"{stem}-weight", values(edges["weight"]).astype(np.float32))
-            chunks.append(((src, part.type, dst), Chunk(len(edges), {"ends": f"{stem}.parquet", "weight": weight})))
+            chunks.append(
+                ((src, part.type, dst), ArrayChunk(len(edges), {"ends": f"{stem}.parquet", "weight": weight}))
+            )
         return chunks
 
     def _save(self, stem: str, array: np.ndarray) -> str:
@@ -174,7 +176,9 @@ def split_sides(keys: pa.Array, type: str, shares: list[float], seed: int) -> np
 
 
 def feature_names(schema: pa.Schema) -> list[str]:
-    return [it.name for it in schema if kind_of(it.type) in _NUMBERS or pa.types.is_fixed_size_list(it.type)]
+    return [
+        field.name for field in schema if kind_of(field.type) in _NUMBERS or pa.types.is_fixed_size_list(field.type)
+    ]
 
 
 def as_matrix(column: pa.Array) -> np.ndarray:

@@ -14,7 +14,7 @@ from graphbuilder_engine.storage import Location
 from graphbuilder_ops.exports.base import Changes, Export, Format, Part
 from graphbuilder_ops.exports.blocks import DST_UID, SRC_UID
 from graphbuilder_ops.exports.values import PLAIN_KINDS, TIME_KINDS, as_text, carried_kinds, count, write_csv
-from graphbuilder_ops.stages.arrays import values, whole
+from graphbuilder_ops.tables.arrays import values, whole
 
 KINDS = [f"{kind}{list}" for kind in (*PLAIN_KINDS, *TIME_KINDS) for list in ("", "[]")]
 _SEPARATOR = "\x1f"  # between a list's items; Neo4j has no way to escape it
@@ -55,7 +55,7 @@ def is_renamed(old: dict[str, Element], new: dict[str, Element]) -> bool:
     """Whether a type or a property that both have is named otherwise, as when a newcomer has taken its name."""
     pairs = [(old[type], new[type]) for type in old.keys() & new.keys()]
     return any(
-        a.label != b.label or any(b.names.get(it, name) != name for it, name in a.names.items()) for a, b in pairs
+        a.label != b.label or any(b.names.get(type, name) != name for type, name in a.names.items()) for a, b in pairs
     )
 
 
@@ -86,14 +86,15 @@ class Neo4j(Format):
             ("nodes", nodes, {"uid": "uid:ID"}, export.vertices),
             ("relationships", rels, {SRC_UID: ":START_ID", DST_UID: ":END_ID"}, export.edges("uid")),
         ):
-            files += (written := export.each(items, _Writer(export.folder, section, types, list(ours)).write))
+            files += (written := export.each(items, _Neo4JWriter(export.folder, section, types, list(ours)).write))
             paths = defaultdict(list)
             for file in written:
                 paths[file.type].append(file.path)
             for number, (type, own) in enumerate(paths.items()):
                 element, header = types[type], f"{section}/header-{number}.csv"
                 typed = [
-                    f"{element.names[it]}:{kind.replace('timestamp', 'datetime')}" for it, kind in element.kinds.items()
+                    f"{element.names[type]}:{kind.replace('timestamp', 'datetime')}"
+                    for type, kind in element.kinds.items()
                 ]
                 (export.folder / header).write(",".join([*ours.values(), *typed]).encode() + b"\n")
                 arguments.append(f"--{section}={element.label}={','.join([header, *own])}")
@@ -105,7 +106,9 @@ class Neo4j(Format):
         if (longest := max((file.longest_row for file in files), default=0)) > _DEFAULT_BUFFER // 4:
             arguments.append(f"--read-buffer-size={4 * longest}")
         (export.folder / "import.args").write("".join(f'"{argument}"\n' for argument in arguments).encode())
-        (export.folder / "schema.cypher").write("".join(f"{it};\n" for it in constraints(nodes)).encode())
+        (export.folder / "schema.cypher").write(
+            "".join(f"{constraint};\n" for constraint in constraints(nodes)).encode()
+        )
         place = f"cd {shlex.quote(export.destination.uri)}" if export.destination.is_local else "# in a local copy"
         return (
             f"{place}\nneo4j-admin database import full neo4j @import.args\n"
@@ -121,7 +124,7 @@ class _File(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Writer:
+class _Neo4JWriter:
     folder: Location
     section: str
     types: dict[str, Element]
@@ -134,7 +137,10 @@ class _Writer:
             if kind.endswith("[]"):
                 column = _joined(f"{part.type}.{name}", column, part.changes)
             columns.append(as_text(column) if kind == "string" else column)
-        path, texts = f"{self.section}/part-{part.number:05}.csv", [it for it in columns if it.type == pa.string()]
+        path, texts = (
+            f"{self.section}/part-{part.number:05}.csv",
+            [column for column in columns if column.type == pa.string()],
+        )
         write_csv(self.folder / path, columns)
         breaks = any(pc.any(pc.match_substring_regex(text, r"[\r\n]")).as_py() for text in texts)
         return _File(part.type, path, breaks, sum(pc.max(pc.binary_length(text)).as_py() or 0 for text in texts))

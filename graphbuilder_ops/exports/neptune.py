@@ -81,7 +81,7 @@ class Gremlin(DeltaFormat):
         deleting = deletes.usage(old.destination / "delete") if any(deletes.folder.files()) else ""
         return "\n".join(filter(None, [deleting, loading if any(written) else "# there is nothing to load"]))
 
-    def _writers(self, export: Export) -> tuple["_Writer", "_Writer"]:
+    def _writers(self, export: Export) -> tuple["_NeptuneWriter", "_NeptuneWriter"]:
         manifest, ours = export.manifest, [pa.field("uid", pa.int64()), pa.field("key", pa.string())]
         vertices = {type: pa.schema([*ours, *export.vertex_properties(type)]) for type in manifest.vertex_types}
         edges = {type: export.edge_values(type) for type in manifest.edge_types}
@@ -104,7 +104,7 @@ def _plain(name: str) -> str:
     return re.sub(r'[\s,;:"()\[\]\\]|^~', "_", name)
 
 
-def _writer(export: Export, schemas: dict[str, pa.Schema], ours: list[str], cardinality: str) -> "_Writer":
+def _writer(export: Export, schemas: dict[str, pa.Schema], ours: list[str], cardinality: str) -> "_NeptuneWriter":
     """Lists travel as JSON text: Neptune's arrays are sets, and edges and openCypher have none."""
     headers, elements = {}, {}
     labels = export.names(schemas, "type", lambda name: re.sub(r"[;:]", "_", name))
@@ -113,11 +113,11 @@ def _writer(export: Export, schemas: dict[str, pa.Schema], ours: list[str], card
         kinds = carried_kinds(export.notes, type, schema, (*PLAIN_KINDS, *TIME_KINDS))
         typed = [f"{names[name]}:{_TYPES.get(kind, kind.title())}{cardinality}" for name, kind in kinds.items()]
         headers[type], elements[type] = [*ours, *typed], Element(labels[type], names, kinds)
-    return _Writer(export.folder / "data", elements, headers, drops_empty=ours[0] == ":ID")
+    return _NeptuneWriter(export.folder / "data", elements, headers, drops_empty=ours[0] == ":ID")
 
 
 @dataclass(frozen=True)
-class _Writer:
+class _NeptuneWriter:
     folder: Location
     elements: dict[str, Element]
     headers: dict[str, list[str]]

@@ -15,13 +15,15 @@ from graphbuilder_ops.exports import blocks
 from graphbuilder_ops.exports.base import Export, Format, Part
 from graphbuilder_ops.exports.replicas import BATCH_ROWS
 from graphbuilder_ops.exports.values import as_text, concatenated, kind_of, write_texts
-from graphbuilder_ops.stages.arrays import whole
-from graphbuilder_ops.stages.sql import query
 from graphbuilder_ops.store.manifest import Manifest
+from graphbuilder_ops.tables.arrays import whole
+from graphbuilder_ops.tables.sql import query
 
 _RDF = "http://www.w3.org/1999/02/22-rdf-syntax-ns#"
 _XSD = "http://www.w3.org/2001/XMLSchema#"
-_DATATYPES = {"timestamp": "dateTime"} | {it: it for it in ("boolean", "long", "float", "double", "decimal", "date")}
+_DATATYPES = {"timestamp": "dateTime"} | {
+    name: name for name in ("boolean", "long", "float", "double", "decimal", "date")
+}
 _ESCAPES = {"\\": "\\\\", '"': '\\"', "\n": "\\n", "\r": "\\r"}
 
 
@@ -30,7 +32,9 @@ class NTriples(Format):
     """What every IRI starts with. urn:graph:NAME: by default."""
 
     def write(self, export: Export) -> str:
-        writer = _Writer(export.manifest, export.folder, self.base or f"urn:graph:{quote(export.manifest.name)}:")
+        writer = _NtriplesWriter(
+            export.manifest, export.folder, self.base or f"urn:graph:{quote(export.manifest.name)}:"
+        )
         export.each(export.vertices, writer.write_vertices)
         export.each(export.edges("key", identified=True), writer.write_edges)
         export.note_undirected()
@@ -38,7 +42,7 @@ class NTriples(Format):
 
 
 @dataclass(frozen=True)
-class _Writer:
+class _NtriplesWriter:
     manifest: Manifest
     folder: Location
     base: str
@@ -60,12 +64,12 @@ class _Writer:
         def triples(rows: pa.Table) -> Iterator[pa.Array]:
             types = blocks.endpoint_types(rows, self.manifest)
             src, dst = (
-                self._iris("vertex", names.take(it), rows[key])
-                for it, key in zip(types, (blocks.SRC_KEY, blocks.DST_KEY), strict=True)
+                self._iris("vertex", names.take(type), rows[key])
+                for type, key in zip(types, (blocks.SRC_KEY, blocks.DST_KEY), strict=True)
             )
             yield concatenated(src, f" {predicate} ", dst, " .\n")
             if not columns:
-                rows, src, dst = (it.filter(blocks.is_repeat(rows)) for it in (rows, src, dst))
+                rows, src, dst = (part.filter(blocks.is_repeat(rows)) for part in (rows, src, dst))
                 part.changes[part.type, "repeat an edge, and are there only as an rdf:Statement"] += len(rows)
             edges = self._iris("statement", pa.repeat(_encoded(part.type), len(rows)), rows[blocks.EDGE_ID])
             for role, value in (

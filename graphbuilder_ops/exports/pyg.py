@@ -16,14 +16,14 @@ class Pyg(LearningFormat):
             "nodes": [
                 {
                     "type": names[type],
-                    "count": sum(it.rows for it in chunks),
+                    "count": sum(chunk.rows for chunk in chunks),
                     "features": arrays.features[type],
-                    "chunks": [it.files for it in chunks],
+                    "chunks": [chunk.files for chunk in chunks],
                 }
                 for type, chunks in arrays.nodes.items()
             ],
             "edges": [
-                {"type": [names[name] for name in relation], "chunks": [it.files for it in chunks]}
+                {"type": [names[name] for name in relation], "chunks": [chunk.files for chunk in chunks]}
                 for relation, chunks in arrays.edges.items()
             ],
             "classes": arrays.classes,

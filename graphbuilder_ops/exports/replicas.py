@@ -9,12 +9,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from graphbuilder_engine.base import Piece
+from graphbuilder_engine.buckets import scatter
 from graphbuilder_ops.exports.base import Export
-from graphbuilder_ops.exports.blocks import stored_block
-from graphbuilder_ops.stages.arrays import scatter, values, whole
-from graphbuilder_ops.stages.draft import Block
-from graphbuilder_ops.stages.keyed import shuffle_to_all
 from graphbuilder_ops.store.tables import PLACEMENT
+from graphbuilder_ops.tables.arrays import values, whole
+from graphbuilder_ops.tables.blocks import Block
+from graphbuilder_ops.tables.joins import shuffle_to_all
+from graphbuilder_ops.tables.scans import stored_block
 
 Written = TypeVar("Written")
 Render = Callable[[str, pa.Table, pa.Table], pa.Array]
@@ -31,10 +32,12 @@ def for_each_partition(
         return write(part, (whole(piece.table["line"]) for piece in pieces))
 
     items = list(zip(export.vertices, placement, strict=True))
-    return shuffle_to_all(export.runner, items, partial(_deal, render), reduce, export.manifest.partition.parts)[1]
+    return shuffle_to_all(
+        export.runner, items, partial(_send_lines, render), reduce, export.manifest.partition.parts
+    ).reduced
 
 
-def _deal(render: Render, blocks: tuple[Block, Block]) -> Generator[Piece, None, None]:
+def _send_lines(render: Render, blocks: tuple[Block, Block]) -> Generator[Piece, None, None]:
     vertices, placement = (block.read() for block in blocks)
     for start in range(0, len(vertices), BATCH_ROWS):
         places = placement.slice(start, BATCH_ROWS)

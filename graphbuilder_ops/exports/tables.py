@@ -31,7 +31,7 @@ class Parquet(Format):
             type: export.names(export.edge_values(type).names, f"{type} property", reserved=[*_ENDS, *_END_TYPES])
             for type in manifest.edge_types
         }
-        writer = _Writer(manifest, export.folder, self.extension, names)
+        writer = _TableWriter(manifest, export.folder, self.extension, names)
         export.each(export.vertices, writer.write_vertices)
         export.each(export.edges("uid", "key"), writer.write_edges)
         export.note_undirected()
@@ -51,7 +51,7 @@ class Csv(Parquet):
 
 
 @dataclass(frozen=True)
-class _Writer:
+class _TableWriter:
     manifest: Manifest
     folder: Location
     extension: str
@@ -64,7 +64,9 @@ class _Writer:
         types = map(pa.array(list(self.manifest.vertex_types)).take, blocks.endpoint_types(part.rows, self.manifest))
         ends = {name: part.rows[column] for name, column in _ENDS.items()} | dict(zip(_END_TYPES, types, strict=True))
         self._save(
-            "edges", part, pa.table(ends | {name: part.rows[it] for it, name in self.edge_names[part.type].items()})
+            "edges",
+            part,
+            pa.table(ends | {name: part.rows[original] for original, name in self.edge_names[part.type].items()}),
         )
 
     def _save(self, section: str, part: Part, table: pa.Table) -> None:

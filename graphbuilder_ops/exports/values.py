@@ -9,10 +9,10 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from graphbuilder_engine.storage import Location
-from graphbuilder_ops.stages.arrays import holds, whole
-from graphbuilder_ops.stages.extract.values import is_list
-from graphbuilder_ops.stages.sql import query, quoted
+from graphbuilder_ops.sources.values import is_list
 from graphbuilder_ops.store.tables import type_name
+from graphbuilder_ops.tables.arrays import holds, whole
+from graphbuilder_ops.tables.sql import query, quoted
 
 Column: TypeAlias = pa.Array | pa.ChunkedArray
 PLAIN_KINDS = ("string", "boolean", "long", "float", "double")
@@ -82,7 +82,10 @@ def json_rows(table: pa.Table, nested: dict[str, pa.Table] | None = None) -> pa.
     def members(part: pa.Table) -> list[str]:
         first = len(columns)
         columns.extend(column.cast(_zoneless(column.type)) for column in part.columns)
-        return [f"{quoted(it.name)} := {_as_json(f'c{index}', it.type)}" for index, it in enumerate(part.schema, first)]
+        return [
+            f"{quoted(field.name)} := {_as_json(f'c{index}', field.type)}"
+            for index, field in enumerate(part.schema, first)
+        ]
 
     def packed(pairs: list[str]) -> str:
         return f"struct_pack({', '.join(pairs)})" if pairs else "'{}'::JSON"
@@ -148,7 +151,9 @@ def _as_json(value: str, type: pa.DataType) -> str:
     if is_list(type):
         return f"list_transform({value}, lambda item: {_as_json('item', type.value_type)})"
     if pa.types.is_struct(type):
-        fields = ", ".join(f"{quoted(it.name)} := {_as_json(f'({value}).{quoted(it.name)}', it.type)}" for it in type)
+        fields = ", ".join(
+            f"{quoted(field.name)} := {_as_json(f'({value}).{quoted(field.name)}', field.type)}" for field in type
+        )
         return f"CASE WHEN {value} IS NOT NULL THEN struct_pack({fields}) END"
     if pa.types.is_floating(type):
         return f"CASE WHEN isfinite({value}) THEN to_json({value}) ELSE to_json({value}::VARCHAR) END"

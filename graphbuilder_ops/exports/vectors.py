@@ -17,8 +17,8 @@ from graphbuilder_engine.storage import Location
 from graphbuilder_ops.exports.base import Export, Format, Part
 from graphbuilder_ops.exports.values import concatenated, count, join_files, write_texts
 from graphbuilder_ops.spec.base import Names, Text
-from graphbuilder_ops.stages.arrays import values, whole
 from graphbuilder_ops.store.tables import encode_parquet
+from graphbuilder_ops.tables.arrays import values, whole
 
 _KEYS = pa.schema({"type": pa.string(), "key": pa.string(), "uid": pa.int64()})
 _SPACE = r"[\s\pZ\p{Cc}]"  # readers split lines and words at any of these
@@ -28,7 +28,7 @@ Save = Callable[[Part, pa.Table], None]
 """Writes a task's rows, which have type, key, uid and vector."""
 
 
-class _Written(NamedTuple):
+class _VectorFile(NamedTuple):
     rows: list[int]
     """Of each part."""
     kind: pa.FixedSizeListType
@@ -47,13 +47,13 @@ class _VectorFormat(Format):
         rows = export.each(export.vertices, partial(_select, place, self.saver(export)))
         if left_out := export.manifest.statistics.vertices - sum(rows):
             export.notes.append(f"{left_out:,} vertices have no vector in {name}, and are left out.")
-        return self.finish(export, _Written(rows, result.manifest.columns.field(column).type))
+        return self.finish(export, _VectorFile(rows, result.manifest.columns.field(column).type))
 
     @abstractmethod
     def saver(self, export: Export) -> Save: ...
 
     @abstractmethod
-    def finish(self, export: Export, written: _Written) -> str: ...
+    def finish(self, export: Export, written: _VectorFile) -> str: ...
 
 
 def _select(place: int, save: Save, part: Part) -> int:
@@ -70,7 +70,7 @@ class Vectors(_VectorFormat):
         folder = export.folder / "vectors"
         return lambda part, table: (folder / f"part-{part.number:05}.parquet").write(encode_parquet(table))
 
-    def finish(self, export: Export, written: _Written) -> str:
+    def finish(self, export: Export, written: _VectorFile) -> str:
         return f"Read {export.destination}/vectors/*.parquet, which has type, key, uid and vector."
 
 
@@ -84,7 +84,7 @@ class Npy(_VectorFormat):
 
         return save
 
-    def finish(self, export: Export, written: _Written) -> str:
+    def finish(self, export: Export, written: _VectorFile) -> str:
         item, shape = np.dtype(written.kind.value_type.to_pandas_dtype()), (sum(written.rows), written.kind.list_size)
         np.lib.format.write_array_header_1_0(
             header := io.BytesIO(), {"descr": item.str, "fortran_order": False, "shape": shape}
@@ -100,7 +100,7 @@ class Word2Vec(_VectorFormat):
     def saver(self, export: Export) -> Save:
         return _TextWriter(_parts(export), typed=len(export.manifest.vertex_types) > 1)
 
-    def finish(self, export: Export, written: _Written) -> str:
+    def finish(self, export: Export, written: _VectorFile) -> str:
         header = f"{sum(written.rows)} {written.kind.list_size}\n"
         _join(export, "vectors.txt", header, written)
         if len(export.manifest.vertex_types) > 1:
@@ -142,5 +142,5 @@ def _parts(export: Export) -> Location:
     return export.runner.scratch.folder / "vector-parts"
 
 
-def _join(export: Export, name: str, header: str | bytes, written: _Written) -> None:
-    join_files(export.folder / name, [header, *(_parts(export) / str(it) for it in range(len(written.rows)))])
+def _join(export: Export, name: str, header: str | bytes, written: _VectorFile) -> None:
+    join_files(export.folder / name, [header, *(_parts(export) / str(index) for index in range(len(written.rows)))])

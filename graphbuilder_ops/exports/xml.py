@@ -25,7 +25,7 @@ from graphbuilder_ops.exports.values import (
     join_files,
     write_texts,
 )
-from graphbuilder_ops.store.graph import shared_names
+from graphbuilder_ops.store.tables import shared_names
 
 _ILLEGAL = r"[\x00-\x08\x0b\x0c\x0e-\x1f\x{fffe}\x{ffff}]"
 _ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;", "\n": "&#10;", "\r": "&#13;", "\t": "&#9;"}
@@ -71,13 +71,15 @@ class _Xml(Format):
         manifest, type, key = export.manifest, pa.field("type", pa.string()), pa.field("key", pa.string())
         directed = any(kind.directed for kind in manifest.edge_types.values()) or not manifest.edge_types
         nodes = _attributes(
-            export, "node", {it: pa.schema([type, key, *export.vertex_properties(it)]) for it in manifest.vertex_types}
+            export,
+            "node",
+            {name: pa.schema([type, key, *export.vertex_properties(name)]) for name in manifest.vertex_types},
         )
         edges = _attributes(
-            export, "edge", {it: self.edge_schema(export, it).insert(0, type) for it in manifest.edge_types}
+            export, "edge", {name: self.edge_schema(export, name).insert(0, type) for name in manifest.edge_types}
         )
         edge_blocks = export.edges("uid")
-        writer = _Writer(
+        writer = _XmlWriter(
             self,
             export.runner.scratch.folder,
             list(accumulate((block.rows for block in edge_blocks), initial=0)),
@@ -87,7 +89,7 @@ class _Xml(Format):
         edge_parts = export.each(edge_blocks, partial(writer.write, writer.edges, edges))
         head, middle, tail = self.frame(_declared(nodes), _declared(edges), directed)
         name = f"graph.{self.extension}"
-        export.runner.engine.map(
+        export.runner.map(
             [[_PROLOG + head, *node_parts, middle, *edge_parts, tail]], partial(join_files, export.folder / name)
         )
         return f"gephi --open {shlex.quote((export.destination / name).uri)}    # or networkx.read_{self.extension}"
@@ -101,9 +103,9 @@ class GraphMl(_Xml):
 
     def frame(self, nodes: list[Attribute], edges: list[Attribute], directed: bool) -> tuple[str, str, str]:
         keys = "".join(
-            f'<key id="{it.id}" for="{owner}" attr.name="{it.name}" attr.type="{it.kind}"/>\n'
+            f'<key id="{attribute.id}" for="{owner}" attr.name="{attribute.name}" attr.type="{attribute.kind}"/>\n'
             for owner, attributes in (("node", nodes), ("edge", edges))
-            for it in attributes
+            for attribute in attributes
         )
         graph = f'<graph edgedefault="{"directed" if directed else "undirected"}">\n'
         return f'<graphml xmlns="http://graphml.graphdrawing.org/xmlns">\n{keys}{graph}', "", "</graph>\n</graphml>\n"
@@ -122,7 +124,10 @@ class Gexf(_Xml):
         head = '<gexf xmlns="http://gexf.net/1.3" version="1.3">\n'
         head += f'<graph defaultedgetype="{"directed" if directed else "undirected"}">\n'
         for owner, attributes in (("node", nodes), ("edge", edges)):
-            listed = "".join(f'<attribute id="{it.id}" title="{it.name}" type="{it.kind}"/>\n' for it in attributes)
+            listed = "".join(
+                f'<attribute id="{attribute.id}" title="{attribute.name}" type="{attribute.kind}"/>\n'
+                for attribute in attributes
+            )
             head += f'<attributes class="{owner}">\n{listed}</attributes>\n'
         return f"{head}<nodes>\n", "</nodes>\n<edges>\n", "</edges>\n</graph>\n</gexf>\n"
 
@@ -172,7 +177,7 @@ Tags = Callable[[Part, pa.Table, int], tuple[list[pa.Array | str], str]]
 
 
 @dataclass(frozen=True)
-class _Writer:
+class _XmlWriter:
     format: _Xml
     folder: Location
     first_edges: list[int]

@@ -7,10 +7,9 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from graphbuilder_engine.choose import open_engine
 from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_engine.storage import Location, unique_name
-from graphbuilder_ops.jobs.gates import GateError
+from graphbuilder_ops.jobs.building.gates import GateError
 from graphbuilder_ops.spec.load import load_spec
 from graphbuilder_ops.spec.model import Origin
 from graphbuilder_ops.store.graph import open_graph
@@ -30,27 +29,26 @@ class Order(Record):
     def carry_out(self, engine: Any) -> str:
         """Give the URI of the outcome. Each job is imported on use, as a task needs only one."""
         if self.job == "stage":
-            from graphbuilder_ops.jobs.build import run_stage
+            from graphbuilder_ops.jobs.building.build import run_stage
 
             return run_stage(self.subject, self.name, engine)
         if self.job == "trial":
-            from graphbuilder_ops.jobs.trial import build_trial
+            from graphbuilder_ops.jobs.building.sample import build_trial
 
             return build_trial(self.subject, engine, **self.settings)
         graph = open_graph(self.subject)
-        with open_engine(engine) as running:
-            if self.job == "export":
-                from graphbuilder_ops.jobs.export import export_once
+        if self.job == "export":
+            from graphbuilder_ops.jobs.handoff.export import export_once
 
-                return export_once(graph, self.name, self.settings["out"], self.settings["options"], running).folder
-            if self.job == "load":
-                from graphbuilder_ops.jobs.load import load
+            return export_once(graph, self.name, self.settings["out"], self.settings["options"], engine).folder
+        if self.job == "load":
+            from graphbuilder_ops.jobs.handoff.load import load
 
-                return load(graph, engine=running, **self.settings).graph.uri
-            from graphbuilder_ops.jobs.refresh import run_refresh
+            return load(graph, engine=engine, **self.settings).graph.uri
+        from graphbuilder_ops.jobs.results.analyse import run_refresh
 
-            spec = load_spec(self.settings["spec"]).coming_from(Origin(**self.settings["origin"]))
-            return run_refresh(spec, self.name, graph, running)
+        spec = load_spec(self.settings["spec"]).coming_from(Origin(**self.settings["origin"]))
+        return run_refresh(spec, self.name, graph, engine)
 
     def delegate(self, root: Location, run_driver: Callable[[str], object]) -> str:
         """Have another process `serve` this order. They talk through the graph's store, which is all they share."""

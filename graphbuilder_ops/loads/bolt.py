@@ -14,16 +14,19 @@ import numpy as np
 import pyarrow as pa
 
 from graphbuilder_engine.base import Engine, Piece, stop_if_cancelled
+from graphbuilder_engine.buckets import range_of, scatter
 from graphbuilder_engine.errors import GraphBuilderError, import_extra
+from graphbuilder_engine.scratch import Scratch
 from graphbuilder_ops.exports.blocks import DST_UID, EDGE_ID, SRC_UID, by_endpoint_types
 from graphbuilder_ops.exports.neo4j import Element, require_no_null_items
 from graphbuilder_ops.exports.values import as_text
 from graphbuilder_ops.spec.loading import Load
-from graphbuilder_ops.stages.arrays import range_of, scatter, values, whole
-from graphbuilder_ops.stages.draft import Block, Output, Scratch
-from graphbuilder_ops.stages.hashing import hash_pairs
 from graphbuilder_ops.store.connections import find_connection, without_secrets
 from graphbuilder_ops.store.manifest import Manifest
+from graphbuilder_ops.tables.arrays import values, whole
+from graphbuilder_ops.tables.blocks import Block
+from graphbuilder_ops.tables.hashing import hash_pairs
+from graphbuilder_ops.tables.runner import Output
 
 LEFT = 0  # the `_snapshot` of a node that has left the graph
 _QUIET = logging.NullHandler()  # else the driver prints each retry, which we count instead
@@ -72,7 +75,7 @@ def rounds(groups: int) -> Iterator[list[Cell]]:
 
 
 @dataclass(frozen=True)
-class Writer:
+class BoltWriter:
     """For the rows of one snapshot. Each public method gives how many transactions had to be tried again."""
 
     settings: Load
@@ -105,10 +108,12 @@ class Writer:
             return 0
         # No more writers than have a batch to write in each round.
         batches = sum(block.rows for block in blocks) // self.settings.batch
-        writers = max(it for it in range(1, self.settings.writers + 1) if it == 1 or 2 * it * it <= batches)
+        writers = max(
+            count for count in range(1, self.settings.writers + 1) if count == 1 or 2 * count * count <= batches
+        )
         groups = 2 * writers if writers > 1 else 1
         cells = dict(engine.shuffle(blocks, partial(_deal, groups), partial(self._keep, groups), groups**2)[1])
-        return sum(sum(engine.map([cells[it] for it in turn if it in cells], write)) for turn in rounds(groups))
+        return sum(sum(engine.map([cells[pair] for pair in turn if pair in cells], write)) for turn in rounds(groups))
 
     def _keep(self, groups: int, bucket: int, pieces: Iterator[Piece]) -> tuple[Cell, list[Block]]:
         output = Output(self.scratch)
@@ -154,7 +159,7 @@ class Writer:
     ) -> tuple[str, dict[str, pa.Array]]:
         """The SET clause, and its parameters."""
         columns = {f"p{index}": _sendable(type, name, element.kinds[name], rows) for index, name in enumerate(names)}
-        own = [f"it.`{element.names[name]}` = ${it}[row]" for it, name in zip(columns, names, strict=True)]
+        own = [f"it.`{element.names[name]}` = ${column}[row]" for column, name in zip(columns, names, strict=True)]
         own += [f"it.`{name}` = null" for name in self.dropped.get(pattern, [])]
         return ", ".join(["SET it._graph = $graph, it._snapshot = $snapshot", *own]), columns
 

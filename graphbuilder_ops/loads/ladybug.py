@@ -70,7 +70,11 @@ def _update(ask: Ask, tables: Tables, export: Export, graph: int, whole: bool) -
 
 def _require_untouched(ask: Ask, tables: Tables, present: dict[str, bool], ours: dict[str, list[int]]) -> None:
     others = {name.casefold() for name in present.keys() - ours.keys()}
-    for table in (it for it in [*tables.nodes.values(), *tables.rels.values()] if it.name.casefold() in others):
+    for table in (
+        type_table
+        for type_table in [*tables.nodes.values(), *tables.rels.values()]
+        if type_table.name.casefold() in others
+    ):
         raise GraphBuilderError(
             f"The database has a table {table.name} that this graph did not load. Choose another database."
         )

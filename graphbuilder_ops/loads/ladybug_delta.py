@@ -14,9 +14,9 @@ from graphbuilder_ops.exports.base import Part
 from graphbuilder_ops.exports.blocks import DST_UID, SRC_UID, by_endpoint_types
 from graphbuilder_ops.exports.delta import Delta
 from graphbuilder_ops.exports.ladybug import Tables, as_stored, file_list, write_files
-from graphbuilder_ops.stages.draft import total_rows
 from graphbuilder_ops.store.manifest import Manifest
 from graphbuilder_ops.store.tables import encode_parquet
+from graphbuilder_ops.tables.blocks import total_rows
 
 # Rough microseconds, in Ladybug 0.22. Setting a single number or string costs no more than copying it.
 _COPY_ROW, _COPY_ITEM, _DELETE_ROW, _SET_ITEM = 1.2, 0.3, 130, 10
@@ -39,7 +39,7 @@ def is_slower_than_whole(delta: Delta) -> bool:
 
 def delta_statements(delta: Delta, tables: Tables) -> list[str]:
     old, new, vertices = delta.old, delta.new, delta.vertices
-    writer, files = _Writer(old.manifest, new.folder, tables), defaultdict(list)
+    writer, files = _LadybugDeltaWriter(old.manifest, new.folder, tables), defaultdict(list)
     for steps in [
         *old.each(old.only([], delta.touched[0]).edges("uid"), writer.delete_rels),
         *old.each(vertices.removed, writer.delete_nodes),
@@ -52,7 +52,7 @@ def delta_statements(delta: Delta, tables: Tables) -> list[str]:
 
 
 @dataclass(frozen=True)
-class _Writer:
+class _LadybugDeltaWriter:
     old_manifest: Manifest
     folder: Location
     tables: Tables
@@ -73,7 +73,8 @@ class _Writer:
         table = self.tables.nodes[part.type]
         columns = [name for name in table.names if (part.type, name) in changed]
         settings = [
-            f"it.{table.names[it]} = CAST(c{index} AS {table.types[it]})" for index, it in enumerate(columns, 1)
+            f"it.{table.names[column]} = CAST(c{index} AS {table.types[column]})"
+            for index, column in enumerate(columns, 1)
         ]
         rows = as_stored(part.rows.select(["uid", *columns]), table)
         return [(f"MATCH (it:{table.name} {{uid: c0}}) SET {', '.join(settings)}", self._save(rows))]

@@ -15,23 +15,25 @@ import pyarrow.compute as pc
 from pydantic import Field
 
 from graphbuilder_engine.errors import GraphBuilderError
+from graphbuilder_engine.scratch import Scratch
 from graphbuilder_engine.storage import unique_name
 from graphbuilder_ops.exports.base import Export
 from graphbuilder_ops.exports.blocks import DST_UID, SRC_UID
 from graphbuilder_ops.exports.delta import Delta
 from graphbuilder_ops.exports.neo4j import Element, constraints, elements, is_renamed
 from graphbuilder_ops.loads.base import RECORD, Applied, deltas_from, no_delta
-from graphbuilder_ops.loads.bolt import LEFT, Writer, node_pattern, open_session, rel_pattern
+from graphbuilder_ops.loads.bolt import LEFT, BoltWriter, node_pattern, open_session, rel_pattern
 from graphbuilder_ops.spec.loading import Load
-from graphbuilder_ops.stages.draft import Block, Outcome, Output, Scratch
 from graphbuilder_ops.store.holdings import Holding
 from graphbuilder_ops.store.manifest import Record
+from graphbuilder_ops.tables.blocks import Block
+from graphbuilder_ops.tables.runner import Outcome, Output
 
 _OURS = ("_graph", "_snapshot", "_id")
 _DELETE = "CALL { WITH it DELETE it } IN TRANSACTIONS OF 10000 ROWS"
 
 
-class _State(Record):
+class _LoadState(Record):
     holdings: list[Holding] = Field(default_factory=list)
     """One after a finished load. None while the rows may be anything."""
     properties: dict[str, set[str]] = Field(default_factory=dict)
@@ -41,7 +43,7 @@ class _State(Record):
 
 def load(export: Export, settings: Load, graph_number: int, on_begin: Callable[[], None]) -> Applied:
     marks = {"graph": graph_number, "snapshot": export.graph.id}
-    writer = Writer(settings, export.manifest, export.runner.scratch, *elements(export, _OURS), marks)
+    writer = BoltWriter(settings, export.manifest, export.runner.scratch, *elements(export, _OURS), marks)
     with open_session(settings) as session:
         for element in writer.nodes.values():
             foreign = f"MATCH {node_pattern(element)} WHERE it._graph IS NULL OR it._graph <> $graph RETURN 1 LIMIT 1"
@@ -53,36 +55,38 @@ def load(export: Export, settings: Load, graph_number: int, on_begin: Callable[[
             session.run(statement).consume()
         found = session.run(f"MATCH (it:{RECORD} {{graph: $graph}}) RETURN it.state", marks).value()
     on_begin()
-    return _Loader(export, writer, _State.model_validate_json(found[0]) if found else _State()).run()
+    return _Loader(export, writer, _LoadState.model_validate_json(found[0]) if found else _LoadState()).run()
 
 
 @dataclass
 class _Loader:
     export: Export
-    writer: Writer
-    state: _State
+    writer: BoltWriter
+    state: _LoadState
     retries: int = 0
 
     def run(self) -> Applied:
         export, earlier, holding = self.export, self.state, Holding.of(self.export.graph, self.export.results)
         own = {pattern: set(element.names.values()) for pattern, element, _ in self._types()}
-        known = {it: own.get(it, set()) | earlier.properties.get(it, set()) for it in {*own, *earlier.properties}}
-        self.writer = replace(self.writer, dropped={it: sorted(known[it] - own[it]) for it in own})
+        known = {
+            name: own.get(name, set()) | earlier.properties.get(name, set()) for name in {*own, *earlier.properties}
+        }
+        self.writer = replace(self.writer, dropped={name: sorted(known[name] - own[name]) for name in own})
         deltas = [] if self.writer.settings.whole else deltas_from(earlier.holdings, export)
         if any(self._is_renamed(delta) for delta in deltas):
             deltas = no_delta(export, "a label or a property has another name now")
         if deltas:
-            mixed = [*(it for it in earlier.holdings if it != holding), holding]
-            self._record(_State(holdings=mixed, properties=known))
+            mixed = [*(held for held in earlier.holdings if held != holding), holding]
+            self._record(_LoadState(holdings=mixed, properties=known))
             kept = self._apply(deltas)
             if miscount := self._miscount():
                 deltas = no_delta(export, f"its rows were changed by hand: after the delta it had {miscount}")
         if not deltas:
-            self._record(_State(properties=known))
+            self._record(_LoadState(properties=known))
             kept = self._merge_all()
             if miscount := self._miscount():
                 raise GraphBuilderError(f"Neo4j has {miscount}. Load again, alone.")
-        self._record(_State(holdings=[holding], properties=known if kept else own), export.graph.id)
+        self._record(_LoadState(holdings=[holding], properties=known if kept else own), export.graph.id)
         if kept:
             export.notes.append(
                 f"{kept:,} node(s) left the graph but are kept, as they have relationships that it did not load."
@@ -93,11 +97,14 @@ class _Loader:
         """Each one's pattern, element and number of rows."""
         writer, manifest = self.writer, self.export.manifest
         return [
-            *((node_pattern(it), it, manifest.vertex_types[type].count) for type, it in writer.nodes.items()),
-            *((rel_pattern(it), it, manifest.edge_types[type].count) for type, it in writer.rels.items()),
+            *(
+                (node_pattern(labels), labels, manifest.vertex_types[type].count)
+                for type, labels in writer.nodes.items()
+            ),
+            *((rel_pattern(labels), labels, manifest.edge_types[type].count) for type, labels in writer.rels.items()),
         ]
 
-    def _old_writer(self, delta: Delta) -> Writer:
+    def _old_writer(self, delta: Delta) -> BoltWriter:
         nodes, rels = elements(delta.old, _OURS)
         return replace(self.writer, manifest=delta.old.manifest, nodes=nodes, rels=rels)
 
@@ -105,7 +112,7 @@ class _Loader:
         old = self._old_writer(delta)
         return is_renamed(old.nodes, self.writer.nodes) or is_renamed(old.rels, self.writer.rels)
 
-    def _record(self, state: _State, snapshot: int | None = None) -> None:
+    def _record(self, state: _LoadState, snapshot: int | None = None) -> None:
         """Replace the state that this load last saw. If another load has replaced it, no state is to be trusted."""
         cypher = (
             f"MERGE (it:{RECORD} {{graph: $graph}}) SET it.snapshot = null "  # which locks it

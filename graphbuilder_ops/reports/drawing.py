@@ -1,5 +1,6 @@
 """Tables, charts and pictures as HTML and SVG. All text passes through the templates, which escape it."""
 
+import functools
 import itertools
 import math
 import re
@@ -8,7 +9,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-import jinja2
 import numpy as np
 from markupsafe import Markup
 
@@ -32,19 +32,25 @@ def number(value: float) -> str:
     return f"{value:,.0f}" if value == round(value) or abs(value) >= 1000 else f"{value:.4g}"
 
 
-templates = jinja2.Environment(
-    loader=jinja2.PackageLoader(__package__, "."),
-    autoescape=True,
-    undefined=jinja2.StrictUndefined,
-    finalize=_shown,
-    trim_blocks=True,
-    lstrip_blocks=True,
-)
-templates.filters |= {"number": number, "shortened": shortened}
+@functools.cache
+def templates() -> Any:
+    """Every analysis imports this module, and only a report should pay for importing Jinja."""
+    import jinja2
+
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        finalize=_shown,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"number": number, "shortened": shortened}
+    return environment
 
 
 def draw(macro: str, *arguments: Any) -> Markup:
-    return getattr(templates.get_template("drawing.html").module, macro)(*arguments)
+    return getattr(templates().get_template("drawing.html").module, macro)(*arguments)
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[Any]], bars: bool = False) -> Markup:
@@ -65,7 +71,9 @@ class Axis(NamedTuple):
         low, high = (0 if from_zero and not self.log else values.min()), values.max()
         low, high = min(low, values.min()), max(high, low + (high == low))
         rough = (high - low) / 5
-        step = next(it for it in 10.0 ** math.floor(math.log10(rough)) * np.array([1, 2, 5, 10, 20]) if it >= rough)
+        step = next(
+            step for step in 10.0 ** math.floor(math.log10(rough)) * np.array([1, 2, 5, 10, 20]) if step >= rough
+        )
         step = math.ceil(step) if self.log or (values == values.round()).all() else step
         if self.log:
             low, high = math.floor(low), max(high, math.floor(low) + 1)
@@ -88,7 +96,8 @@ def chart(x: Axis, y: Axis, bars: bool = False) -> Markup:
     distinct = np.sort(np.unique(places // 3, axis=0, return_index=True)[1])
     marks = [(*places[at], f"{x.title} {number(x.values[at])}: {number(y.values[at])}") for at in distinct]
     ticks = [
-        [(_PLOT[0, at] + share * size[at], name) for share, name in it] for at, it in enumerate((x_ticks, y_ticks))
+        [(_PLOT[0, at] + share * size[at], name) for share, name in ticks]
+        for at, ticks in enumerate((x_ticks, y_ticks))
     ]
     bar_width = bars and float(np.clip(0.72 * size[0] / (len(xs) + 0.2), 1, 56))
     return draw("chart", marks, *ticks, x.title, y.title, bar_width)
@@ -98,13 +107,13 @@ def text_width(text: str) -> float:
     """About, in ems."""
     return sum(
         1
-        if unicodedata.east_asian_width(it) in "WF"
+        if unicodedata.east_asian_width(character) in "WF"
         else 0.3
-        if it in " iljtfr.,:'()I"
+        if character in " iljtfr.,:'()I"
         else 0.85
-        if it in "mwMW"
+        if character in "mwMW"
         else 0.6
-        for it in text
+        for character in text
     )
 
 
@@ -171,8 +180,9 @@ def vertex_picture(
             labels.append((*centre, text))
     colours = {type: at % 8 for at, type in enumerate(types)}
     dots = [
-        (*place, radius, colours[it["type"]], it) for it, place, radius in zip(vertices, places, radii, strict=True)
+        (*place, radius, colours[vertex["type"]], vertex)
+        for vertex, place, radius in zip(vertices, places, radii, strict=True)
     ]
     legend = {vertex["type"]: colours[vertex["type"]] for vertex in vertices}
     lines = [(*places[a], *places[b]) for a, b in links]
-    return draw("picture", dots, lines, labels, sorted(legend.items(), key=lambda it: it[1])[:16])
+    return draw("picture", dots, lines, labels, sorted(legend.items(), key=lambda item: item[1])[:16])

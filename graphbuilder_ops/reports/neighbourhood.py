@@ -7,11 +7,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from graphbuilder_ops.analytics.adjacency import EdgeFile, edge_files, read_edges
+from graphbuilder_engine.buckets import spread
 from graphbuilder_ops.reports.drawing import vertex_picture
 from graphbuilder_ops.reports.subject import Panel, Subject
-from linalg_ops.coordinates import spread
-from linalg_ops.tiles import Entries
+from graphbuilder_ops.tables.edges import EdgeFile, edge_files, read_edges
+from linalg_ops.matrices.tiles import Entries
 
 _NEIGHBOURS = 14
 _TITLE = "Hubs and their neighbours"
@@ -35,7 +35,9 @@ def hubs(subject: Subject) -> Panel:
 def _of_file(ids: np.ndarray, weight: str, file: EdgeFile) -> Entries:
     src, dst, values = read_edges(weight, 0, 0, [file])
     both_ways = Entries(src, dst, values), Entries(dst, src, values)
-    at_hubs = [it.take(pc.is_in(it.rows, pa.array(ids)).to_numpy(zero_copy_only=False)) for it in both_ways]
+    at_hubs = [
+        entries.take(pc.is_in(entries.rows, pa.array(ids)).to_numpy(zero_copy_only=False)) for entries in both_ways
+    ]
     return _heaviest(ids, Entries.concat(at_hubs))
 
 

@@ -1,12 +1,12 @@
 """Which panels a report has, and the page that holds them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from importlib.metadata import EntryPoint, entry_points
-from typing import NamedTuple
 
 from graphbuilder_engine.errors import GraphBuilderError, suggest
 from graphbuilder_engine.version import RELEASE
-from graphbuilder_ops.reports import embeddings, neighbourhood, results, snapshot
+from graphbuilder_ops.registry import ANALYSES
+from graphbuilder_ops.reports import neighbourhood, snapshot
 from graphbuilder_ops.reports.drawing import table, templates
 from graphbuilder_ops.reports.subject import Panel, Subject
 from graphbuilder_ops.store.results import Result
@@ -14,51 +14,38 @@ from graphbuilder_ops.store.results import Result
 ENTRY_POINTS = "graphbuilder.panels"
 
 
-class _OfResult(NamedTuple):
-    """A panel for each result of the job that it is named after."""
-
-    draw: Callable[[Subject, Result], Panel]
-    shows: str
-    options: str = ""
-    """What the job's command needs."""
+_BEFORE_RESULTS = {"hubs": neighbourhood.hubs}
+_AFTER_RESULTS = {name: getattr(snapshot, name) for name in ("degrees", "cut", "stages", "reasons", "types")}
 
 
-_PANELS: dict[str, Callable[[Subject], Panel | None] | _OfResult] = {
-    "hubs": neighbourhood.hubs,
-    "embed": _OfResult(embeddings.vector_map, "Map of the embeddings"),
-    "degrees": snapshot.degrees,
-    "cut": snapshot.cut,
-    "topics": _OfResult(results.topics, "Word clouds (documents, words)", " --topics 20"),
-    "svd": _OfResult(results.singular_values, "Singular values", " --rank 20"),
-    "stages": snapshot.stages,
-    "reasons": snapshot.reasons,
-    "types": snapshot.types,
-    "rank": _OfResult(results.rank, "Top-ranked vertices"),
-    "components": _OfResult(results.components, "Components"),
-    "recommend": _OfResult(results.recommendations, "Recommendations (users, items)"),
-}
-
-
-def render(subject: Subject) -> str:
+def render(subject: Subject, without: list[str]) -> str:
     graph = subject.graph
-    values = {"manifest": graph.manifest, "snapshot": graph.id, "panels": list(_panels(subject)), "release": RELEASE}
-    return templates.get_template("page.html").render(values)
+    values = {
+        "manifest": graph.manifest,
+        "snapshot": graph.id,
+        "panels": list(_panels(subject, without)),
+        "release": RELEASE,
+    }
+    return templates().get_template("page.html").render(values)
 
 
-def _panels(subject: Subject) -> Iterator[Panel]:
-    added, without = sorted(entry_points(group=ENTRY_POINTS), key=lambda it: it.name), subject.settings.without or []
-    known = [*_PANELS, *(entry.name for entry in added)]
-    for name in without:
-        if name not in known:
-            raise GraphBuilderError(f"There is no panel {name!r} to leave out. {suggest(name, known)}")
+def _panels(subject: Subject, without: list[str]) -> Iterator[Panel]:
+    added = sorted(entry_points(group=ENTRY_POINTS), key=lambda entry: entry.name)
+    computed = {result.manifest.job for result in subject.results.values()}
+    analyses = {name: ANALYSES.load(name) for name in ANALYSES.names() if name in ANALYSES.own or name in computed}
+    known = [*_BEFORE_RESULTS, *analyses, *_AFTER_RESULTS, *(entry.name for entry in added)]
+    for name in (name for name in without if name not in known):
+        raise GraphBuilderError(f"There is no panel {name!r} to leave out. {suggest(name, known)}")
     missing = []
-    for name in (name for name in _PANELS if name not in without):
-        if isinstance(own := _PANELS[name], _OfResult):
-            found = [result for result in subject.results.values() if result.manifest.job == name]
-            yield from (_credited(own.draw(subject, result), subject, result) for result in found)
-            missing += [] if found else [(own.shows, f"graphbuilder {name} GRAPH{own.options}")]
-        elif panel := own(subject):
-            yield panel
+    yield from (draw(subject) for name, draw in _BEFORE_RESULTS.items() if name not in without)
+    for name, analysis in ((name, analysis) for name, analysis in analyses.items() if name not in without):
+        for result in (result for result in subject.results.values() if result.manifest.job == name):
+            if panel := analysis.panel(subject, result):
+                yield _credited(panel, subject, result)
+        if analysis.panel_title and name not in computed:
+            needed = "".join(f" --{key} 20" for key, field in analysis.model_fields.items() if field.is_required())
+            missing.append((analysis.panel_title, f"graphbuilder {name} GRAPH{needed}"))
+    yield from filter(None, (draw(subject) for name, draw in _AFTER_RESULTS.items() if name not in without))
     yield from filter(None, (_added(entry, subject) for entry in added if entry.name not in without))
     if missing and subject.graph.manifest.statistics.edges:
         note = "Run a command, and then graphbuilder report GRAPH again."

@@ -11,8 +11,15 @@ _MOST_ROWS = 20
 def stages(subject: Subject) -> Panel:
     reports = subject.graph.manifest.stages
     rows = [
-        (name, it.rows_in, it.rows_out, it.rejected.total(), it.dropped.total(), round(1000 * it.seconds))
-        for name, it in reports.items()
+        (
+            name,
+            stage.rows_in,
+            stage.rows_out,
+            stage.rejected.total(),
+            stage.dropped.total(),
+            round(1000 * stage.seconds),
+        )
+        for name, stage in reports.items()
     ]
     body = table(("Stage", "Rows in", "Rows out", "Rejected", "Dropped", "Time, ms"), rows)
     return Panel("Stages", body, "What each took in and gave. Rows are vertices and edges, once they are extracted.")
@@ -22,8 +29,8 @@ def reasons(subject: Subject) -> Panel | None:
     rows = [
         (reason, f"{fate} in {name}", count)
         for fate in ("rejected", "dropped")
-        for name, it in subject.graph.manifest.stages.items()
-        for reason, count in getattr(it, fate).most_common(_MOST_ROWS)
+        for name, stage in subject.graph.manifest.stages.items()
+        for reason, count in getattr(stage, fate).most_common(_MOST_ROWS)
     ]
     note = "The snapshot lists each rejected row. Dropped rows were filtered out or merged."
     return Panel("Rows left out", table(("Reason", "Fate", "Rows"), rows), note) if rows else None

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from graphbuilder_engine.base import Engine
 from graphbuilder_engine.storage import Location
-from graphbuilder_ops.spec.refresh.report import Report
+from graphbuilder_ops.spec.refresh import RefreshJob
 from graphbuilder_ops.store import tables
 from graphbuilder_ops.store.graph import Graph
 from graphbuilder_ops.store.lookup import NAMED, VertexFile, vertex_files
@@ -31,7 +31,7 @@ class Subject:
 
     graph: Graph
     engine: Engine
-    settings: Report
+    settings: RefreshJob
 
     @cached_property
     def results(self) -> dict[str, Result]:

@@ -1,10 +1,13 @@
 """What the spec's models share: strictness, shorthands and the names of value types."""
 
+import inspect
 import re
 import zoneinfo
+from dataclasses import dataclass
 from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic.fields import FieldInfo
 
 from graphbuilder_engine.errors import suggest
 
@@ -35,6 +38,16 @@ class Model(BaseModel):
             if key not in known and cls.model_config["extra"] == "forbid":
                 raise Mistake((key,), f"there is no setting {key!r} here. {suggest(str(key), known)}")
         return {key: value for key, value in data.items() if value is not None}
+
+
+@dataclass(frozen=True)
+class Option:
+    """In a setting's annotation: how the command line spells it, where its name and type do not say enough."""
+
+    flags: str | None = None
+    metavar: str | None = None
+    count: int = 0
+    """For a list: how many values follow the one flag. By default the flag is repeated."""
 
 
 def one_or_many(item: Any) -> BeforeValidator:
@@ -90,3 +103,9 @@ Text = Annotated[str, Field(min_length=1)]
 Names = Annotated[list[Text], Field(min_length=1), one_or_many(str)]
 TypeName = Annotated[str, AfterValidator(_check_type)]
 Zone = Annotated[str, AfterValidator(_check_zone)]
+
+
+def call_settings(model: type[BaseModel]) -> dict[str, FieldInfo]:
+    """The settings that a command or a call takes: a model's own first, and none that only a scheduler reads."""
+    names = (name for base in model.__mro__ for name in inspect.get_annotations(base) if name != "schedule")
+    return {name: model.model_fields[name] for name in names if name in model.model_fields}

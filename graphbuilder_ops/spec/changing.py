@@ -8,7 +8,7 @@ from graphbuilder_ops.spec.base import PERCENT, Mistake, Model, Names, Text, Zon
 
 
 def _as_words(value: Any) -> Any:
-    return [str(it).lower() for it in (value if isinstance(value, list) else [value])]
+    return [str(word).lower() for word in (value if isinstance(value, list) else [value])]
 
 
 class Changes(Model):

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from graphbuilder_engine.errors import suggest
+from graphbuilder_ops.registry import EXTRACTORS
 from graphbuilder_ops.spec.base import Mistake, Model, Names, Text
 
 SeedType = Literal["person", "place", "organisation", "thing"]
@@ -17,18 +18,24 @@ _SETTINGS = {
     "doc-words": _WORDS,
     "noun-context": ("text", "model", "seeds", "window", "min_count"),
 }
-EXTRACTORS = tuple(_SETTINGS)
 _OWN_SETTINGS = ("fields",)
 
 
 def is_users(extractor: str) -> bool:
-    return ":" in extractor or "." in extractor
+    """Whether it is a function: in a file, in a module, or under a name that a package gives it."""
+    return (
+        ":" in extractor
+        or "." in extractor
+        or (bool(extractor) and extractor not in EXTRACTORS.own and extractor in EXTRACTORS)
+    )
 
 
 def _check_extractor(name: str) -> str:
-    if name in EXTRACTORS or is_users(name):
+    if name in EXTRACTORS.own or is_users(name):
         return name
-    raise ValueError(f"{name!r} is not an extractor. {suggest(name, EXTRACTORS)} Name your own as file.py:function.")
+    raise ValueError(
+        f"{name!r} is not an extractor. {suggest(name, EXTRACTORS.names())} Name your own as file.py:function."
+    )
 
 
 def _percent(value: Any) -> Any:

@@ -3,23 +3,26 @@
 import os
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
-from pydantic import ValidationError
+from pydantic import BaseModel, Field, ValidationError, create_model
 from pydantic_core import ErrorDetails
 
 from graphbuilder_engine.errors import GraphBuilderError, suggest
 from graphbuilder_engine.storage import Location, resolve
+from graphbuilder_ops.registry import ANALYSES
 from graphbuilder_ops.spec.base import KeyPath, Mistake
 from graphbuilder_ops.spec.consistency import check_consistency
 from graphbuilder_ops.spec.documents import is_users
 from graphbuilder_ops.spec.model import Origin, Spec, require
 from graphbuilder_ops.spec.presets import KINDS, extractors_mappings, preset
+from graphbuilder_ops.spec.refresh import refresh_model
 from graphbuilder_ops.spec.sources import as_source
 from graphbuilder_ops.spec.yaml_text import parse_yaml
 
 SpecLike = str | os.PathLike[str] | Mapping[str, Any] | Spec
 Overrides = Sequence[str] | Mapping[str, Any]
+Checked = TypeVar("Checked", bound=BaseModel)
 MAX_SPEC_BYTES = 1 << 20
 
 
@@ -36,14 +39,14 @@ def load_spec(spec: SpecLike, overrides: Overrides = ()) -> Spec:
     else:
         data, origin = _read(spec)
     if isinstance(sources := data.get("sources"), dict):  # so that sources.NAME.SETTING can be set beside a bare path
-        data["sources"] = {name: as_source(it) for name, it in sources.items()}
+        data["sources"] = {name: as_source(source) for name, source in sources.items()}
     for key, value in parsed_overrides(overrides):
         _set(data, key, value)
         origin.places = {name: at for name, at in origin.places.items() if not name.startswith(f"{key}.")}
         origin.places[key] = "--set"
     try:
         if (kind := data.get("as")) is not None:
-            if not is_users(str(kind)):
+            if str(kind) not in KINDS and not is_users(str(kind)):
                 require(str(kind), KINDS, ("as",), "ready spec")
             data = _merged(_copied(preset(str(kind))), data)
         for section, entry, mapping in extractors_mappings(data):
@@ -55,6 +58,16 @@ def load_spec(spec: SpecLike, overrides: Overrides = ()) -> Spec:
     except ValidationError as error:
         raise GraphBuilderError(explain(error, origin)) from None
     return checked
+
+
+def validated(model: type[Checked], settings: Mapping[str, Any], where: str) -> Checked:
+    """Check the settings of a call or a command. `where` starts the message of a mistake."""
+    try:
+        return model.model_validate(
+            {key: os.fspath(value) if isinstance(value, os.PathLike) else value for key, value in settings.items()}
+        )
+    except ValidationError as error:
+        raise GraphBuilderError(explain(error, Origin(file=where))) from None
 
 
 def explain(error: ValidationError, origin: Origin) -> str:
@@ -71,7 +84,9 @@ def ready_spec(kind: str, paths: Sequence[str]) -> dict[str, Any]:
 
 
 def json_schema() -> dict[str, Any]:
-    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **Spec.model_json_schema()}
+    section = refresh_model(tuple(ANALYSES.names()))
+    whole = create_model("Spec", __base__=Spec, __doc__=Spec.__doc__, refresh=(section, Field(default_factory=section)))
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **whole.model_json_schema()}
 
 
 def _read(path: str | os.PathLike[str]) -> tuple[dict[str, Any], Origin]:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, PrivateAttr, field_validator, model_validator
 
 from graphbuilder_engine.errors import GraphBuilderError, suggest
 from graphbuilder_engine.storage import resolve
@@ -83,7 +83,7 @@ def is_too_many(count: int, rows: int, limit: float) -> bool:
     return count > (limit if limit >= 1 else limit * rows)
 
 
-class Export(Model):
+class ExportEntry(Model):
     model_config = ConfigDict(extra="allow")  # the format's own options
 
     to: Text
@@ -123,50 +123,12 @@ class Origin(Model):
         return f"{place}: {'.'.join(known)}" if known else place
 
 
-class Spec(Model):
-    """A GraphBuilder spec."""
+class CutSpec(Model):
+    """All that the stages after `compress` need of a spec, so that a stored snapshot can be cut anew."""
 
-    name: Annotated[str, Field(pattern=r"^\w[\w.-]*$", max_length=200)] = "graph"
-    out: Text | None = None
-    """The graph's folder or s3:// prefix."""
-    schedule: Text | None = None
-    """For Airflow: a cron expression or a preset such as "@daily"."""
-    airflow: Scheduling = Field(default_factory=Scheduling)
-    as_: str | None = Field(None, alias="as")
-    """A ready spec to start from."""
     seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
-    defaults: SourceDefaults = Field(default_factory=SourceDefaults)
-    sources: Annotated[dict[Text, AnySource], Field(min_length=1)]
-    vertices: dict[Text, VertexMappings] = Field(default_factory=dict)
-    edges: dict[Text, EdgeMappings] = Field(default_factory=dict)
-    window: Window | None = None
-    tabulate: Annotated[list[Tabulation], one_or_many(Tabulation)] = Field(default_factory=list)
-    transform: Transform = Field(default_factory=Transform)
     partition: Partition = Field(default_factory=Partition)
-    incremental: Annotated[Incremental, BeforeValidator(on_or_off, json_schema_input_type=bool | Incremental)] = Field(
-        default_factory=Incremental
-    )
-    gates: Gates = Field(default_factory=Gates)
-    tasks: Tasks = Field(default_factory=Tasks)
-    export: Annotated[list[Annotated[Export, short_for("to", Export)]], one_or_many(str | Export)] = Field(
-        default_factory=list
-    )
-    load: Annotated[list[Load], one_or_many(Load)] = Field(default_factory=list)
-    refresh: Refresh = Field(default_factory=Refresh)
-    _origin: Origin
-
-    @field_validator("out", mode="before")
-    @classmethod
-    def _path_as_text(cls, value: Any) -> Any:
-        return os.fspath(value) if isinstance(value, os.PathLike) else value
-
-    @model_validator(mode="after")
-    def _apply_defaults(self) -> Self:
-        self._origin = Origin()
-        for source in self.sources.values():
-            for name in self.defaults.model_fields_set - source.model_fields_set:
-                setattr(source, name, getattr(self.defaults, name))
-        return self
+    _origin: Origin = PrivateAttr(default_factory=Origin)
 
     @property
     def origin(self) -> Origin:
@@ -179,13 +141,55 @@ class Spec(Model):
     def error(self, path: KeyPath, message: str) -> GraphBuilderError:
         return GraphBuilderError(f"{self.origin.point_at(path)}: {message}")
 
+    def as_json(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", by_alias=True, exclude_unset=True, exclude_none=True)
+
+
+class Spec(CutSpec):
+    """A GraphBuilder spec."""
+
+    name: Annotated[str, Field(pattern=r"^\w[\w.-]*$", max_length=200)] = "graph"
+    out: Text | None = None
+    """The graph's folder or s3:// prefix."""
+    schedule: Text | None = None
+    """For Airflow: a cron expression or a preset such as "@daily"."""
+    airflow: Scheduling = Field(default_factory=Scheduling)
+    as_: str | None = Field(None, alias="as")
+    """A ready spec to start from."""
+    defaults: SourceDefaults = Field(default_factory=SourceDefaults)
+    sources: Annotated[dict[Text, AnySource], Field(min_length=1)]
+    vertices: dict[Text, VertexMappings] = Field(default_factory=dict)
+    edges: dict[Text, EdgeMappings] = Field(default_factory=dict)
+    window: Window | None = None
+    tabulate: Annotated[list[Tabulation], one_or_many(Tabulation)] = Field(default_factory=list)
+    transform: Transform = Field(default_factory=Transform)
+    incremental: Annotated[Incremental, BeforeValidator(on_or_off, json_schema_input_type=bool | Incremental)] = Field(
+        default_factory=Incremental
+    )
+    gates: Gates = Field(default_factory=Gates)
+    tasks: Tasks = Field(default_factory=Tasks)
+    export: Annotated[list[Annotated[ExportEntry, short_for("to", ExportEntry)]], one_or_many(str | ExportEntry)] = (
+        Field(default_factory=list)
+    )
+    load: Annotated[list[Load], one_or_many(Load)] = Field(default_factory=list)
+    refresh: Refresh = Field(default_factory=dict)
+
+    @field_validator("out", mode="before")
+    @classmethod
+    def _path_as_text(cls, value: Any) -> Any:
+        return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+    @model_validator(mode="after")
+    def _apply_defaults(self) -> Self:
+        for source in self.sources.values():
+            for name in self.defaults.model_fields_set - source.model_fields_set:
+                setattr(source, name, getattr(self.defaults, name))
+        return self
+
     def graph_uri(self) -> str:
         if not self.out:
             raise self.error((), "the graph has nowhere to go. Give --out GRAPH, or add `out` to the spec.")
         return resolve(self.out, self.origin.folder)
-
-    def as_json(self) -> dict[str, Any]:
-        return self.model_dump(mode="json", by_alias=True, exclude_unset=True, exclude_none=True)
 
     def used_sources(self) -> dict[str, Source]:
         entries: list[Sequence[Mapping]] = [*self.vertices.values(), *self.edges.values()]

@@ -11,7 +11,9 @@ Method = Literal["random", "grid", "oblivious", "greedy", "auto", "best"]
 
 class Partition(Model):
     parts: Annotated[int, Field(ge=1, le=4096)] = 8
+    """How many partitions, from 1 to 4,096."""
     method: Method = "auto"
+    """How the edges are cut."""
     passes: Annotated[int, Field(ge=1, le=10_000)] | None = None
     """The effort of `auto` and `best`: how often each edge is placed anew. By default 3 to 8, and 200."""
     max_task_edges: Annotated[int, Field(ge=1)] = 20_000_000

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from graphbuilder_ops.spec.documents import EXTRACTORS, default_mappings, default_policies, is_users
+from graphbuilder_ops.registry import EXTRACTORS
+from graphbuilder_ops.spec.documents import default_mappings, default_policies, is_users
 
 PRESETS: dict[str, dict[str, Any]] = {
     "edges": {
@@ -16,7 +17,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         }
     },
 }
-KINDS = [*PRESETS, *EXTRACTORS]
+KINDS = [*PRESETS, *EXTRACTORS.own]
 
 
 def preset(kind: str) -> dict[str, Any]:
@@ -26,13 +27,13 @@ def preset(kind: str) -> dict[str, Any]:
 def extractors_mappings(data: dict[str, Any]) -> list[tuple[str, str, dict[str, Any]]]:
     """(section, entry, mapping) for each source that has an extractor and that no mapping reads."""
     entries = [*_section(data, "vertices").values(), *_section(data, "edges").values()]
-    named = [it.get("from") for entry in entries for it in _listed(entry) if isinstance(it, dict)]
+    named = [mapping.get("from") for entry in entries for mapping in _listed(entry) if isinstance(mapping, dict)]
     read = [name for names in named for name in _listed(names)]
     transform, sources = _section(data, "transform"), _section(data, "sources")
     found = []
     for name, source in sources.items():
-        extractor = str(source.get("extract")) if isinstance(source, dict) and name not in read else ""
-        if extractor in EXTRACTORS or is_users(extractor):
+        extractor = str(source.get("extract") or "") if isinstance(source, dict) and name not in read else ""
+        if extractor in EXTRACTORS.own or is_users(extractor):
             policies = {key: value for key, value in default_policies(extractor).items() if key not in transform}
             for section, (entry, mapping) in default_mappings(source).items():
                 found.append((section, entry, {"from": name} | mapping | (policies if section == "edges" else {})))

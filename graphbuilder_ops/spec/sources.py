@@ -5,16 +5,24 @@ import os
 import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
+from graphbuilder_engine.errors import suggest
+from graphbuilder_ops.registry import DOCUMENT_FORMATS, TABLE_FORMATS
 from graphbuilder_ops.spec.base import Mistake, Model, Names, Text, TypeName, Zone, one_or_many, short_for
 from graphbuilder_ops.spec.changing import Changes
 from graphbuilder_ops.spec.documents import Extraction
 
-Format = Literal[
-    "csv", "tsv", "jsonl", "parquet", "delta", "mediawiki", "html", "warc", "feed", "reuters", "text", "lines"
-]
 _CHARACTER_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "none": ""}
+
+
+def _check_format(name: str) -> str:
+    if name in (*TABLE_FORMATS.own, *DOCUMENT_FORMATS.own) or name in TABLE_FORMATS or name in DOCUMENT_FORMATS:
+        return name
+    raise ValueError(f"{name!r} is not a format. {suggest(name, TABLE_FORMATS.names() + DOCUMENT_FORMATS.names())}")
+
+
+Format = Annotated[str, AfterValidator(_check_format), Field(examples=[*TABLE_FORMATS.own, *DOCUMENT_FORMATS.own])]
 
 
 class Reading(Model):

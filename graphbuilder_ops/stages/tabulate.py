@@ -7,14 +7,18 @@ import numpy as np
 import pyarrow as pa
 
 from graphbuilder_engine.base import Piece
+from graphbuilder_engine.buckets import gather, range_of, scatter
 from graphbuilder_engine.errors import GraphBuilderError, suggest
+from graphbuilder_engine.scratch import Scratch
 from graphbuilder_ops.spec.model import COUNTING_FUNCTIONS, FUNCTIONS, Spec
-from graphbuilder_ops.stages.arrays import gather, range_of, run_starts, scatter, values, weights, with_column
-from graphbuilder_ops.stages.draft import ROW, Block, Context, Draft, Outcome, Output, Scratch, total_rows
-from graphbuilder_ops.stages.duplicates import EdgeRules, edge_rules, merge_edges, name_vertices
-from graphbuilder_ops.stages.keyed import Lookup, Match, aggregate, edge_buckets, join
-from graphbuilder_ops.stages.merging import COUNTED
-from graphbuilder_ops.stages.user_code import UserFunction
+from graphbuilder_ops.spec.user_code import UserFunction
+from graphbuilder_ops.stages.draft import Draft
+from graphbuilder_ops.stages.transform.duplicates import EdgeRules, edge_rules, merge_edges, name_vertices
+from graphbuilder_ops.tables.arrays import run_starts, values, weights, with_column
+from graphbuilder_ops.tables.blocks import ROW, Block, total_rows
+from graphbuilder_ops.tables.joins import Lookup, Match, aggregate, edge_buckets, join
+from graphbuilder_ops.tables.merging import COUNTED
+from graphbuilder_ops.tables.runner import Context, Outcome, Output
 
 Formula = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
@@ -63,7 +67,7 @@ def _tabulated(
     if isinstance(function, UserFunction):
         buckets = edge_buckets(context, blocks)
         emit, reduce = partial(_to_groups, group, buckets), partial(_call, context.scratch, function, group, other)
-        blocks = context.collect(context.engine.shuffle(blocks, emit, reduce, buckets)[1])
+        blocks = context.collect(context.shuffle(blocks, emit, reduce, buckets).reduced)
     else:
         blocks = merge_edges(context, draft, blocks, {type: rules}, after=_keep_count)
         blocks = _apply_builtin(context, blocks, function, group, other)

@@ -26,7 +26,7 @@ def connection_uri(fields: dict[str, Any]) -> str:
         return fields["host"]
     extra = fields.get("extra") or {}
     extra = json.loads(extra) if isinstance(extra, str) else extra
-    scheme, port, options = "postgresql", 5432, {name: it for name, it in extra.items() if name.startswith("ssl")}
+    scheme, port, options = "postgresql", 5432, {name: value for name, value in extra.items() if name.startswith("ssl")}
     if fields.get("conn_type") == "neo4j":
         trust = (
             "+ssc" if extra.get("certs_self_signed") else "+s" * any(map(extra.get, ("certs_trusted_ca", "encrypted")))

@@ -2,7 +2,6 @@
 
 import os
 import re
-from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -14,9 +13,10 @@ import pyarrow.compute as pc
 
 from graphbuilder_engine.errors import GraphBuilderError, suggest
 from graphbuilder_engine.storage import Location, resolve
+from graphbuilder_ops.spec.tasks import Tasks
 from graphbuilder_ops.store import tables
 from graphbuilder_ops.store.log import Log, SnapshotRef
-from graphbuilder_ops.store.manifest import DataFile, EdgeType, Manifest
+from graphbuilder_ops.store.manifest import DataFile, EdgeType, Manifest, VertexType
 from graphbuilder_ops.store.results import Result
 
 if TYPE_CHECKING:
@@ -60,10 +60,15 @@ class Graph:
     def uri(self) -> str:
         return f"{self.root}@{self.id}"
 
+    @property
+    def tasks(self) -> Tasks:
+        """The `tasks` settings that it was built with. Jobs on it obey them."""
+        return Tasks.model_validate(self.manifest.spec.get("tasks", {}))
+
     def vertices(self, types: Types = None) -> pa.Table:
         """id, uid, type, key and the properties, in the order of `id`."""
         parts = {}
-        for name, kind in _chosen(self.manifest.vertex_types, types, "vertex").items():
+        for name, kind in self.vertex_types(types).items():
             table = self._read(kind.files, tables.vertex_schema(kind))
             parts[name] = table.add_column(2, "type", _repeated(name, len(table)))
         return _stacked(parts, tables.VERTEX.insert(2, pa.field("type", pa.string())))
@@ -169,6 +174,9 @@ class Graph:
 
         return spark_frames(spark, self.folder, self.manifest)
 
+    def vertex_types(self, types: Types = None) -> dict[str, VertexType]:
+        return _chosen(self.manifest.vertex_types, types, "vertex")
+
     def edge_types(self, types: Types = None) -> dict[str, EdgeType]:
         return _chosen(self.manifest.edge_types, types, "edge")
 
@@ -179,11 +187,22 @@ class Graph:
         remedy = suggest(name, names) if names else "Compute one first, such as with `graphbuilder svd`."
         raise GraphBuilderError(f"{self.root} has no result {name!r}. {remedy}")
 
+    def require_results(self, names: Iterable[str] | None) -> dict[str, Result]:
+        return {name: self.require_result(name) for name in names or []}
+
     def _read(self, files: list[DataFile], schema: pa.Schema, folder: Location | None = None) -> pa.Table:
         folder = folder or self.folder
         with ThreadPoolExecutor() as pool:
             parts = pool.map(lambda file: tables.read_parquet(folder / file.path, schema.names), files)
             return pa.concat_tables([part.cast(schema) for part in parts] or [schema.empty_table()])
+
+
+GraphLike = str | os.PathLike[str] | Graph
+
+
+def is_pinned(graph: GraphLike) -> bool:
+    """Whether it names one snapshot, and not just a graph's latest."""
+    return isinstance(graph, Graph) or os.fspath(graph).endswith(f"@{open_graph(graph).id}")
 
 
 def _chosen(kinds: Mapping[str, Any], types: Types, what: str) -> dict[str, Any]:
@@ -201,21 +220,9 @@ def _repeated(text: str, rows: int) -> pa.ChunkedArray:
 
 
 def _stacked(parts: dict[str, pa.Table], ours: pa.Schema) -> pa.Table:
-    names = shared_names({name: table.schema for name, table in parts.items()})
+    names = tables.shared_names({name: table.schema for name, table in parts.items()})
     renamed = [table.rename_columns(names[name]) for name, table in parts.items()]
     return pa.concat_tables(renamed or [ours.empty_table()], promote_options="default")
-
-
-def shared_names(schemas: dict[str, pa.Schema]) -> dict[str, list[str]]:
-    """Column names for one table of several types. A property whose type differs among them becomes Type.name."""
-    types = defaultdict(set)
-    for schema in schemas.values():
-        for column in schema:
-            types[column.name].add(column.type)
-    return {
-        kind: [name if len(types[name]) == 1 else f"{kind}.{name}" for name in schema.names]
-        for kind, schema in schemas.items()
-    }
 
 
 def _rows(table: pa.Table) -> list[dict[str, Any]]:

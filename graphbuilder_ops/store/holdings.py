@@ -25,18 +25,24 @@ class Holding(Record):
 
     @classmethod
     def of(cls, graph: Graph, results: dict[str, Result]) -> "Holding":
-        digest = _digest(" ".join(it.name for it in [graph.folder, *(it.folder for it in results.values())]))
-        return cls(snapshot=graph.id, results={name: it.id for name, it in results.items()}, digest=digest)
+        digest = _digest(
+            " ".join(stored.name for stored in [graph.folder, *(result.folder for result in results.values())])
+        )
+        return cls(snapshot=graph.id, results={name: result.id for name, result in results.items()}, digest=digest)
 
     def open(self, root: Location) -> tuple[Graph, dict[str, Result]] | None:
         """None unless the graph still has all of it."""
         log = Log(root)
         try:
             graph = Graph.at(log, log.entry(self.snapshot).newest)
-            results = {name: Result.at(log, it) for name, id in self.results.items() if (it := log.entry(id).result)}
+            results = {
+                name: Result.at(log, found) for name, id in self.results.items() if (found := log.entry(id).result)
+            }
         except (GraphBuilderError, FileNotFoundError):
             return None
-        needed = {graph.folder: graph.manifest.files()} | {it.folder: it.manifest.files for it in results.values()}
+        needed = {graph.folder: graph.manifest.files()} | {
+            result.folder: result.manifest.files for result in results.values()
+        }
         is_whole = all(are_whole(folder, files) for folder, files in needed.items())
         return (graph, results) if is_whole and Holding.of(graph, results) == self else None
 
@@ -78,7 +84,9 @@ class Recorder:
 
 def load_records(root: Location) -> dict[Location, LoadRecord]:
     records = {}
-    for file in (it for it in (root / _FOLDER).files() if re.fullmatch(r"[0-9a-f]{16}-[0-9a-f]{16}\.json", it.name)):
+    for file in (
+        file for file in (root / _FOLDER).files() if re.fullmatch(r"[0-9a-f]{16}-[0-9a-f]{16}\.json", file.name)
+    ):
         with contextlib.suppress(FileNotFoundError):  # a load has just replaced it
             records[file] = parse(LoadRecord, file.read(), file)
     return records

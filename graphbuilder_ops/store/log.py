@@ -131,8 +131,8 @@ class Log:
         if head.latest.id == snapshot:
             return head.results
         committed = (self.entry(number).result for number in numbers if number > snapshot)
-        own = {it.name: it for it in committed if it and it.snapshot == snapshot}
-        return head.results | {name: it for name, it in own.items() if not self.collected(it.id)}
+        own = {result.name: result for result in committed if result and result.snapshot == snapshot}
+        return head.results | {name: result for name, result in own.items() if not self.collected(result.id)}
 
     def publish(self, head: Entry | None, path: str, manifest: Manifest) -> Entry | None:
         """Commit the snapshot in `path` as the entry after `head`. None if another build got there first."""

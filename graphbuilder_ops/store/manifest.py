@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Annotated, Any
 
 import pyarrow as pa
-from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, PlainValidator
+from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, PlainValidator, model_serializer
 
 FORMAT_VERSION = 1
 
@@ -64,6 +64,40 @@ class EdgeType(Record):
     files: list[DataFile] = Field(default_factory=list)
 
 
+class StageNotes(Record):
+    """What a stage found out. Each sets only its own."""
+
+    model_config = ConfigDict(alias_generator=lambda name: name.replace("_", " "), serialize_by_alias=True)
+
+    run: str = ""
+    """The run that did the work."""
+    source_rows: dict[str, int] = Field(default_factory=dict)
+    unreadable_rows: int = 0
+    sampled_sources: list[str] = Field(default_factory=list)
+    reused_files: int = 0
+    pruned_files: int = 0
+    window_holds: tuple[int, int] | None = None
+    """The times, in microseconds, between which any `as_of` gives the same rows."""
+    created_vertices: dict[str, int] = Field(default_factory=dict)
+    unmapped_columns: dict[str, list[str]] = Field(default_factory=dict)
+    bytes_before: int = 0
+    bytes_after: int = 0
+    """Of the edges' endpoints in memory: as keys, and as ids with the dictionary."""
+    method: str = ""
+    passes: int = 0
+    cut_anew: str | None = None
+    """Why the last snapshot's cut was not kept."""
+    cut_anew_by: str | None = None
+    """The digest of the code with which the `partition` job made this cut."""
+    edges_that_kept_their_partition: int = 0
+    replication_factor_when_cut: float | None = None
+    turnover_since_cut: float = 0
+
+    @model_serializer(mode="wrap")
+    def _only_those_set(self, serialize: Any) -> dict[str, Any]:
+        return {name: value for name, value in serialize(self).items() if value}
+
+
 class StageReport(Record):
     rows_in: int = 0
     rows_out: int = 0
@@ -71,7 +105,7 @@ class StageReport(Record):
     """By reason. These rows are listed in the snapshot's table of rejected rows."""
     dropped: Counter[str] = Field(default_factory=Counter)
     """By reason: rows that the spec filtered out or merged."""
-    notes: dict[str, Any] = Field(default_factory=dict)
+    notes: StageNotes = Field(default_factory=StageNotes)
     seconds: float = 0
     reused: bool = False
 

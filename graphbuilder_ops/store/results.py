@@ -54,7 +54,7 @@ class Result:
 
     def vector_column(self, name: str | None = None) -> str:
         """The column of vectors with this name, or else the only one."""
-        names = [it.name for it in self.manifest.columns if pa.types.is_fixed_size_list(it.type)]
+        names = [field.name for field in self.manifest.columns if pa.types.is_fixed_size_list(field.type)]
         if name in names or (name is None and len(names) == 1):
             return name or names[0]
         result = f"The result {self.manifest.name!r}"

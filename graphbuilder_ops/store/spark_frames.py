@@ -9,7 +9,6 @@ from pyspark.sql.pandas.types import from_arrow_schema
 
 from graphbuilder_engine.storage import Location
 from graphbuilder_ops.store import tables
-from graphbuilder_ops.store.graph import shared_names
 from graphbuilder_ops.store.manifest import Manifest
 
 _PARTITION = pa.field("partition", pa.int32())
@@ -18,7 +17,7 @@ _PARTITION = pa.field("partition", pa.int32())
 def spark_frames(spark: Any, folder: Location, manifest: Manifest) -> tuple[Any, Any]:
     def read(section: str, schemas: dict[str, pa.Schema], kinds: dict[str, Any], ours: pa.Schema) -> Any:
         frames = [spark.createDataFrame([], from_arrow_schema(ours.insert(2, pa.field("type", pa.string()))))]
-        for name, columns in shared_names(schemas).items():
+        for name, columns in tables.shared_names(schemas).items():
             schema = from_arrow_schema(schemas[name])
             path = (folder / section / tables.type_folder(name)).uri.replace("s3://", "s3a://", 1)
             frame = spark.read.schema(schema).parquet(path) if kinds[name].files else spark.createDataFrame([], schema)

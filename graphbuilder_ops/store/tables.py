@@ -1,7 +1,8 @@
 """The columns of a snapshot's tables, and their Parquet files."""
 
 import hashlib
-from collections.abc import Callable, Iterable
+from collections import defaultdict
+from collections.abc import Iterable
 from urllib.parse import quote
 
 import pyarrow as pa
@@ -9,7 +10,7 @@ import pyarrow.parquet as pq
 
 from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_engine.storage import Location, unique_name
-from graphbuilder_ops.store.manifest import DataFile, EdgeType, Manifest, VertexType
+from graphbuilder_ops.store.manifest import DataFile, EdgeType, VertexType
 
 VERTEX = pa.schema({"id": pa.int64(), "uid": pa.int64(), "key": pa.string()})
 EDGE = pa.schema({"src": pa.int64(), "dst": pa.int64(), "weight": pa.float64()})
@@ -25,7 +26,6 @@ PLACEMENT = pa.schema(
 REJECTED = pa.schema({"file": pa.string(), "place": pa.int64(), "reason": pa.string(), "detail": pa.string()})
 RETIRED = pa.schema({"type": pa.string(), "key": pa.string(), "uid": pa.int64()})
 
-NOT_SHARED = "On a cluster, `out` must be on S3 or on a disk that the driver and all workers share."
 _SAMPLE_ROWS = 4096
 _DISTINCT_SHARE = 0.97  # of the sample; past it a column has over 60,000 values, and a dictionary only costs time
 
@@ -91,21 +91,6 @@ def write_data_file(snapshot: Location, folder: str, table: pa.Table, partition:
     return DataFile(path=path, rows=len(table), bytes=data.size, sha256=digest, partition=partition)
 
 
-def write_snapshot(folder: Location, write: Callable[[], Manifest]) -> Manifest:
-    """Afterwards the folder holds exactly the manifest's files, or after a failure nothing."""
-    try:
-        manifest = write()
-        listed, present = {folder / file.path for file in manifest.files()}, set(folder.files())
-        if missing := listed - present:
-            raise GraphBuilderError(f"{min(missing)} was written, but is not there. {NOT_SHARED}")
-        for leftover in present - listed:  # of retried tasks
-            leftover.delete()
-    except BaseException:
-        folder.delete()
-        raise
-    return manifest
-
-
 def are_whole(folder: Location, files: list[DataFile]) -> bool:
     """As far as one listing tells."""
     sizes = {file: info.size for file, info in folder.children(recursive=True)}
@@ -118,3 +103,15 @@ def read_parquet(file: Location, columns: list[str] | None = None) -> pa.Table:
             return pq.ParquetFile(source).read(columns, use_threads=False)
     except (OSError, pa.ArrowInvalid) as error:
         raise GraphBuilderError(f"{file} cannot be read: {error}. `graphbuilder verify` lists damaged files.") from None
+
+
+def shared_names(schemas: dict[str, pa.Schema]) -> dict[str, list[str]]:
+    """Column names for one table of several types. A property whose type differs among them becomes Type.name."""
+    types = defaultdict(set)
+    for schema in schemas.values():
+        for column in schema:
+            types[column.name].add(column.type)
+    return {
+        kind: [name if len(types[name]) == 1 else f"{kind}.{name}" for name in schema.names]
+        for kind, schema in schemas.items()
+    }

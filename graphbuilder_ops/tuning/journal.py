@@ -6,7 +6,7 @@ from pydantic import Field
 
 from graphbuilder_ops.store.manifest import Record
 from graphbuilder_ops.tuning.space import Knob, Settings, Space
-from graphbuilder_ops.tuning.usage import Usage
+from graphbuilder_ops.tuning.usage import ResourceUsage
 
 
 class Trial(Record):
@@ -26,7 +26,7 @@ class Journal(Record):
     """A digest of the job, its input and its engine."""
     result: str | None = None
     """A digest of what the first run made."""
-    usage: Usage | None = None
+    usage: ResourceUsage | None = None
     knobs: list[Knob] = Field(default_factory=list)
     ruled_out: list[str] = Field(default_factory=list)
     trials: list[Trial] = Field(default_factory=list)
@@ -67,4 +67,6 @@ class Journal(Record):
 
     def rerun_seconds(self) -> tuple[list[float], list[float]]:
         """Of the defaults, and of the finalist."""
-        return [it.seconds for it in self.reruns if not it.settings], [it.seconds for it in self.reruns if it.settings]
+        return [trial.seconds for trial in self.reruns if not trial.settings], [
+            trial.seconds for trial in self.reruns if trial.settings
+        ]

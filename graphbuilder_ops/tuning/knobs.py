@@ -80,7 +80,7 @@ def _shared_knobs(conf: Mapping[str, str]) -> list[Knob]:
         *_stock(conf, "spark.shuffle.file.buffer", ("256k", "1m"), "32k", "disk"),
     ]
     if _is_local(conf):
-        memory = [it.at_most(psutil.virtual_memory().total / 2) for it in _more_memory(conf, "spark.driver.memory")]
+        memory = [size.at_most(psutil.virtual_memory().total / 2) for size in _more_memory(conf, "spark.driver.memory")]
         return [*knobs, *memory, *_stock(conf, "spark.driver.defaultJavaOptions", _JAVA_OPTIONS, "", "cpu")]
     cores = int(quantity(conf.get("spark.executor.cores", "")) or 0)  # if unset, it depends on the cluster manager
     return [

@@ -17,7 +17,7 @@ _DARING, _THRIFT = 2.0, 0.7  # in standard deviations of the trials' speeds
 _FOLDS, _SCORE = 5, "neg_mean_squared_error"
 
 
-class Model(RegressorMixin, BaseEstimator):
+class TimeModel(RegressorMixin, BaseEstimator):
     """An SVR over points of a space, which learns how much weight each knob deserves in its kernel.
 
     Part of the kernel adds up over the knobs, so that a few trials teach something about every other point.
@@ -42,7 +42,7 @@ class Model(RegressorMixin, BaseEstimator):
 
     def doubt(self, points: np.ndarray) -> np.ndarray:
         """From 0 at a point that was tried, to 1 at one unlike all of them."""
-        among, across = (self._kernel(self._likeness(it, self.points_)) for it in (self.points_, points))
+        among, across = (self._kernel(self._likeness(points, self.points_)) for points in (self.points_, points))
         known = (across * np.linalg.solve(among + _NOISE * np.eye(len(among)), across.T).T).sum(axis=1)
         return np.sqrt(np.maximum(1 - known, 0))
 
@@ -66,7 +66,7 @@ def promise(space: Space, tried: np.ndarray, seconds: np.ndarray, proposed: np.n
     Speed and not time, or one very slow trial would drown the differences among the fast ones.
     """
     speeds = 1 / seconds
-    model = Model(space).fit(tried, (speeds - speeds.mean()) / (speeds.std() or 1))
+    model = TimeModel(space).fit(tried, (speeds - speeds.mean()) / (speeds.std() or 1))
     changed = (proposed != space.point({})).mean(axis=1)
     return model.predict(proposed) + _DARING * model.doubt(proposed) - _THRIFT * changed
 
@@ -93,7 +93,7 @@ def importance(space: Space, tried: np.ndarray, seconds: np.ndarray) -> dict[str
 
 def _time_model(space: Space) -> GridSearchCV:
     choices = {"reach": [0.25, 0.5], "cost": [1, 10]}
-    return GridSearchCV(Model(space, slack=0.02), choices, scoring="neg_mean_absolute_error", cv=_folds(3))
+    return GridSearchCV(TimeModel(space, slack=0.02), choices, scoring="neg_mean_absolute_error", cv=_folds(3))
 
 
 def _folds(count: int) -> KFold:

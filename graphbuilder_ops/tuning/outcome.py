@@ -17,9 +17,9 @@ from graphbuilder_ops.spec.scheduling import MOST_TRIALS, TuningBudget
 from graphbuilder_ops.tuning.journal import Journal
 from graphbuilder_ops.tuning.model import cross_validated_error, importance
 from graphbuilder_ops.tuning.plot import plot
-from graphbuilder_ops.tuning.profile import Entry, read_profile, replace_file, set_entry
+from graphbuilder_ops.tuning.profile import ProfileEntry, read_profile, replace_file, set_entry
 from graphbuilder_ops.tuning.space import Settings
-from graphbuilder_ops.tuning.study import Budget, Job, Study
+from graphbuilder_ops.tuning.study import Study, TrialBudget, TunedJob
 
 DEFAULT_TRIALS = 30
 
@@ -66,7 +66,7 @@ class Tuned:
 
 
 def run_study(
-    job: Job,
+    job: TunedJob,
     subject: str,
     profile: Location,
     kind: str,
@@ -95,14 +95,16 @@ def run_study(
 
     save()  # so that a folder that cannot be written costs no trial
     trials = budget.trials or (MOST_TRIALS if budget.minutes else DEFAULT_TRIALS)
-    study = Study(job, journal, Budget(trials, 60 * (budget.minutes or math.inf)), seed, vary, keep, record)
+    study = Study(job, journal, TrialBudget(trials, 60 * (budget.minutes or math.inf)), seed, vary, keep, record)
     study.search([earlier.settings] if earlier else [])
     has_won = study.confirm()
 
-    before, after = (statistics.median(it or [journal.trials[0].seconds]) for it in journal.rerun_seconds())
+    before, after = (statistics.median(seconds or [journal.trials[0].seconds]) for seconds in journal.rerun_seconds())
     if has_won:
         times = {"seconds": round(after, 2), "default_seconds": round(before, 2)}
-        set_entry(profile, kind, Entry(settings=journal.finalist, sample=budget.sample, tuned=date.today(), **times))
+        set_entry(
+            profile, kind, ProfileEntry(settings=journal.finalist, sample=budget.sample, tuned=date.today(), **times)
+        )
     elif earlier and not budget.sample and study.has_tried(earlier.settings):
         set_entry(profile, kind, None)
     space, finished = journal.space, np.array([trial.is_finished for trial in journal.trials])

@@ -16,7 +16,7 @@ from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_ops.tuning.journal import Trial
 from graphbuilder_ops.tuning.space import Settings
 from graphbuilder_ops.tuning.study import Measured
-from graphbuilder_ops.tuning.usage import Usage, event_log_settings, read_event_log
+from graphbuilder_ops.tuning.usage import ResourceUsage, event_log_settings, read_event_log
 
 _LOOK_SECONDS = 0.25
 _GRACE_SECONDS = 10  # for a Spark driver to give its executors back
@@ -43,7 +43,7 @@ def run_trial(command: Command, settings: Settings, limit: float, variables: Map
 
 def _watched(
     arguments: Sequence[str], environment: Mapping[str, str], output: Path, limit: float
-) -> tuple[int | None, float, Usage]:
+) -> tuple[int | None, float, ResourceUsage]:
     """The exit status, or None if the time ran out."""
     started, ended = time.perf_counter(), list[float]()
     try:
@@ -88,9 +88,9 @@ class _Family:
                 self._disk_bytes[member] = sum(member.io_counters()[2:4])
         self._peak_bytes = max(self._peak_bytes, resident)
 
-    def usage(self, seconds: float) -> Usage:
+    def usage(self, seconds: float) -> ResourceUsage:
         cpu_seconds = sum(self._cpu_seconds.values())
-        return Usage(
+        return ResourceUsage(
             cpu_share=cpu_seconds / seconds / usable_cores(),
             task_seconds=max(cpu_seconds, seconds),
             peak_bytes=self._peak_bytes,

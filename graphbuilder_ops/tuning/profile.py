@@ -8,7 +8,7 @@ from pydantic import RootModel, ValidationError
 
 from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_engine.storage import Location, resolve, unique_name
-from graphbuilder_ops.spec.load import explain
+from graphbuilder_ops.spec.load import validated
 from graphbuilder_ops.spec.model import Origin, Spec
 from graphbuilder_ops.spec.tasks import Tasks
 from graphbuilder_ops.store.manifest import Record
@@ -17,7 +17,7 @@ _MAX_BYTES = 1 << 20
 _REMEDY = "Delete the file, or set tasks.profile to another place or to `none`."
 
 
-class Entry(Record):
+class ProfileEntry(Record):
     settings: dict[str, str]
     seconds: float
     default_seconds: float
@@ -25,7 +25,7 @@ class Entry(Record):
     tuned: date
 
 
-Profile = RootModel[dict[str, Entry]]
+Profile = RootModel[dict[str, ProfileEntry]]
 
 
 def profile_of(spec: Spec) -> Location | None:
@@ -37,7 +37,7 @@ def profile_of(spec: Spec) -> Location | None:
     return Location(spec.origin.folder) / f"{PurePath(spec.origin.file).stem}.profile"
 
 
-def read_profile(file: Location) -> dict[str, Entry]:
+def read_profile(file: Location) -> dict[str, ProfileEntry]:
     if not file.exists():
         return {}
     try:
@@ -48,9 +48,9 @@ def read_profile(file: Location) -> dict[str, Entry]:
     raise GraphBuilderError(f"{file} is not a profile that `graphbuilder tune` wrote. {_REMEDY}")
 
 
-def set_entry(file: Location, kind: str, entry: Entry | None) -> None:
+def set_entry(file: Location, kind: str, entry: ProfileEntry | None) -> None:
     """Replace or remove one engine's entry."""
-    entries = {name: it for name, it in (read_profile(file) | {kind: entry}).items() if it}
+    entries = {name: value for name, value in (read_profile(file) | {kind: entry}).items() if value}
     if entries:
         replace_file(file, Profile(entries).model_dump_json(indent=1, exclude_none=True).encode() + b"\n")
     else:
@@ -81,10 +81,7 @@ def with_settings(spec: Spec, settings: Mapping[str, str]) -> Spec:
     stated = spec.tasks.model_dump(exclude_unset=True)
     own = {key.removeprefix("tasks."): value for key, value in settings.items() if key.startswith("tasks.")}
     spark = {key: value for key, value in settings.items() if not key.startswith("tasks.")} | spec.tasks.spark
-    try:
-        tasks = Tasks.model_validate(own | stated | ({"spark": spark} if spark else {}))
-    except ValidationError as error:
-        raise GraphBuilderError(explain(error, Origin(file="tasks"))) from None
+    tasks = validated(Tasks, own | stated | ({"spark": spark} if spark else {}), "tasks")
     return spec.model_copy(update={"tasks": tasks})
 
 

@@ -25,7 +25,7 @@ class Knob:
     @classmethod
     def of(cls, key: str, values: Iterable[object], default: object, acts_on: Resource | None = None) -> Self:
         """The default is one of the values, and amounts are in order."""
-        texts = list({quantity(str(it)) or str(it): str(it) for it in [*values, default]}.values())
+        texts = list({quantity(str(value)) or str(value): str(value) for value in [*values, default]}.values())
         if None not in map(quantity, texts):
             texts.sort(key=lambda text: quantity(text) or 0)
         return cls(key, tuple(texts), str(default), acts_on)

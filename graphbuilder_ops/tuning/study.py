@@ -14,7 +14,7 @@ from graphbuilder_ops.tuning.journal import Journal, Trial
 from graphbuilder_ops.tuning.knobs import adjusted
 from graphbuilder_ops.tuning.search import propose
 from graphbuilder_ops.tuning.space import Knob, Settings
-from graphbuilder_ops.tuning.usage import Usage
+from graphbuilder_ops.tuning.usage import ResourceUsage
 
 CUT_FACTOR, CUT_GRACE_SECONDS = 1.5, 1.0
 LEAST_ROUNDS, MOST_ROUNDS = 3, 6
@@ -26,7 +26,7 @@ _TRIM = 0.2  # from the fifth round on, one disturbed run cannot hide a win
 @dataclass
 class Measured:
     trial: Trial
-    usage: Usage | None = None
+    usage: ResourceUsage | None = None
     spark: dict[str, str] = field(default_factory=dict)
     """The settings that Spark says it ran with."""
     result: str | None = None
@@ -34,14 +34,14 @@ class Measured:
     error: str = ""
 
 
-class Job(Protocol):
+class TunedJob(Protocol):
     def measure(self, settings: Settings, limit: float) -> Measured:
         """Run once, for at most `limit` seconds."""
 
     def knobs(self, first: Measured) -> list[Knob]: ...
 
 
-class Budget(NamedTuple):
+class TrialBudget(NamedTuple):
     """For the whole search, however often it is resumed."""
 
     trials: float = math.inf
@@ -50,9 +50,9 @@ class Budget(NamedTuple):
 
 @dataclass
 class Study:
-    job: Job
+    job: TunedJob
     journal: Journal
-    budget: Budget
+    budget: TrialBudget
     seed: int = 0
     vary: Mapping[str, Sequence[str]] = field(default_factory=dict)
     keep: Sequence[str] = ()
@@ -69,7 +69,9 @@ class Study:
             limit = CUT_FACTOR * best + CUT_GRACE_SECONDS
             if self._seconds_left() < limit + LEAST_ROUNDS * (journal.trials[0].seconds + best):
                 return
-            costs = {space.point(it.settings): cost for it, cost in zip(journal.trials, journal.costs(), strict=True)}
+            costs = {
+                space.point(trial.settings): cost for trial, cost in zip(journal.trials, journal.costs(), strict=True)
+            }
             hinted = next((point for point in map(space.point, hints) if point not in costs), None)
             if not (point := hinted or propose(space, costs, self.seed)):
                 return

@@ -26,7 +26,9 @@ _OPTIONS = {
 
 
 def as_options(settings: Mapping[str, str]) -> list[str]:
-    pairs = ((_OPTIONS[key], it) if key in _OPTIONS else ("--conf", f"{key}={it}") for key, it in settings.items())
+    pairs = (
+        (_OPTIONS[key], value) if key in _OPTIONS else ("--conf", f"{key}={value}") for key, value in settings.items()
+    )
     return [word for pair in pairs for word in pair]
 
 
@@ -80,7 +82,7 @@ class SubmitJob:
             measured = run_trial(command, settings, limit, {})
         finally:
             out.delete()
-        measured.trial.overridden = [key for key, it in settings.items() if measured.spark.get(key, it) != it]
+        measured.trial.overridden = [key for key, value in settings.items() if measured.spark.get(key, value) != value]
         return measured
 
     def knobs(self, first: Measured) -> list[Knob]:

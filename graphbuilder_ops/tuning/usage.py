@@ -13,7 +13,7 @@ _DISK_BYTES, _SHUFFLE_BYTES = 20e6, 10e6
 _EVENTS = tuple(f'{{"Event":"SparkListener{name}"' for name in ("EnvironmentUpdate", "JobStart", "TaskEnd"))
 
 
-class Usage(Record):
+class ResourceUsage(Record):
     cpu_share: float = 0
     """Of this machine's cores, or of Spark's tasks' time if that is more."""
     task_seconds: float = 0
@@ -56,7 +56,7 @@ def event_log_settings(folder: Path) -> dict[str, str]:
     }
 
 
-def read_event_log(folder: Path, local: Usage) -> tuple[Usage, dict[str, str]]:
+def read_event_log(folder: Path, local: ResourceUsage) -> tuple[ResourceUsage, dict[str, str]]:
     """`local` with what Spark's tasks used on any machine, and the settings of its last job."""
     settings: dict[str, str] = {}
     sums = Counter[str]()
@@ -65,7 +65,7 @@ def read_event_log(folder: Path, local: Usage) -> tuple[Usage, dict[str, str]]:
             for event in (json.loads(line) for line in lines if line.startswith(_EVENTS) and line.endswith("\n")):
                 settings |= event.get("Spark Properties") or event.get("Properties") or {}
                 metrics = event.get("Task Metrics") or {}
-                for group in (metrics, *(it for it in metrics.values() if isinstance(it, dict))):
+                for group in (metrics, *(metric for metric in metrics.values() if isinstance(metric, dict))):
                     sums.update({name: amount for name, amount in group.items() if isinstance(amount, int)})
     if not (seconds := sums["Executor Run Time"] / 1e3):
         return local, settings

@@ -1,17 +1,13 @@
-"""One stripe's updates. A stripe is in CSR form, and factors are flat rows of `width`, a multiple of LANES."""
+"""One row block's updates. A row block is in CSR form, and factors are flat rows of `width`, a multiple of LANES."""
 
-from typing import Any
-
-import numba as nb
 import numpy as np
-from llvmlite import ir
-from numba.core import cgutils
-from numba.extending import intrinsic
 
-from graphbuilder_engine.kernel import F32, I32, I64, MutF32, MutF64, MutI16, MutI64, Word, kernel, prefetch
-from linalg_ops.kernels import Lanes
+from graphbuilder_engine.jit.kernel import F32, I32, I64, MutF32, MutF64, MutI16, MutI64, Word, kernel, routine
+from graphbuilder_engine.jit.lanes import draw_lane, loader, multiply_add, store, sum_of
+from graphbuilder_engine.jit.words import prefetch
 
 LANES = 8
+_load = loader(LANES)
 _AHEAD = 8  # entries between a prefetch and its use
 _CURSORS = 8  # tokens that are drawn together
 _LAG = 8  # such draws between updates of the divisors
@@ -19,88 +15,39 @@ _SOLVED = 1e-10  # a squared residual this far below the first is rounding
 _TINY = 1e-30  # below this, float32 loses the products of a step
 
 
-def _steps(builder: Any, width: Any) -> Any:
-    return cgutils.for_range_slice(builder, width.type(0), width, width.type(LANES))
+@routine
+def _dot(x: F32, at: int, y: F32, start: int, width: int) -> float:
+    """x[at:][:width] @ y[start:][:width]"""
+    total = _load(x, at) * _load(y, start)
+    for lane in range(LANES, width, LANES):
+        total = total + _load(x, at + lane) * _load(y, start + lane)
+    return sum_of(total)
 
 
-@intrinsic
-def _dot(_context: Any, x: Any, at: Any, y: Any, start: Any, width: Any) -> Any:
-    """x[at:][:width] @ y[start:][:width]. Numba's own loops use no vectors for so few numbers."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        width = arguments[-1]
-        lanes = Lanes(LANES, context, builder, signature, arguments)
-        total = cgutils.alloca_once_value(builder, ir.Constant(lanes.vector, None))
-        with _steps(builder, width) as (lane, _):
-            left, right = (lanes.load(lanes.address(it, builder.add(arguments[it + 1], lane))) for it in (0, 2))
-            builder.store(builder.fadd(builder.load(total), builder.fmul(left, right)), total)
-        sums = [builder.extract_element(builder.load(total), ir.IntType(32)(lane)) for lane in range(LANES)]
-        while half := len(sums) // 2:
-            sums = [builder.fadd(a, b) for a, b in zip(sums[:half], sums[half:], strict=True)]
-        return sums[0]
-
-    return nb.float32(x, nb.int64, y, nb.int64, nb.int64), generate
-
-
-@intrinsic
-def _add(_context: Any, out: Any, at: Any, x: Any, start: Any, width: Any, factor: Any) -> Any:
+@routine
+def _add(out: MutF32, at: int, x: F32, start: int, width: int, factor: float) -> None:
     """out[at:][:width] += factor * x[start:][:width]"""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        _, at, _, start, width, factor = arguments
-        lanes = Lanes(LANES, context, builder, signature, arguments)
-        with _steps(builder, width) as (lane, _):
-            target, source = lanes.address(0, builder.add(at, lane)), lanes.address(2, builder.add(start, lane))
-            lanes.store(lanes.add_scaled(lanes.load(target), factor, source), target)
-
-    return nb.void(out, nb.int64, x, nb.int64, nb.int64, nb.float32), generate
+    for lane in range(0, width, LANES):
+        store(out, at + lane, multiply_add(factor, _load(x, start + lane), _load(out, at + lane)))
 
 
-@intrinsic
+@routine
 def _draw(
-    _context: Any, x: Any, at: Any, y: Any, start: Any, scales: Any, sums: Any, width: Any, a: Any, b: Any, u: Any
-) -> Any:
-    """k with chances (x[at + k] + a[k]) (y[start + k] + b) scales[k], for a uniform u. `sums` is scratch.
+    x: F32, at: int, y: F32, start: int, scales: F32, sums: MutF32, width: int, a: F32, b: float, u: float
+) -> int:
+    """Draw k with chances (x[at + k] + a[k]) (y[start + k] + b) scales[k], for a uniform u. `sums` is scratch.
 
     It keeps a running sum in each lane, and picks first the lane and then the place in it, without a branch.
     """
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        _, at, _, start, _, _, width, _, b, u = arguments
-        lanes = Lanes(LANES, context, builder, signature, arguments)
-        zeros, integer = ir.Constant(lanes.vector, None), width.type
-
-        def shuffled(vector: Any, places: list[int]) -> Any:
-            return builder.shuffle_vector(vector, zeros, ir.Constant(ir.VectorType(ir.IntType(32), LANES), places))
-
-        def filled(number: Any) -> Any:
-            return shuffled(builder.insert_element(zeros, number, integer(0)), [0] * LANES)
-
-        def shifted(vector: Any, by: int) -> Any:
-            return shuffled(vector, [LANES] * by + list(range(LANES - by)))
-
-        total = cgutils.alloca_once_value(builder, zeros)
-        with _steps(builder, width) as (place, _):
-            term = lanes.load(lanes.address(4, place))
-            for array, first, shift in ((0, at, lanes.load(lanes.address(7, place))), (2, start, filled(b))):
-                counts = lanes.load(lanes.address(array, builder.add(first, place)))
-                term = builder.fmul(term, builder.fadd(counts, shift))
-            builder.store(builder.fadd(builder.load(total), term), total)
-            lanes.store(builder.load(total), lanes.address(5, place))
-        passed = builder.load(total)
-        for by in (1, 2, 4):
-            passed = builder.fadd(passed, shifted(passed, by))
-        drawn = builder.fmul(builder.extract_element(passed, integer(LANES - 1)), u)
-        below = builder.bitcast(builder.fcmp_ordered("<=", passed, filled(drawn)), ir.IntType(LANES))
-        lane = builder.and_(builder.zext(builder.ctpop(below), integer), integer(LANES - 1))
-        rest = builder.fsub(drawn, builder.extract_element(shifted(passed, 1), lane))
-        chosen = cgutils.alloca_once_value(builder, lane)
-        with _steps(builder, width) as (place, _):
-            beyond = builder.fcmp_ordered("<=", builder.load(lanes.address(5, builder.add(place, lane))), rest)
-            builder.store(builder.add(builder.load(chosen), builder.select(beyond, integer(LANES), integer(0))), chosen)
-        return builder.load(chosen)
-
-    return nb.int64(x, nb.int64, y, nb.int64, scales, sums, nb.int64, a, nb.float32, nb.float32), generate
+    total = _load(scales, 0) * 0
+    for k in range(0, width, LANES):
+        total = total + _load(scales, k) * (_load(x, at + k) + _load(a, k)) * (_load(y, start + k) + b)
+        store(sums, k, total)
+    lane, rest = draw_lane(total, u)
+    chosen = lane
+    for k in range(0, width, LANES):
+        chosen += LANES * (sums[np.uint64(k + lane)] <= rest)
+    return chosen
 
 
 @kernel

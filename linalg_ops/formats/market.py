@@ -11,12 +11,13 @@ import pyarrow as pa
 import pyarrow.csv
 import scipy.io
 
+from graphbuilder_engine.cuts import spans
 from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_engine.storage import Location, resolve, unique_name
-from linalg_ops.coordinates import CoordinateMatrix, Part
-from linalg_ops.matrix import Matrix
-from linalg_ops.tiles import Entries
-from linalg_ops.workspace import Workspace, spans
+from graphbuilder_engine.workspace import Workspace
+from linalg_ops.matrices.coordinates import CoordinateMatrix, EntryBlock
+from linalg_ops.matrices.matrix import Matrix
+from linalg_ops.matrices.tiles import Entries
 
 _COMPRESSIONS = {"gz": "gzip", "bz2": "bz2", "zst": "zstd"}
 _BLANK_LINE = re.compile(rb"^[ \t\r]*\n", re.MULTILINE)
@@ -31,13 +32,13 @@ class _Header(NamedTuple):
 
 def read_matrix_market(space: Workspace, path: str | os.PathLike[str]) -> CoordinateMatrix:
     """A real, integer or pattern file of any symmetry. Compressed, or in the array format, it is read by one task."""
-    file, shelf = Location(resolve(path)), space.shelf()
+    file, scratch = Location(resolve(path)), space.new_scratch()
     header = _header(file)
     listed, length = len(header.sizes) == 3, file.info().size - header.bytes
     splittable = listed and not _compression(file)
     ranges = spans(space.cuts(length, 2)) if splittable else [(0, 1 << 62)]
 
-    def read(span: tuple[int, int]) -> list[tuple[Part, int]]:
+    def read(span: tuple[int, int]) -> list[tuple[EntryBlock, int]]:
         parts = []
         for text in _lines(file, header.bytes, span, space.block_bytes // 2 if listed else -1):
             _require_numbers(file, text)
@@ -45,7 +46,7 @@ def read_matrix_market(space: Workspace, path: str | os.PathLike[str]) -> Coordi
             sizes = " ".join(map(str, [*header.sizes[:2], *[count] * listed])).encode()
             try:
                 found = scipy.io.mmread(io.BytesIO(header.banner + sizes + b"\n" + text))
-                parts.append((Part.store(shelf, Entries.of(found.astype(np.float64))), count))
+                parts.append((EntryBlock.store(scratch, Entries.of(found.astype(np.float64))), count))
             except (ValueError, OverflowError, GraphBuilderError) as error:
                 raise GraphBuilderError(f"{file}: {_located(str(error), text)}") from None
         return parts
@@ -56,6 +57,7 @@ def read_matrix_market(space: Workspace, path: str | os.PathLike[str]) -> Coordi
     return CoordinateMatrix(space, (header.sizes[0], header.sizes[1]), [part for part, _ in found])
 
 
+@Matrix.write_matrix_market.register
 def write_matrix_market(matrix: Matrix, path: str | os.PathLike[str]) -> None:
     """One file, so the entries stream through the driver. Parquet is written in parallel."""
     file, entries = Location(resolve(path)), matrix.to_coordinates().summed()

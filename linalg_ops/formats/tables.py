@@ -11,22 +11,29 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from graphbuilder_engine.cuts import runs, spans
 from graphbuilder_engine.errors import GraphBuilderError, suggest
+from graphbuilder_engine.scratch import Stored
 from graphbuilder_engine.storage import Location, resolve, unique_name
-from linalg_ops.blocks import runs
-from linalg_ops.coordinates import ENTRY_BYTES, CoordinateMatrix, Part, as_entries, extent, require_within
+from graphbuilder_engine.workspace import Workspace
 from linalg_ops.formats.vectors import as_array, as_lists, rows_by_index
-from linalg_ops.matrix import Matrix
-from linalg_ops.rows import RowMatrix
-from linalg_ops.scratch import Stored
-from linalg_ops.tiles import NO_ENTRIES, Tile
-from linalg_ops.workspace import Workspace, spans
+from linalg_ops.matrices.coordinates import (
+    ENTRY_BYTES,
+    CoordinateMatrix,
+    EntryBlock,
+    as_entries,
+    extent,
+    require_within,
+)
+from linalg_ops.matrices.matrix import Matrix
+from linalg_ops.matrices.rows import RowMatrix
+from linalg_ops.matrices.tiles import NO_ENTRIES, Tile
 
 _SHAPE = b"linalg_ops.shape"
 _ENTRY_COLUMNS = ["row", "col", "value"]
 
 
-class _Source(NamedTuple):
+class _TableSource(NamedTuple):
     """A table in pieces that tasks can read."""
 
     name: str
@@ -63,17 +70,17 @@ def read_entries(
 
     With `value=None` each entry is 1. The shape is the one that `write_parquet` stored, or the least that fits.
     """
-    columns, shelf, staging = [row, col, *([value] if value else [])], space.shelf(), space.shelf()
+    columns, scratch, staging = [row, col, *([value] if value else [])], space.new_scratch(), space.new_scratch()
     source = _source(space, table, columns, staging.folder)
     source.require(*columns)
     shape = shape or source.stored_shape()
 
-    def store(piece: int) -> tuple[Part, tuple[int, int]]:
+    def store(piece: int) -> tuple[EntryBlock, tuple[int, int]]:
         found = source.read(piece, list(dict.fromkeys(columns)))
         try:
             entries = as_entries(*(found[column].to_numpy() for column in columns))
             require_within(entries, shape or extent(entries))
-            return Part.store(shelf, entries), extent(entries)
+            return EntryBlock.store(scratch, entries), extent(entries)
         except GraphBuilderError as error:
             raise GraphBuilderError(f"{source.name}: {error}") from None
 
@@ -87,7 +94,7 @@ def read_rows(space: Workspace, table: Any, vector: str = "vector", row: str | N
 
     `row` names the column of row numbers, by default the one called "row". Without one, rows keep the table's order.
     """
-    shelf, staging = space.shelf(), space.shelf()
+    scratch, staging = space.new_scratch(), space.new_scratch()
     source = _source(space, table, [vector, row or "row"], staging.folder)
     source.require(vector, row)
     row = row or ("row" if "row" in source.schema.names else None)
@@ -102,8 +109,8 @@ def read_rows(space: Workspace, table: Any, vector: str = "vector", row: str | N
         index = as_entries(found[row], found[row]).rows if row else np.arange(starts[piece], starts[piece + 1])
         rows = as_array(found[vector], width_of(pc.list_value_length(found[vector]).unique().to_pylist()))
         if index[0] >= 0 and (np.diff(index) == 1).all():
-            return Tile.store(shelf, rows, int(index[0]), 0), None, int(index[-1]) + 1
-        return Tile(0, 0, rows.shape, np.nan, shelf.put(rows)), shelf.put(index), int(index.max()) + 1
+            return Tile.store(scratch, rows, int(index[0]), 0), None, int(index[-1]) + 1
+        return Tile(0, 0, rows.shape, np.nan, scratch.put(rows)), scratch.put(index), int(index.max()) + 1
 
     def width_of(lengths: list[int]) -> int:
         if len(set(lengths)) != 1 or 0 in lengths:
@@ -126,7 +133,7 @@ def read_rows(space: Workspace, table: Any, vector: str = "vector", row: str | N
     return rows_by_index(space, stored, read, space.cuts(cuts[-1], 8 * width), width)
 
 
-def _source(space: Workspace, table: Any, columns: list[str], scratch: Location) -> _Source:
+def _source(space: Workspace, table: Any, columns: list[str], scratch: Location) -> _TableSource:
     if isinstance(table, str | os.PathLike):
         return _parquet(space, Location(resolve(table)))
     if hasattr(table, "sparkSession"):
@@ -138,7 +145,7 @@ def _source(space: Workspace, table: Any, columns: list[str], scratch: Location)
     files = [scratch / unique_name() for _ in slices]
     for file, rows in zip(files, slices, strict=True):
         file.write_table(rows)
-    return _Source("The table", table.schema, [file.read_table for file in files], list(map(len, slices)))
+    return _TableSource("The table", table.schema, [file.read_table for file in files], list(map(len, slices)))
 
 
 def _plain(frame: Any, columns: list[str]) -> Any:
@@ -151,8 +158,10 @@ def _plain(frame: Any, columns: list[str]) -> Any:
     return frame.select(*kinds.keys() & columns) if kinds.keys() >= set(columns) - {"row"} else frame
 
 
-def _parquet(space: Workspace, place: Location) -> _Source:
-    files = [place] if place.info().is_file else [it for it in place.files() if not it.name.startswith(("_", "."))]
+def _parquet(space: Workspace, place: Location) -> _TableSource:
+    files = (
+        [place] if place.info().is_file else [file for file in place.files() if not file.name.startswith(("_", "."))]
+    )
     if not files:
         raise GraphBuilderError(f"{place} holds no Parquet file. Check the path.")
 
@@ -171,7 +180,7 @@ def _parquet(space: Workspace, place: Location) -> _Source:
     described = space.map(files, describe)
     pieces = runs([group for _, groups in described for group in groups], lambda group: group[3], space.block_bytes)
     readers: list[Any] = [partial(_read_groups, [group[:2] for group in piece]) for piece in pieces]
-    return _Source(place.uri, described[0][0], readers, [sum(group[2] for group in piece) for piece in pieces])
+    return _TableSource(place.uri, described[0][0], readers, [sum(group[2] for group in piece) for piece in pieces])
 
 
 def _read_groups(groups: list[tuple[Location, int]], columns: list[str]) -> pa.Table:
@@ -190,21 +199,23 @@ def _pieces(matrix: Matrix) -> tuple[pa.Schema, list[Callable[[], pa.Table]]]:
         rows = matrix.persist()
         schema = pa.schema({"row": pa.int64(), "vector": pa.list_(pa.float64(), matrix.shape[1])})
 
-        def stripe(index: int) -> pa.Table:
+        def row_block(index: int) -> pa.Table:
             return pa.table([np.arange(*rows.row_cuts[index : index + 2]), as_lists(rows.block(index))], schema=schema)
 
-        return schema, [partial(stripe, index) for index in rows.stripes]
+        return schema, [partial(row_block, index) for index in rows.row_blocks]
     entries = matrix.to_coordinates().summed()
     schema = pa.table(list(NO_ENTRIES), _ENTRY_COLUMNS).schema
     return schema, [partial(lambda part: pa.table(list(part.read()), _ENTRY_COLUMNS), part) for part in entries.parts]
 
 
+@Matrix.to_arrow.register
 def to_arrow(matrix: Matrix) -> pa.Table:
     schema, pieces = _pieces(matrix)
     table = pa.concat_tables([schema.empty_table(), *(piece() for piece in pieces)])
     return table.replace_schema_metadata({_SHAPE: json.dumps(matrix.shape)})
 
 
+@Matrix.to_spark.register
 def to_spark(matrix: Matrix, spark: Any) -> Any:
     schema, pieces = _pieces(matrix)
     if "vector" in schema.names:
@@ -219,6 +230,7 @@ def to_spark(matrix: Matrix, spark: Any) -> Any:
     return spark.range(len(pieces), numPartitions=max(len(pieces), 1)).mapInArrow(read, columns)
 
 
+@Matrix.write_parquet.register
 def write_parquet(matrix: Matrix, folder: str | os.PathLike[str]) -> None:
     out = Location(resolve(folder))
     if out.info().is_file or out.files():

@@ -7,11 +7,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from graphbuilder_engine.base import Item, Piece
-from linalg_ops.coordinates import require_within, scatter
-from linalg_ops.kernels import add_rows
-from linalg_ops.rows import RowMatrix
-from linalg_ops.tiles import Entries, Tile, real, window
-from linalg_ops.workspace import Cuts, Workspace, stripe_of
+from graphbuilder_engine.buckets import scatter
+from graphbuilder_engine.cuts import Cuts, block_of
+from graphbuilder_engine.workspace import Workspace
+from linalg_ops.matrices.coordinates import require_within
+from linalg_ops.matrices.kernels import add_rows
+from linalg_ops.matrices.rows import RowMatrix
+from linalg_ops.matrices.tiles import Entries, Tile, real, window
 
 
 def rows_by_index(
@@ -23,20 +25,20 @@ def rows_by_index(
     dtype: type = np.float64,
 ) -> RowMatrix:
     """A dense matrix from the (row numbers, rows) of each item. Missing rows are zero, and repeated ones add up."""
-    shelf = space.shelf()
+    scratch = space.new_scratch()
 
     def emit(item: Item) -> Generator[Piece, None, None]:
         index, rows = read(item)
         require_within(Entries(index, np.zeros_like(index), index), (cuts[-1], width))
-        yield from scatter({"row": index, "vector": as_lists(rows)}, stripe_of(index, cuts))
+        yield from scatter({"row": index, "vector": as_lists(rows)}, block_of(index, cuts))
 
-    def place(stripe: int, pieces: Iterator[Piece]) -> Tile:
-        out = np.zeros((cuts[stripe + 1] - cuts[stripe], width))
+    def place(row_block: int, pieces: Iterator[Piece]) -> Tile:
+        out = np.zeros((cuts[row_block + 1] - cuts[row_block], width))
         for _, table, _ in pieces:
-            add_rows(out, table["row"].to_numpy() - cuts[stripe], as_array(table["vector"], width))
-        return Tile.store(shelf, out.astype(dtype, copy=False), cuts[stripe], 0)
+            add_rows(out, table["row"].to_numpy() - cuts[row_block], as_array(table["vector"], width))
+        return Tile.store(scratch, out.astype(dtype, copy=False), cuts[row_block], 0)
 
-    tiles = space.shuffle(items, emit, place, len(cuts) - 1)
+    tiles = space.shuffle(items, emit, place, len(cuts) - 1).reduced
 
     def block(index: int) -> np.ndarray:
         return window(tiles, (cuts[index], cuts[index + 1]), (0, width), sparse=False).astype(dtype, copy=False)

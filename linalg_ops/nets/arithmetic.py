@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit, log_softmax, softmax
 
-from linalg_ops.tiles import Array
+from linalg_ops.matrices.tiles import Array
 
 _MOMENTUM, _MEMORY, _EPSILON = 0.9, 0.999, 1e-8
 

@@ -5,11 +5,11 @@ import math
 import numpy as np
 
 from graphbuilder_engine.base import stop_if_cancelled
+from graphbuilder_engine.cuts import even_cuts
+from linalg_ops.matrices.rows import RowMatrix
 from linalg_ops.nets.arithmetic import Adam, backpropagate
-from linalg_ops.nets.dealing import dealt
 from linalg_ops.nets.model import MLP
-from linalg_ops.rows import RowMatrix
-from linalg_ops.workspace import even_cuts
+from linalg_ops.nets.sampling import shuffled
 
 _SHARE_ROWS = 20_000  # fewer are not worth a task, and averaging nets that saw so few slows the learning
 
@@ -23,7 +23,7 @@ class DataParallel:
         cuts = even_cuts(
             x.shape[0], shares or max(needed + needed % 2 * (needed > 1), min(4, x.shape[0] // _SHARE_ROWS))
         )
-        self.x, self.y = (dealt(rows, cuts).to_rows() for rows in (x, y))
+        self.x, self.y = (shuffled(rows, cuts).to_rows() for rows in (x, y))
         self.steps = math.ceil(x.shape[0] / batch)
 
     def gradient(self, net: MLP) -> MLP:
@@ -40,12 +40,12 @@ class DataParallel:
     def _gradient(self, net: MLP, step: int, steps: int, seed: int) -> np.ndarray:
         x, y = self.x, self.y
 
-        def own(share: int) -> np.ndarray:
-            inputs, targets = x.block(share), y.block(share)
-            rows = _batches(len(targets), steps, seed, share)[step]
+        def own(split: int) -> np.ndarray:
+            inputs, targets = x.block(split), y.block(split)
+            rows = _batches(len(targets), steps, seed, split)[step]
             return backpropagate(net.flat(1)[0], net.sizes, net.loss, inputs[rows], targets[rows])
 
-        return net.space.fold(x.stripes, own, result_bytes=sum(it.nbytes for it in net.arrays()) // 3)
+        return net.space.fold(x.row_blocks, own, result_bytes=sum(array.nbytes for array in net.arrays()) // 3)
 
 
 class Averaged(DataParallel):
@@ -54,23 +54,23 @@ class Averaged(DataParallel):
     def __init__(self, net: MLP, x: RowMatrix, y: RowMatrix, batch: int, shares: int | None) -> None:
         """`batch` rows make a step, in one task."""
         super().__init__(net, x, y, batch, shares)
-        self.steps = math.ceil(self.steps / len(self.x.stripes))
+        self.steps = math.ceil(self.steps / len(self.x.row_blocks))
 
     def epoch(self, net: MLP, adam: Adam, seed: int) -> tuple[MLP, float]:
         x, y, steps, sizes = self.x, self.y, self.steps, net.sizes
 
-        def train(share: int) -> np.ndarray:
-            inputs, targets, state, total = x.block(share), y.block(share), net.flat(), 0.0
-            for step, rows in enumerate(_batches(len(targets), steps, seed, share)):
+        def train(split: int) -> np.ndarray:
+            inputs, targets, state, total = x.block(split), y.block(split), net.flat(), 0.0
+            for step, rows in enumerate(_batches(len(targets), steps, seed, split)):
                 stop_if_cancelled()
                 gradient = backpropagate(state[0], sizes, net.loss, inputs[rows], targets[rows])
                 adam.after(step).update(state, gradient[:-1] / max(len(rows), 1))
                 total += gradient[-1]
             return np.append(state * (len(targets) / x.shape[0]), total)
 
-        summed = net.space.fold(x.stripes, train, result_bytes=sum(it.nbytes for it in net.arrays()))
+        summed = net.space.fold(x.row_blocks, train, result_bytes=sum(array.nbytes for array in net.arrays()))
         return net.with_flat(summed[:-1].reshape(3, -1)), summed[-1]
 
 
-def _batches(rows: int, count: int, seed: int, share: int) -> list[np.ndarray]:
-    return np.array_split(np.random.default_rng([seed, share]).permutation(rows), count)
+def _batches(rows: int, count: int, seed: int, split: int) -> list[np.ndarray]:
+    return np.array_split(np.random.default_rng([seed, split]).permutation(rows), count)

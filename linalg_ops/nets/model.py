@@ -9,13 +9,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from graphbuilder_engine.cuts import Cuts, even_cuts, spans
 from graphbuilder_engine.errors import GraphBuilderError, suggest
-from linalg_ops.matrix import Matrix, size
+from graphbuilder_engine.scratch import Stored
+from graphbuilder_engine.workspace import Workspace
+from linalg_ops.matrices.matrix import Matrix, size
+from linalg_ops.matrices.rows import RowMatrix
+from linalg_ops.matrices.tiles import Array, Span, dense
 from linalg_ops.nets.arithmetic import LOSSES, layer_views
-from linalg_ops.rows import RowMatrix
-from linalg_ops.scratch import Stored
-from linalg_ops.tiles import Array, Span, dense
-from linalg_ops.workspace import Cuts, Workspace, even_cuts, spans
 
 _SEEDED_ROWS = 256  # share a generator, so that the first weights do not depend on the blocks
 
@@ -64,9 +65,13 @@ class MLP:
             raise GraphBuilderError(f"There is no loss {loss!r}. {suggest(loss, LOSSES)}")
         if len(sizes) < 2:
             raise GraphBuilderError(f"The sizes are {list(sizes)}. Give at least those of the inputs and the outputs.")
-        for name, value, least in [("blocks", blocks, 1), ("seed", seed, 0), *(("A size", it, 1) for it in sizes)]:
+        for name, value, least in [
+            ("blocks", blocks, 1),
+            ("seed", seed, 0),
+            *(("A units", units, 1) for units in sizes),
+        ]:
             require_count(name, value, least)
-        shapes, shelf = list(itertools.pairwise(sizes)), space.shelf()
+        shapes, scratch = list(itertools.pairwise(sizes)), space.new_scratch()
         largest = max(map(math.prod, shapes))
 
         def layer(depth: int, inputs: int, outputs: int) -> Layer:
@@ -76,10 +81,10 @@ class MLP:
                     rows = np.random.default_rng([seed, depth, top]).standard_normal((_SEEDED_ROWS, outputs))
                     rows = rows[max(span[0] - top, 0) : span[1] - top]
                     state[0, max(top - span[0], 0) :][: len(rows)] = rows / math.sqrt(inputs)
-                return shelf.put(state)
+                return scratch.put(state)
 
             cuts = even_cuts(inputs, math.ceil(blocks * inputs * outputs / largest))
-            return Layer(cuts, space.map(spans(cuts), draw), shelf.put(np.zeros((3, outputs))))
+            return Layer(cuts, space.map(spans(cuts), draw), scratch.put(np.zeros((3, outputs))))
 
         return cls(space, loss, [layer(depth, *shape) for depth, shape in enumerate(shapes)])
 
@@ -122,7 +127,7 @@ class MLP:
     def with_arrays(self, arrays: Sequence[Stored]) -> "MLP":
         given = iter(arrays)
         return replace(
-            self, layers=[Layer(it.cuts, [next(given) for _ in it.blocks], next(given)) for it in self.layers]
+            self, layers=[Layer(layer.cuts, [next(given) for _ in layer.blocks], next(given)) for layer in self.layers]
         )
 
     def flat(self, depth: int = 3) -> np.ndarray:
@@ -130,9 +135,11 @@ class MLP:
         return np.hstack([array[:depth].read().reshape(depth, -1) for array in self.arrays()])
 
     def with_flat(self, flat: np.ndarray) -> "MLP":
-        shelf, shapes = self.space.shelf(), [array.shape[1:] for array in self.arrays()]
+        scratch, shapes = self.space.new_scratch(), [array.shape[1:] for array in self.arrays()]
         parts = np.split(flat, np.cumsum([math.prod(shape) for shape in shapes]), axis=1)
-        return self.with_arrays([shelf.put(it.reshape(-1, *shape)) for it, shape in zip(parts, shapes, strict=False)])
+        return self.with_arrays(
+            [scratch.put(part.reshape(-1, *shape)) for part, shape in zip(parts, shapes, strict=False)]
+        )
 
     def _sums(self, x: Matrix) -> RowMatrix:
         self._require_inputs(x)

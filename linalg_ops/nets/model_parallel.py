@@ -7,14 +7,15 @@ from functools import partial
 
 import numpy as np
 
-from linalg_ops.blocks import BlockMatrix
+from graphbuilder_engine.cuts import even_cuts, spans
+from graphbuilder_engine.scratch import Scratch, Stored
+from graphbuilder_engine.workspace import Workspace
+from linalg_ops.matrices.blocks import BlockMatrix
+from linalg_ops.matrices.rows import RowMatrix
+from linalg_ops.matrices.tiles import Array, Span
 from linalg_ops.nets.arithmetic import LOSSES, Adam
-from linalg_ops.nets.dealing import dealt
 from linalg_ops.nets.model import MLP, Layer, values
-from linalg_ops.rows import RowMatrix
-from linalg_ops.scratch import Shelf, Stored
-from linalg_ops.tiles import Array, Span
-from linalg_ops.workspace import Workspace, even_cuts, spans
+from linalg_ops.nets.sampling import shuffled
 
 _WORTH_A_JOB = 1 << 16  # weights; a smaller layer of one block is computed on the driver
 
@@ -29,7 +30,7 @@ class ModelParallel:
 
     def __init__(self, net: MLP, x: RowMatrix, y: RowMatrix, batch: int, _shares: int | None) -> None:
         cuts = even_cuts(x.shape[0], math.ceil(x.shape[0] / batch))
-        self.x, self.y, self.steps = dealt(x, cuts, net.layers[0].cuts), dealt(y, cuts).to_rows(), len(cuts) - 1
+        self.x, self.y, self.steps = shuffled(x, cuts, net.layers[0].cuts), shuffled(y, cuts).to_rows(), len(cuts) - 1
 
     def gradient(self, net: MLP) -> MLP:
         """Of all rows as one batch."""
@@ -43,18 +44,18 @@ class ModelParallel:
         return net, total
 
     def _step(self, net: MLP, batch: Span, change: Change) -> tuple[MLP, float]:
-        space, shelf, rows = net.space, net.space.shelf(), batch[1] - batch[0]
+        space, scratch, rows = net.space, net.space.new_scratch(), batch[1] - batch[0]
         inputs: list[Inputs] = [partial(_window, self.x, batch)]
         for layer in net.layers[:-1]:
             activations = np.maximum(_forward(space, layer, inputs[-1], rows), 0)
-            inputs.append(partial(_columns, space.shelf().put(activations)))
+            inputs.append(partial(_columns, space.new_scratch().put(activations)))
         loss, slopes = LOSSES[net.loss].measure(_forward(space, net.layers[-1], inputs[-1], rows), self.y.rows(*batch))
         slopes, changed = slopes / rows, list[Layer]()
         for depth, layer in reversed(list(enumerate(net.layers))):
-            backward = partial(_backward, shelf, inputs[depth], space.shelf().put(slopes), change, depth > 0)
+            backward = partial(_backward, scratch, inputs[depth], space.new_scratch().put(slopes), change, depth > 0)
             done = [backward(layer.parts[0])] if _is_small(layer) else space.map(layer.parts, backward)
             blocks, passed = zip(*done, strict=True)
-            changed.insert(0, Layer(layer.cuts, list(blocks), shelf.put(change(layer.bias, slopes.sum(axis=0)))))
+            changed.insert(0, Layer(layer.cuts, list(blocks), scratch.put(change(layer.bias, slopes.sum(axis=0)))))
             slopes = np.hstack(passed)
         return replace(net, layers=changed), loss
 
@@ -67,16 +68,18 @@ def _forward(space: Workspace, layer: Layer, inputs: Inputs, rows: int) -> np.nd
     if _is_small(layer):
         return layer.sums(inputs((0, layer.cuts[-1])))
     bias = values(layer.bias)
-    return bias + space.fold(layer.parts, lambda it: inputs(it[0]) @ values(it[1]), result_bytes=rows * bias.nbytes)
+    return bias + space.fold(
+        layer.parts, lambda part: inputs(part[0]) @ values(part[1]), result_bytes=rows * bias.nbytes
+    )
 
 
 def _backward(
-    shelf: Shelf, inputs: Inputs, slopes: Stored, change: Change, hidden: bool, item: tuple[Span, Stored]
+    scratch: Scratch, inputs: Inputs, slopes: Stored, change: Change, hidden: bool, item: tuple[Span, Stored]
 ) -> tuple[Stored, np.ndarray]:
     """The changed block; and if its inputs are `hidden` units, the loss's derivative by the sums that made them."""
     own, block, given = inputs(item[0]), item[1], slopes.read()
     passed = given @ values(block).T * (own > 0) if hidden else np.empty(0)
-    return shelf.put(change(block, own.T @ given)), passed
+    return scratch.put(change(block, own.T @ given)), passed
 
 
 def _updated(adam: Adam, block: Stored, gradient: np.ndarray) -> np.ndarray:

@@ -2,7 +2,6 @@
 
 import math
 import os
-import time
 from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple
 
@@ -10,19 +9,18 @@ import numpy as np
 
 from graphbuilder_engine.errors import GraphBuilderError, suggest
 from graphbuilder_engine.storage import Location, resolve
-from linalg_ops.checkpoints import Checkpoints
-from linalg_ops.matrix import Matrix
+from graphbuilder_engine.workspace import one_blas_thread
+from linalg_ops.checkpoints import NO_CHECKPOINTS, Checkpoint, Checkpoints
+from linalg_ops.matrices.matrix import Matrix
+from linalg_ops.matrices.rows import RowMatrix
 from linalg_ops.nets.arithmetic import Adam
 from linalg_ops.nets.data_parallel import Averaged, DataParallel
 from linalg_ops.nets.model import MLP, require_count
 from linalg_ops.nets.model_parallel import ModelParallel
-from linalg_ops.rows import RowMatrix
-from linalg_ops.workspace import one_blas_thread
 
 _MODES: dict[str, Any] = {"data": Averaged, "gradients": DataParallel, "model": ModelParallel}
 _LEAST_STEPS = 8  # in an epoch
 _GAIN = 0.995  # of the best loss, which an epoch must reach to count as progress
-_WORK_PER_SAVE = 10  # seconds of training for each second of saving
 
 
 class Trained(NamedTuple):
@@ -35,7 +33,7 @@ class Trained(NamedTuple):
 
 
 @dataclass
-class _Progress:
+class _Schedule:
     rate: float
     losses: list[float] = field(default_factory=list)
     stalls: int = 0
@@ -78,14 +76,16 @@ def train(
     held_out = validation and _checked(net, *validation)
     largest = 256 if parallel == "data" else max(256, net.space.block_bytes // (32 * max(net.sizes[1:])))
     batch = batch or min(math.ceil(x.shape[0] / _LEAST_STEPS), largest)
-    mode, best, progress = _mode(net, inputs, targets, parallel, batch, shares), net, _Progress(rate)
-    keeper = None
+    mode, best, progress = _mode(net, inputs, targets, parallel, batch, shares), net, _Schedule(rate)
+    checkpoints = NO_CHECKPOINTS
     if checkpoint is not None:
         # The first net's losses stand for its weights and for the data.
         losses = [net.mean_loss(*rows) for rows in [(inputs, targets), *filter(None, [held_out])]]
-        run = [net.loss, [it.shape for it in net.arrays()], parallel, shares, batch, rate, decay, seed]
-        keeper = _Keeper(Checkpoints(Location(resolve(checkpoint))), repr([*run, [f"{it:.9g}" for it in losses]]))
-        net, best, progress = keeper.resumed(net) or (net, best, progress)
+        run = [net.loss, [array.shape for array in net.arrays()], parallel, shares, batch, rate, decay, seed]
+        checkpoints = Checkpoints(Location(resolve(checkpoint)), run=repr([*run, [f"{loss:.9g}" for loss in losses]]))
+    if saved := checkpoints.restore(net.space):
+        net, best = map(net.with_arrays, zip(*saved.arrays, strict=True))
+        progress = _Schedule(**saved.progress)
     resumed_at, done = len(progress.losses), len(progress.losses) >= epochs or progress.stalls >= patience
     with one_blas_thread(), np.errstate(over="ignore", invalid="ignore"):
         while not done:
@@ -101,8 +101,8 @@ def train(
             progress.stalls = 0 if loss < _GAIN * least_loss else progress.stalls + 1
             progress.rate /= 2 if progress.stalls else 1
             done = epoch + 1 >= epochs or progress.stalls >= patience
-            if keeper and (done or time.perf_counter() >= keeper.due):
-                keeper.save(net, best, progress)
+            pairs = list(zip(net.arrays(), best.arrays(), strict=True))
+            checkpoints.save(net.space, Checkpoint(epoch + 1, pairs, asdict(progress)), is_last=done)
     return Trained(best, progress.losses, resumed_at)
 
 
@@ -120,32 +120,3 @@ def _mode(
         raise GraphBuilderError(f"There is no parallel mode {parallel!r}. {suggest(parallel, _MODES)}")
     require_count("shares", 1 if shares is None else shares, 1)
     return _MODES[parallel](net, x, y, batch, shares)
-
-
-@dataclass
-class _Keeper:
-    checkpoints: Checkpoints
-    run: str
-    """What must be the same for a run to resume."""
-    due: float = 0
-
-    def resumed(self, net: MLP) -> tuple[MLP, MLP, _Progress] | None:
-        """The last net, the best one, and the progress."""
-        if not (record := self.checkpoints.latest()):
-            return None
-        if record.get("run") != self.run:
-            raise GraphBuilderError(
-                f"{self.checkpoints.folder} holds the checkpoint of another net, other data or other settings. "
-                "Choose another folder, or remove it."
-            )
-        shelf, read = net.space.shelf(), self.checkpoints.read
-        try:
-            last, best = zip(*net.space.map(record["files"], lambda it: list(map(shelf.put, read(it)))), strict=True)
-        except (FileNotFoundError, ValueError):  # it is damaged, or a twin has just gone further
-            return None
-        return net.with_arrays(last), net.with_arrays(best), _Progress(**record["progress"])
-
-    def save(self, net: MLP, best: MLP, progress: _Progress) -> None:
-        started, pairs = time.perf_counter(), list(zip(net.arrays(), best.arrays(), strict=True))
-        self.checkpoints.save(net.space, pairs, len(progress.losses), {"run": self.run, "progress": asdict(progress)})
-        self.due = started + (1 + _WORK_PER_SAVE) * (time.perf_counter() - started)

@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from graphbuilder_engine.cuts import Cuts
 from graphbuilder_engine.errors import GraphBuilderError
-from linalg_ops.rows import RowMatrix, combination
-from linalg_ops.workspace import Cuts, Workspace
+from graphbuilder_engine.workspace import Workspace
+from linalg_ops.matrices.rows import RowMatrix, combination
 
 _EPSILON = np.finfo(float).eps
 _WELL_CONDITIONED = 1e-3  # the least eigenvalue of a scaled Gramian at which one round gives about 1e-13

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from linalg_ops.rows import RowMatrix
+from linalg_ops.matrices.rows import RowMatrix
 from linalg_ops.solvers.problem import Problem
 
 _SAME = 1e-4  # values this close may be one repeated value

@@ -6,11 +6,11 @@ import numpy as np
 import scipy.sparse.linalg
 
 from graphbuilder_engine.errors import GraphBuilderError
-from linalg_ops.matrix import size
-from linalg_ops.rows import RowMatrix
+from graphbuilder_engine.workspace import one_blas_thread
+from linalg_ops.matrices.matrix import size
+from linalg_ops.matrices.rows import RowMatrix
 from linalg_ops.solvers import lanczos
 from linalg_ops.solvers.problem import NotConverged, Problem, Triplets
-from linalg_ops.workspace import one_blas_thread
 
 _DRIVER_BYTES = 2 << 30  # the most that a method may ask of the driver
 _WARM_ROUNDS = 3

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from graphbuilder_engine.errors import GraphBuilderError
-from linalg_ops.matrix import Operator
-from linalg_ops.rows import RowMatrix, combination
+from linalg_ops.matrices.matrix import Operator
+from linalg_ops.matrices.rows import RowMatrix, combination
 from linalg_ops.solvers.basis import Basis
 
 NOISE = 1e-13  # of the largest value: what rounding leaves of a residual

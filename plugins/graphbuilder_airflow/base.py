@@ -50,7 +50,7 @@ class JobOperator(BaseOperator):
         raise NotImplementedError
 
     def execute(self, context: Context) -> str | list[str]:
-        from graphbuilder_ops.jobs.gates import GateError
+        from graphbuilder_ops.jobs.building.gates import GateError
 
         try:
             with environment(aws_variables(self.aws_conn_id)), self._stopped_by(_terminate):

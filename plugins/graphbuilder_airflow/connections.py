@@ -45,7 +45,7 @@ def database_variables(spec: Spec) -> dict[str, str]:
 
 def connection_variables(names: Iterable[str]) -> dict[str, str]:
     fields = ("conn_type", "host", "port", "login", "password", "schema", "extra")
-    found = {it: BaseHook.get_connection(it) for it in names if connection_variable(it) not in os.environ}
+    found = {name: BaseHook.get_connection(name) for name in names if connection_variable(name) not in os.environ}
     return {
         connection_variable(name): connection_uri({field: getattr(connection, field) for field in fields})
         for name, connection in found.items()

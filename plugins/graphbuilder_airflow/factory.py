@@ -21,7 +21,7 @@ from graphbuilder_airflow.tuning import TuneOperator
 from graphbuilder_airflow.watching import NewFilesSensor
 from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_engine.storage import resolve
-from graphbuilder_ops.exports.formats import locate_format
+from graphbuilder_ops.registry import EXPORT_FORMATS
 from graphbuilder_ops.spec.base import KeyPath
 from graphbuilder_ops.spec.load import MAX_SPEC_BYTES, load_spec
 from graphbuilder_ops.spec.model import Spec
@@ -43,7 +43,9 @@ def spec_dags(path: str | os.PathLike[str], default_args: Mapping[str, Any] | No
     """The DAGs of a spec, or of each spec in a folder, by id. A spec's `airflow` section overrides `default_args`."""
     given = Path(resolve(path))
     files = (
-        sorted(it for it in given.iterdir() if re.fullmatch(r"[^.].*\.ya?ml", it.name)) if given.is_dir() else [given]
+        sorted(file for file in given.iterdir() if re.fullmatch(r"[^.].*\.ya?ml", file.name))
+        if given.is_dir()
+        else [given]
     )
     arguments = {**_DEFAULT_ARGS, **(default_args or {})}
     dags: dict[str, DAG] = {}
@@ -123,7 +125,7 @@ class _SpecDags:
         dags, seen = [], Counter[str]()
         for index, export in enumerate(self.spec.export):
             try:
-                locate_format(export.to)
+                EXPORT_FORMATS.locate(export.to)
             except GraphBuilderError as error:
                 raise self.spec.error(("export", index), str(error)) from None
             seen[export.to] += 1
@@ -145,11 +147,11 @@ class _SpecDags:
 
     def _refreshes(self) -> list[DAG]:
         dags = []
-        jobs = self.spec.refresh.jobs()
-        made = [job.name or name for name, job in jobs.items() if name != "report"]
+        jobs = self.spec.refresh
+        made = [job.name or name for name, job in jobs.items() if not job.reads_all]
         for name, job in jobs.items():
             # A job that reads others' results runs again after them.
-            read = [result for result in made if name == "report" or result in job.reads()]
+            read = [result for result in made if job.reads_all or result in job.reads()]
             schedule = self._schedule(("refresh", name), job.schedule) or self._news(read)
             with self._dag(f"{self.spec.name}_refresh_{name}", f"Runs {name} on", schedule) as dag:
                 outlet = result_asset(self.spec, job.name or name)

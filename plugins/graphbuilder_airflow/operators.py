@@ -17,7 +17,7 @@ from graphbuilder_engine.storage import resolve
 from graphbuilder_ops.spec.load import SpecLike, load_spec
 
 if TYPE_CHECKING:
-    from graphbuilder_ops.jobs.run import Run
+    from graphbuilder_ops.jobs.building.run import Run
     from graphbuilder_ops.store.graph import Graph
 
 
@@ -86,7 +86,7 @@ class _FreezingOperator(_RunOperator):
         self.use_form = use_form
 
     def frozen(self, context: Context) -> "Run":
-        from graphbuilder_ops.jobs.run import Run
+        from graphbuilder_ops.jobs.building.run import Run
         from graphbuilder_ops.tuning.profile import with_profile
 
         try:
@@ -109,7 +109,7 @@ class _LaterStageOperator(_RunOperator):
         self.frozen_run = frozen_run
 
     def frozen(self, context: Context) -> "Run":
-        from graphbuilder_ops.jobs.run import Run
+        from graphbuilder_ops.jobs.building.run import Run
 
         return Run.load(self.frozen_run)
 
@@ -175,7 +175,9 @@ class ExportOperator(JobOperator):
         graphs = list(map(open_graph, _announced(context, resolve(self.graph)) or [self.graph]))
         _await_results(graphs[-1], self.options or {})
         return [
-            self.carry_out(Order(job="export", name=self.to, subject=graph.uri, settings=settings), graph.root)
+            self.carry_out(
+                Order(job="export", name=self.to, subject=graph.uri, settings=settings), graph.root, graph.tasks.spark
+            )
             for graph in graphs
         ]
 
@@ -200,12 +202,14 @@ class RefreshOperator(JobOperator):
 
         spec = load_spec(self.spec)
         graph = open_graph(self.graph or spec.graph_uri())
-        jobs = spec.refresh.jobs()
+        jobs = spec.refresh
         if self.job in jobs:
             made = {job.name or name for name, job in jobs.items() if name != self.job}
             _await_results(graph, {"results": sorted(made.intersection(jobs[self.job].reads()))})
         settings = {"spec": spec.as_json(), "origin": spec.origin.model_dump()}
-        return self.carry_out(Order(job="refresh", name=self.job, subject=graph.uri, settings=settings), graph.root)
+        return self.carry_out(
+            Order(job="refresh", name=self.job, subject=graph.uri, settings=settings), graph.root, spec.tasks.spark
+        )
 
 
 class LoadOperator(JobOperator):
@@ -230,7 +234,9 @@ class LoadOperator(JobOperator):
         _await_results(graph, self.settings)
         with environment(connection_variables([connection] if connection else [])):
             return self.carry_out(
-                Order(job="load", name="", subject=graph.uri, settings=dict(self.settings)), graph.root
+                Order(job="load", name="", subject=graph.uri, settings=dict(self.settings)),
+                graph.root,
+                graph.tasks.spark,
             )
 
 
@@ -254,7 +260,7 @@ class MarkerSensor(BaseSensorOperator):
         self.aws_conn_id = aws_conn_id
 
     def poke(self, context: Context) -> bool:
-        from graphbuilder_ops.jobs.arrival import awaited, on_date
+        from graphbuilder_ops.sources.arrival import awaited, on_date
 
         with environment(aws_variables(self.aws_conn_id)):
             missing = awaited(on_date(load_spec(self.spec), run_time(context)))

@@ -31,8 +31,8 @@ class TuneOperator(JobOperator):
         self.use_form = use_form
 
     def work(self, context: Context) -> list[str]:
-        from graphbuilder_ops.jobs.trial import Submitter
-        from graphbuilder_ops.jobs.tune import tune
+        from graphbuilder_ops.jobs.tuning.trial import Submitter
+        from graphbuilder_ops.jobs.tuning.tune import tune
 
         spec, engine = load_spec(self.spec), self.engine()
         budget = {**(self.budget or {}), **(form_budget(context["params"]) if self.use_form else {})}

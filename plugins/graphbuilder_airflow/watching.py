@@ -23,7 +23,7 @@ class NewFilesSensor(BaseSensorOperator):
         self.aws_conn_id = aws_conn_id
 
     def poke(self, context: Context) -> bool:
-        from graphbuilder_ops.jobs.watch import settled_inputs
+        from graphbuilder_ops.jobs.building.watch import settled_inputs
 
         with environment(aws_variables(self.aws_conn_id)):
             listing = settled_inputs(load_spec(self.spec))

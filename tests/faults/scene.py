@@ -11,7 +11,7 @@ import yaml
 
 from graphbuilder_engine.storage import Location
 from graphbuilder_ops import build, open_graph
-from graphbuilder_ops.jobs.verify import verify
+from graphbuilder_ops.jobs.maintenance.verify import verify
 from graphbuilder_ops.store.log import Log
 from tests.faults.victim import moments
 from tests.support import edges

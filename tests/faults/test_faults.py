@@ -10,7 +10,7 @@ import pytest
 
 from graphbuilder_engine.storage import Location
 from graphbuilder_ops import build, open_graph
-from graphbuilder_ops.jobs.verify import verify
+from graphbuilder_ops.jobs.maintenance.verify import verify
 from graphbuilder_ops.spec.model import STAGES
 from tests.faults.proxy import HANG, faulty_s3
 from tests.faults.scene import Scene, new_version, reader

@@ -16,7 +16,7 @@ from graphbuilder_engine.storage import Location
 from graphbuilder_ops.cli import main
 
 _processes = multiprocessing.get_context("forkserver")
-_processes.set_forkserver_preload([__name__, "graphbuilder_ops.jobs.build", "boto3"])
+_processes.set_forkserver_preload([__name__, "graphbuilder_ops.jobs.building.build", "boto3"])
 
 
 class Fault(NamedTuple):

@@ -12,10 +12,10 @@ import pytest
 from graphbuilder_engine.embedded import EmbeddedEngine
 from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_ops import load_spec
+from graphbuilder_ops.sources.documents.formats import open_format
+from graphbuilder_ops.sources.extractors.tokens import tokenize
+from graphbuilder_ops.sources.tables.formats import extension_of, open_file
 from graphbuilder_ops.spec.sources import Source
-from graphbuilder_ops.stages.extract.documents.formats import open_format
-from graphbuilder_ops.stages.extract.extractors.tokens import tokenize
-from graphbuilder_ops.stages.extract.readers.formats import extension_of, open_file
 from graphbuilder_ops.store.manifest import InputFile
 from linalg_ops import Workspace
 from linalg_ops.formats.market import read_matrix_market

@@ -10,7 +10,7 @@ from unittest import mock
 
 import graphbuilder_ops as gb
 from graphbuilder_engine.storage import Location
-from graphbuilder_ops.jobs.verify import verify
+from graphbuilder_ops.jobs.maintenance.verify import verify
 from graphbuilder_ops.store import leases
 from tests.history import model
 from tests.ops.exports.readers import from_ladybug

@@ -6,8 +6,8 @@ import pytest
 import scipy.sparse
 
 from linalg_ops import BlockMatrix, CoordinateMatrix, CutMatrix, RowMatrix, Workspace
-from linalg_ops.coordinates import Part
-from linalg_ops.tiles import Entries
+from linalg_ops.matrices.coordinates import EntryBlock
+from linalg_ops.matrices.tiles import Entries
 from tests.linalg.support import LAYOUTS, assert_close, scattered
 from tests.support import fails
 
@@ -116,7 +116,7 @@ def test_a_cut_moves_only_the_rows_that_each_block_touches():
     entries, x, moved = Entries.of(array), np.ones((200, 8)), []
     with Workspace() as space:
         for part_of in (entries.rows // 50, np.random.default_rng(0).integers(0, 4, array.nnz)):
-            parts = [Part.store(space.shelf(), entries.take(part_of == part)) for part in range(4)]
+            parts = [EntryBlock.store(space.new_scratch(), entries.take(part_of == part)) for part in range(4)]
             cut, vectors = CutMatrix.of(CoordinateMatrix(space, array.shape, parts)), RowMatrix.from_numpy(space, x)
             before = space.usage.bytes_written
             product = cut.times(vectors)

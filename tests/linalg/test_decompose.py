@@ -73,7 +73,7 @@ def test_fully_distributed_on_each_engine(spread, layout, method):
     array = with_values(240, 200, 0.2 ** np.arange(18))
     found = svd(LAYOUTS[layout](spread, array), 3, method=method)
     assert_svd(found, array, 3)
-    assert len(found.u.stripes) >= 4
+    assert len(found.u.row_blocks) >= 4
     assert found.usage.jobs > found.passes
 
 

@@ -134,7 +134,7 @@ def test_each_share_is_a_fair_sample_of_sorted_or_periodic_rows():
         x = np.column_stack([np.arange(400), np.arange(400) % 4])
         dealt = Averaged(None, *distributed(space, x, x), 10, 4).x
         assert sorted(dealt.to_numpy()[:, 0]) == list(range(400))
-        for share in map(dealt.block, dealt.stripes):
+        for share in map(dealt.block, dealt.row_blocks):
             np.testing.assert_allclose(share.mean(axis=0), x.mean(axis=0), rtol=0.1)
 
 

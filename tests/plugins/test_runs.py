@@ -15,18 +15,9 @@ from graphbuilder_airflow import ExportOperator, MarkerSensor, graph_asset
 
 from graphbuilder_engine.storage import Location
 from graphbuilder_ops import build, open_graph
-from graphbuilder_ops.jobs.verify import verify
+from graphbuilder_ops.jobs.maintenance.verify import verify
 from graphbuilder_ops.spec.model import STAGES
-from tests.plugins.support import (
-    TRIANGLE,
-    add_spec,
-    error_of,
-    events,
-    load,
-    small,
-    states,
-    xcoms,
-)
+from tests.plugins.support import TRIANGLE, add_spec, error_of, events, load, small, states, xcoms
 from tests.support import ROOT, counts, edges, write
 
 
@@ -164,7 +155,7 @@ def test_new_files_start_a_build_once_they_have_come_to_rest(dags, tmp_path):
 
 
 def test_a_retry_reuses_the_finished_stages(dags, tmp_path, monkeypatch):
-    from graphbuilder_ops.jobs import pipeline
+    from graphbuilder_ops.jobs.building import pipeline
 
     def fails_once(*_):
         monkeypatch.undo()

@@ -17,8 +17,9 @@ import numpy as np
 from numba.core.errors import NumbaError, UnsupportedBytecodeError
 
 from graphbuilder_engine.errors import GraphBuilderError, suggest
-from graphbuilder_engine.kernel import kernel
-from graphbuilder_ops.analytics.programs import loops, values
+from graphbuilder_engine.jit import values
+from graphbuilder_engine.jit.kernel import kernel
+from graphbuilder_ops.analytics.programs import loops
 from graphbuilder_ops.analytics.programs.program import FUNCTIONS, Program
 
 _INNER = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
@@ -32,8 +33,14 @@ class Compiled:
         self.program = program
         functions = [inspect.unwrap(getattr(program, name)) for name in FUNCTIONS]
         self._functions = dict(zip(FUNCTIONS, functions, strict=True))
-        self._modules = {sys.modules.get(it.__module__) for it in functions if inspect.isfunction(it)} - {None}
-        self._is_ours = all(it.__module__.startswith("graphbuilder_ops.") for it in functions if inspect.isfunction(it))
+        self._modules = {
+            sys.modules.get(function.__module__) for function in functions if inspect.isfunction(function)
+        } - {None}
+        self._is_ours = all(
+            function.__module__.startswith("graphbuilder_ops.")
+            for function in functions
+            if inspect.isfunction(function)
+        )
         parts = [repr([program.vertex_type, program.step_type, program.zero, program.every_step])]
         parts += _described(functions, set())
         if self._is_ours:
@@ -48,7 +55,7 @@ class Compiled:
     def _pickled(self) -> bytes:
         """A user's module may not be installed on the workers."""
         registered = cloudpickle.list_registry_pickle_by_value()
-        own = [it for it in self._modules if it and not self._is_ours and it.__name__ not in registered]
+        own = [module for module in self._modules if module and not self._is_ours and module.__name__ not in registered]
         try:
             for module in own:
                 cloudpickle.register_pickle_by_value(module)
@@ -60,7 +67,9 @@ class Compiled:
     def run(self, loop: Callable[..., None], *arguments: Any) -> None:
         """Run this program's copy of one of the `loops`. Rows of values go in flat."""
         try:
-            self._loops[loop.__name__](*(it.reshape(-1) if hasattr(it, "reshape") else it for it in arguments))
+            self._loops[loop.__name__](
+                *(argument.reshape(-1) if hasattr(argument, "reshape") else argument for argument in arguments)
+            )
         except (NumbaError, UnsupportedBytecodeError) as error:
             raise GraphBuilderError(f"Numba cannot compile the program: {_reason(error)}") from None
         except KeyError as error:  # Numba's word for an unknown field
@@ -83,7 +92,7 @@ class Compiled:
         }
         jit = nb.njit(boundscheck=not self._is_ours, **_INNER)
         ready: dict[Any, Any] = {sum: values.add, min: values.least, max: values.greatest}
-        names = vars(loops) | {name: ready.get(it) or jit(it) for name, it in self._functions.items()}
+        names = vars(loops) | {name: ready.get(function) or jit(function) for name, function in self._functions.items()}
         names["ZERO"] = tuple(zero.tolist()) if isinstance(program.zero, tuple) else zero.item()
         names |= {"WIDTH": len(zero), "EVERY_STEP": program.every_step}
         for name, loop in vars(loops).items():
@@ -91,7 +100,9 @@ class Compiled:
                 copy = types.FunctionType(loop.__code__, names)
                 copy.__qualname__ = f"{name}_{self.digest}"  # Numba's cache tells functions apart by this alone
                 hints = loop.__annotations__.items()
-                copy.__annotations__ = {key: Annotated[Any, arrays[it]] if it in arrays else it for key, it in hints}
+                copy.__annotations__ = {
+                    key: Annotated[Any, arrays[hint]] if hint in arrays else hint for key, hint in hints
+                }
                 # A user's functions may depend on what no digest sees, so they are never cached.
                 names[name] = nb.njit(**_INNER)(copy) if name.startswith("_") else kernel(copy, cache=self._is_ours)
         return names
@@ -120,15 +131,18 @@ def _described(things: Any, seen: set[object]) -> Iterator[str]:
             used = _names(thing.__code__)
             found = [thing.__globals__[name] for name in used if name in thing.__globals__]
             found += [cell.cell_contents for cell in thing.__closure__ or ()]
-            for it in found:  # it grows, to follow package.module.name
-                if inspect.ismodule(it) and (id(thing), id(it)) not in seen:
-                    seen.add((id(thing), id(it)))
-                    found += [vars(it)[name] for name in used if name in vars(it)]
+            for referred in found:  # it grows, to follow package.module.name
+                if inspect.ismodule(referred) and (id(thing), id(referred)) not in seen:
+                    seen.add((id(thing), id(referred)))
+                    found += [vars(referred)[name] for name in used if name in vars(referred)]
             yield from _described([thing.__code__, thing.__defaults__, *found], seen)
 
 
 def _names(code: types.CodeType) -> list[str]:
-    return [*code.co_names, *(name for it in code.co_consts if inspect.iscode(it) for name in _names(it))]
+    return [
+        *code.co_names,
+        *(name for constant in code.co_consts if inspect.iscode(constant) for name in _names(constant)),
+    ]
 
 
 def _reason(error: Exception) -> str:

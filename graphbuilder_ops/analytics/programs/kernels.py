@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from graphbuilder_engine.kernel import F64, I32, U8, MutF64, MutI32, MutU8, MutU64, helper, kernel, prefetch
+from graphbuilder_engine.jit.kernel import F64, I32, U8, MutF64, MutI32, MutU8, MutU64, helper, kernel
+from graphbuilder_engine.jit.words import prefetch
 
 
 def renumber(vertices: int, *ends: np.ndarray) -> np.ndarray:

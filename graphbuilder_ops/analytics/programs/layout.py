@@ -7,37 +7,23 @@ from typing import NamedTuple
 import numpy as np
 
 from graphbuilder_engine.base import stop_if_cancelled
+from graphbuilder_engine.cuts import Cuts, even_cuts, runs
 from graphbuilder_engine.errors import GraphBuilderError
-from graphbuilder_ops.analytics.adjacency import EdgeFile, edge_files, read_edges
-from graphbuilder_ops.analytics.base import Analysis
+from graphbuilder_engine.scratch import Scratch, Stored
+from graphbuilder_ops.analytics.job import AnalysisJob
 from graphbuilder_ops.analytics.programs.kernels import group, renumber
 from graphbuilder_ops.analytics.programs.program import Program
-from graphbuilder_ops.spec.refresh.base import UNWEIGHTED, RefreshJob
-from linalg_ops.blocks import runs
-from linalg_ops.coordinates import Part
-from linalg_ops.scratch import Shelf, Stored
-from linalg_ops.tiles import Entries
-from linalg_ops.workspace import Cuts, even_cuts
+from graphbuilder_ops.spec.refresh import UNWEIGHTED, RefreshJob
+from graphbuilder_ops.tables.edges import EdgeFile, edge_files, read_edges
+from linalg_ops.matrices.coordinates import EntryBlock
+from linalg_ops.matrices.exchange import Mirrors
+from linalg_ops.matrices.tiles import Entries
 
-_LEAST_STRIPES = 4
+_LEAST_OWNERS = 4
 _MOST_BLOCK_EDGES = 1 << 30  # offsets are 32-bit
 
 
-class Mirrors(NamedTuple):
-    """The vertices at one end of a block's edges. The block knows each by its place here."""
-
-    ids: Stored
-    """Sorted."""
-    bounds: list[int]
-    """Where each owner's stripe of ids starts among them."""
-    weights: Stored | None
-    """The sum over each one's edges in the block, if the program reads that."""
-
-    def within(self, stripe: int) -> slice:
-        return slice(self.bounds[stripe], self.bounds[stripe + 1])
-
-
-class Rows(NamedTuple):
+class Csr(NamedTuple):
     """Edges grouped by one end."""
 
     offsets: Stored
@@ -49,63 +35,65 @@ class Rows(NamedTuple):
         return [array.read() for array in self]
 
 
-class Block(NamedTuple):
+class EdgeBlock(NamedTuple):
     sources: Mirrors
     targets: Mirrors
     """For a program that takes the newest values, the same vertices as `sources`."""
-    by_target: Rows | None
-    by_source: Rows | None
+    by_target: Csr | None
+    by_source: Csr | None
+    weights: dict[str, Stored]
+    """in_weight for the targets and out_weight for the sources, over this block's edges, if the program reads them."""
 
 
 class Layout(NamedTuple):
-    blocks: list[Block]
+    blocks: list[EdgeBlock]
     cuts: Cuts
-    """Each stripe of ids has one task as its owner."""
+    """Each row block of ids has one task as its owner."""
     is_whole: bool
-    """One block and one stripe, which a single process runs from start to end."""
+    """One block and one row block, which a single process runs from start to end."""
 
 
 class Addition(NamedTuple):
     """Vertices that follow the snapshot's own, and their edges."""
 
     vertices: int
-    parts: list[Part]
+    parts: list[EntryBlock]
 
 
 def lay_out(
-    analysis: Analysis,
+    job: AnalysisJob,
     settings: RefreshJob,
     program: Program,
     addition: Addition | None = None,
     allow_negative: bool = False,
 ) -> Layout:
     """Needs no shuffle. Small partitions share a block, and a big one has several."""
-    space, count = analysis.space, analysis.graph.manifest.statistics.vertices
+    space, count = job.space, job.graph.manifest.statistics.vertices
     read = partial(_read_file, settings.weight, allow_negative)
     partitions = [
-        [Part(partial(read, file), file.entries) for file in own]
-        for own in edge_files(analysis.graph, settings, lambda kind: program.direction == "both" or not kind.directed)
+        [EntryBlock(partial(read, file), file.entries) for file in own]
+        for own in edge_files(job.graph, settings, lambda kind: program.direction == "both" or not kind.directed)
     ]
     if addition:
         count, partitions = count + addition.vertices, [*partitions, addition.parts]
     parts = [part for own in partitions for part in own]
     edges, vertex_bytes = _entries(parts), program.vertex_type.itemsize + 3 * program.zeros(1).nbytes
     weighted = settings.weight != UNWEIGHTED and (
-        settings.weight != "weight" or any(kind.weighted for kind in analysis.graph.edge_types(settings.edges).values())
+        settings.weight != "weight" or any(kind.weighted for kind in job.graph.edge_types(settings.edges).values())
     )
-    fits = edges * (32 if weighted else 16) + count * vertex_bytes < space.memory
+    needed = edges * (32 if weighted else 16) + count * vertex_bytes + 1
     # Newest values cross a whole graph in one step, which is worth more than a second core.
-    is_whole = fits and edges <= (_MOST_BLOCK_EDGES if program.newest else space.block_bytes // 8)
+    is_whole = edges <= _MOST_BLOCK_EDGES and space.fits_one_task(0 if program.newest else 16 * edges, needed)
     if is_whole:
         groups, cuts = [parts] * bool(parts), even_cuts(count, 1)
     else:
         limit = space.block_bytes // 4
         pieces = [piece for own in partitions for piece in runs(own, lambda part: part.entries, limit)]
         groups = [[part for piece in run for part in piece] for run in runs(pieces, _entries, min(limit, edges // 8))]
-        cuts = max(space.cuts(count, vertex_bytes), even_cuts(count, _LEAST_STRIPES), key=len)
+        cuts = max(space.cuts(count, vertex_bytes), even_cuts(count, _LEAST_OWNERS), key=len)
     # Where not all has room, the edges go to disk: they are written once, and the vertices in every step.
-    shelf = space.shelf() if fits else Shelf.under(space.folder, None)
-    blocks = space.map(groups, partial(_block, shelf, _Wanted.of(program), cuts))
+    scratch = space.new_scratch(on_disk=needed > space.memory)
+    blocks = space.map(groups, partial(_block, scratch, _Wanted.of(program), cuts))
     return Layout(blocks, cuts, is_whole)
 
 
@@ -122,11 +110,11 @@ class _Wanted(NamedTuple):
         return cls(program.direction == "backward", program.newest, program.every_step, program.reads)
 
 
-def _entries(parts: Sequence[Part]) -> int:
+def _entries(parts: Sequence[EntryBlock]) -> int:
     return sum(part.entries for part in parts)
 
 
-def _block(shelf: Shelf, wanted: _Wanted, cuts: Cuts, parts: list[Part]) -> Block:
+def _block(scratch: Scratch, wanted: _Wanted, cuts: Cuts, parts: list[EntryBlock]) -> EdgeBlock:
     ends, weights = _read(parts)
     src, dst = ends[::-1] if wanted.backward else ends
     if wanted.newest:
@@ -134,20 +122,22 @@ def _block(shelf: Shelf, wanted: _Wanted, cuts: Cuts, parts: list[Part]) -> Bloc
     else:
         source_ids, target_ids = renumber(cuts[-1], src), renumber(cuts[-1], dst)
 
-    def mirrors(ids: np.ndarray, end: np.ndarray, name: str) -> Mirrors:
-        sums = np.bincount(end, weights if len(weights) else None, len(ids)) if name in wanted.reads else None
-        return Mirrors(shelf.put(ids), np.searchsorted(ids, cuts).tolist(), None if sums is None else shelf.put(sums))
+    ends_by_sum = {"out_weight": (src, len(source_ids)), "in_weight": (dst, len(target_ids))}
 
-    def rows(count: int, end: np.ndarray, other: np.ndarray, weights: np.ndarray) -> Rows:
+    def summed(end: np.ndarray, count: int) -> Stored:
+        return scratch.put(np.bincount(end, weights if len(weights) else None, count))
+
+    def rows(count: int, end: np.ndarray, other: np.ndarray, weights: np.ndarray) -> Csr:
         offsets, others, moved = np.zeros(count + 2, np.int32), np.empty_like(other), np.empty_like(weights)
         group(end, other, weights, offsets, others, moved)
-        return Rows(*map(shelf.put, (offsets[:-1], others, moved)))
+        return Csr(*map(scratch.put, (offsets[:-1], others, moved)))
 
-    return Block(
-        mirrors(source_ids, src, "out_weight"),
-        mirrors(target_ids, dst, "in_weight"),
+    return EdgeBlock(
+        Mirrors.of(scratch, source_ids, cuts),
+        Mirrors.of(scratch, target_ids, cuts),
         None if wanted.newest else rows(len(target_ids), dst, src, weights),
         None if wanted.every_step else rows(len(source_ids), src, dst, weights if wanted.newest else weights[:0]),
+        {name: summed(*end) for name, end in ends_by_sum.items() if name in wanted.reads},
     )
 
 
@@ -162,7 +152,7 @@ def _read_file(weight: str, allow_negative: bool, file: EdgeFile) -> Entries:
     return entries
 
 
-def _read(parts: list[Part]) -> tuple[np.ndarray, np.ndarray]:
+def _read(parts: list[EntryBlock]) -> tuple[np.ndarray, np.ndarray]:
     """The sources and the targets as two rows, and the weights, which are empty if all are 1."""
     ends, weights, count = np.empty((2, _entries(parts)), np.int32), np.empty(0), 0
     for part in parts:

@@ -4,8 +4,9 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from graphbuilder_engine.kernel import F64, I32, U8, MutU8, prefetch
-from graphbuilder_ops.analytics.programs.values import like, load, store, verdict
+from graphbuilder_engine.jit.kernel import F64, I32, U8, MutU8
+from graphbuilder_engine.jit.values import like, load, store, verdict
+from graphbuilder_engine.jit.words import prefetch
 
 # The blanks.
 start: Any = None
@@ -39,13 +40,13 @@ def apply_all(vertices: Vertices, totals: Values, woken: U8, step: Step, shown: 
                 store(shown, index, like(ZERO, scatter(vertices[index])))
 
 
-def combine_into(totals: MutValues, woken: MutU8, ids: I32, first: int, partials: Values, marks: U8) -> None:
+def combine_into(totals: MutValues, woken: MutU8, places: I32, partials: Values, marks: U8) -> None:
     """Bring one block's mirrors home. `marks` may be empty."""
-    for row in range(len(ids)):
-        index = ids[row] - first
+    for row in range(len(places)):
+        index = places[row]
         store(totals, index, like(ZERO, combine(load(totals, index, ZERO), load(partials, row, ZERO))))
     for row in range(len(marks)):
-        woken[ids[row] - first] |= marks[row]
+        woken[places[row]] |= marks[row]
 
 
 def pull(offsets: I32, sources: I32, weights: F64, values: Values, marks: U8, partials: MutValues) -> None:

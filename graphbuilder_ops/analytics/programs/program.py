@@ -9,7 +9,7 @@ from typing import Any, get_args
 import numpy as np
 
 from graphbuilder_engine.errors import GraphBuilderError, suggest
-from graphbuilder_ops.spec.refresh.programs import Direction
+from graphbuilder_ops.analytics.programs.settings import Direction
 
 FUNCTIONS = {
     "start": ("vertex", "step"),

@@ -1,7 +1,5 @@
 """Running a program, step by step, until it rests."""
 
-import contextlib
-import hashlib
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -12,22 +10,18 @@ import numpy as np
 import pyarrow as pa
 
 from graphbuilder_engine.base import stop_if_cancelled
+from graphbuilder_engine.cuts import Cuts
 from graphbuilder_engine.errors import GraphBuilderError
-from graphbuilder_engine.version import code_version
-from graphbuilder_ops.analytics.base import Analysis, Column
+from graphbuilder_engine.scratch import Scratch, Stored
+from graphbuilder_ops.analytics.base import Iterative
+from graphbuilder_ops.analytics.job import AnalysisJob, Column
 from graphbuilder_ops.analytics.programs.compiled import Compiled
-from graphbuilder_ops.analytics.programs.inputs import Input, read_stripes, standard_input
+from graphbuilder_ops.analytics.programs.inputs import Input, read_rows, standard_input
 from graphbuilder_ops.analytics.programs.layout import Layout
 from graphbuilder_ops.analytics.programs.program import Program
-from graphbuilder_ops.analytics.programs.tasks import Gathered, Stripe, Tasks, records
-from graphbuilder_ops.spec.refresh.programs import ProgramJob
-from graphbuilder_ops.store.leases import WORK
+from graphbuilder_ops.analytics.programs.tasks import Gathered, OwnerState, StepTasks, records
 from linalg_ops import Workspace
-from linalg_ops.checkpoints import Checkpoints
-from linalg_ops.scratch import Shelf, Stored
-from linalg_ops.workspace import Cuts
-
-_CHANGES_NO_STEP = {"schedule", "scratch", "memory", "checkpoint_seconds", "max_steps"}
+from linalg_ops.checkpoints import Checkpoint, Checkpoints
 
 
 class Progress(NamedTuple):
@@ -46,7 +40,7 @@ class Finished(NamedTuple):
     summary: dict[str, Any]
 
     def records(self, start: int, stop: int) -> np.ndarray:
-        return records(read_stripes(self.vertices, self.cuts, start, stop), self.vertex_type)
+        return records(read_rows(self.vertices, self.cuts, start, stop), self.vertex_type)
 
     def field(self, name: str) -> Input:
         return lambda start, stop: np.ascontiguousarray(self.records(start, stop)[name])
@@ -57,8 +51,8 @@ class Finished(NamedTuple):
 
 
 def run(
-    analysis: Analysis,
-    settings: ProgramJob,
+    job: AnalysisJob,
+    settings: Iterative,
     program: Program,
     layout: Layout,
     *,
@@ -71,63 +65,54 @@ def run(
 ) -> Finished:
     """`inputs` fill fields of the vertices. If they follow from more than the snapshot and the settings, `variant` must
     say from what, so that no other run's checkpoint is taken. `steps` stops the run, and `max_steps` fails it."""
-    space, graph, code, given = analysis.space, analysis.graph, Compiled(program), dict(inputs or {})
-    given |= {name: standard_input(name, analysis, settings, layout) for name in program.reads if name not in given}
+    space, code, given = job.space, Compiled(program), dict(inputs or {})
+    given |= {name: standard_input(name, job, settings, layout) for name in program.reads if name not in given}
     step = np.zeros(1, program.step_type)
     for name, value in {"vertices": layout.cuts[-1], **program.parameters, **(parameters or {})}.items():
         step[name] = value
-    identity = graph.folder.name, code_version(), code.digest, program.direction, layout.cuts, step.tolist(), variant
-    key = hashlib.sha256(repr((identity, settings.model_dump(exclude=_CHANGES_NO_STEP))).encode()).hexdigest()[:24]
-    tasks = Tasks(code, layout, deals=not (space.is_embedded or layout.is_whole))
-    checkpoints = Checkpoints(graph.root / WORK / f"checkpoint-{key}")
-    whole = _Run(space, tasks, given, step, checkpoints, settings.checkpoint_seconds, until, steps, max_steps)
-    if layout.is_whole and not space.is_embedded:  # one job, in place of two for each step
-        return space.map([whole], partial(_in_one_task, space.shelf()))[0]
-    return whole.finish()
-
-
-def _in_one_task(shelf: Shelf, whole: "_Run") -> Finished:
-    finished = whole.finish()
-    return finished._replace(vertices=[shelf.put(stripe.read()) for stripe in finished.vertices])
+    checkpoints = job.checkpoints(code.digest, program.direction, layout.cuts, step.tolist(), variant)
+    whole = _Loop(space, StepTasks(code, layout), given, step, checkpoints, until, steps, max_steps)
+    return space.run(partial(whole.finish, space.new_scratch()), in_one_task=layout.is_whole)
 
 
 @dataclass(frozen=True)
-class _Run:
+class _Loop:
     space: Workspace
-    tasks: Tasks
+    tasks: StepTasks
     inputs: Mapping[str, Input]
     blank_step: np.ndarray
     checkpoints: Checkpoints
-    checkpoint_seconds: float
     until: Callable[[dict[str, float]], bool] | None
     steps: int | None
     max_steps: int | None
 
-    def finish(self) -> Finished:
+    def finish(self, outbox: Scratch) -> Finished:
+        """The vertices end up in `outbox` if the caller is another process."""
         space, tasks, layout = self.space, self.tasks, self.tasks.layout
-        started = saved = time.perf_counter()
-        stripes, progress = self._resumed() or self._started()
+        started = time.perf_counter()
+        owners, progress = self._resumed() or self._started()
         resumed_at = progress.steps
         gathered: list[Gathered] = []
-        while not self._is_done(stripes, progress):
+        while not self._is_done(owners, progress):
             stop_if_cancelled()
-            if time.perf_counter() - saved >= self.checkpoint_seconds and progress.steps > resumed_at:
-                self.checkpoints.save(space, [it.state for it in stripes], progress.steps, progress._asdict())
-                saved = time.perf_counter()
             if progress.steps == self.max_steps:
                 raise GraphBuilderError(
-                    f"{sum(it.active for it in stripes):,} vertices are still active after {progress.steps:,} steps. "
-                    "Raise max_steps, or set `steps` to take the state as it is then."
+                    f"{sum(owner.active for owner in owners):,} vertices are still active after {progress.steps:,} "
+                    "steps. Raise max_steps, or set `steps` to take the state as it is then."
                 )
             gathered = gathered * (not tasks.code.program.every_step)  # frees what will not be used again
-            gathered = space.map(range(len(layout.blocks)), partial(tasks.gather, space.shelf(), stripes, gathered))
-            apply = partial(tasks.apply, space.shelf(), stripes, gathered, self._step(progress))
-            stripes = space.map(range(len(stripes)), apply)
+            gathered = space.map(
+                range(len(layout.blocks)), partial(tasks.gather, space.new_scratch(), owners, gathered)
+            )
+            apply = partial(tasks.apply, space.new_scratch(), owners, gathered, self._step(progress))
+            owners = space.map(range(len(owners)), apply)
             del apply
             progress = Progress(
-                progress.steps + 1, progress.updates + sum(it.updates for it in stripes), _sums(stripes)
+                progress.steps + 1, progress.updates + sum(owner.updates for owner in owners), _sums(owners)
             )
-        self.checkpoints.folder.delete()
+            self.checkpoints.save(
+                space, Checkpoint(progress.steps, [owner.state for owner in owners], progress._asdict())
+            )
         summary = {
             "steps": progress.steps,
             "updates": progress.updates,
@@ -135,16 +120,18 @@ class _Run:
             "resumed_at": resumed_at or None,
             "step_seconds": time.perf_counter() - started,
         }
-        vertices = [it.state.vertices for it in stripes]
+        vertices = [owner.state.vertices for owner in owners]
+        if layout.is_whole and outbox.is_remote:
+            vertices = [outbox.put(block.read()) for block in vertices]
         return Finished(layout.cuts, vertices, tasks.code.program.vertex_type, progress, summary)
 
-    def _is_done(self, stripes: list[Stripe], progress: Progress) -> bool:
+    def _is_done(self, owners: list[OwnerState], progress: Progress) -> bool:
         if progress.steps == self.steps:
             return True
         if not progress.steps and self.tasks.code.program.every_step:
             return False
         until = self.until or self.tasks.code.program.until
-        return not any(it.active for it in stripes) or bool(progress.steps and until and until(progress.sums))
+        return not any(owner.active for owner in owners) or bool(progress.steps and until and until(progress.sums))
 
     def _step(self, progress: Progress) -> np.ndarray:
         step = self.blank_step.copy()
@@ -153,24 +140,23 @@ class _Run:
             step[f"last_{name}"] = total
         return step
 
-    def _started(self) -> tuple[list[Stripe], Progress]:
-        start = partial(self.tasks.start, self.space.shelf(), self.inputs, self.blank_step)
-        stripes = self.space.map(range(len(self.tasks.layout.cuts) - 1), start)
-        return stripes, Progress(0, 0, _sums(stripes))
+    def _started(self) -> tuple[list[OwnerState], Progress]:
+        start = partial(self.tasks.start, self.space.new_scratch(), self.inputs, self.blank_step)
+        owners = self.space.map(range(len(self.tasks.layout.cuts) - 1), start)
+        return owners, Progress(0, 0, _sums(owners))
 
-    def _resumed(self) -> tuple[list[Stripe], Progress] | None:
-        if not (record := self.checkpoints.latest()):
+    def _resumed(self) -> tuple[list[OwnerState], Progress] | None:
+        if not (saved := self.checkpoints.restore(self.space)):
             return None
-        files, shelf = record.pop("files"), self.space.shelf()
+        scratch = self.space.new_scratch()
 
-        def restore(stripe: int) -> Stripe:
-            return self.tasks.publish(shelf, stripe, self.checkpoints.read(files[stripe]), self.blank_step, 0)
+        def restore(owner: int) -> OwnerState:
+            return self.tasks.publish(
+                scratch, owner, [array.read() for array in saved.arrays[owner]], self.blank_step, 0
+            )
 
-        with contextlib.suppress(FileNotFoundError, ValueError):  # it is damaged, or a twin has deleted it
-            return self.space.map(range(len(files)), restore), Progress(**record)
-        self.checkpoints.folder.delete()
-        return None
+        return self.space.map(range(len(saved.arrays)), restore), Progress(**saved.progress)
 
 
-def _sums(stripes: list[Stripe]) -> dict[str, float]:
-    return {name: sum(it.sums[name] for it in stripes) for name in stripes[0].sums}
+def _sums(owners: list[OwnerState]) -> dict[str, float]:
+    return {name: sum(owner.sums[name] for owner in owners) for name in owners[0].sums}

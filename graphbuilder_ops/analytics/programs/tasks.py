@@ -1,24 +1,25 @@
-"""The two halves of a step: each block gathers for its mirrors, and each stripe's owner combines and applies."""
+"""The two halves of a step: each block gathers for its mirrors, and each row block's owner combines and applies."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from graphbuilder_engine.scratch import Scratch, Stored
 from graphbuilder_ops.analytics.programs import loops
 from graphbuilder_ops.analytics.programs.compiled import Compiled
 from graphbuilder_ops.analytics.programs.inputs import Input
 from graphbuilder_ops.analytics.programs.kernels import wake
-from graphbuilder_ops.analytics.programs.layout import Block, Layout
-from linalg_ops.scratch import Shelf, Stored
-from linalg_ops.workspace import spans
+from graphbuilder_ops.analytics.programs.layout import EdgeBlock, Layout
+from linalg_ops.matrices.exchange import Published, collect, publish
 
 _NO_MARKS = np.empty(0, np.uint8)
 
 
-class State(NamedTuple):
-    """All that a checkpoint keeps of a stripe."""
+class VertexState(NamedTuple):
+    """All that a checkpoint keeps of a row block."""
 
     vertices: Stored
     """A row of bytes for each."""
@@ -26,10 +27,11 @@ class State(NamedTuple):
     active: Stored
 
 
-class Stripe(NamedTuple):
-    state: State
-    dealt: list[tuple[Stored, Stored]] | None
-    """`shown` and `active` for each block's sources. None where blocks can take them from the state themselves."""
+class OwnerState(NamedTuple):
+    state: VertexState
+    shown: Published
+    flags: Published
+    """Whether each vertex is active. Nothing is offered if all are, in every step."""
     active: int
     updates: int
     sums: dict[str, float]
@@ -45,87 +47,72 @@ class Gathered(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Tasks:
+class StepTasks:
     code: Compiled
     layout: Layout
-    deals: bool
-    """Whether an owner writes out each block's share, so that no more crosses the network than the cut has mirrors."""
 
-    def start(self, shelf: Shelf, inputs: Mapping[str, Input], step: np.ndarray, stripe: int) -> Stripe:
-        program, (first, last) = self.code.program, self.layout.cuts[stripe : stripe + 2]
+    def start(self, scratch: Scratch, inputs: Mapping[str, Input], step: np.ndarray, owner: int) -> OwnerState:
+        program, (first, last) = self.code.program, self.layout.cuts[owner : owner + 2]
         vertices, step = np.zeros(last - first, program.vertex_type), step.copy()
         for name, read in inputs.items():
             vertices[name] = read(first, last)
         shown, active = program.zeros(len(vertices)), np.zeros(len(vertices), np.uint8)
         self.code.run(loops.start_all, vertices, step, shown, active)
-        return self.publish(shelf, stripe, (vertices, shown, active), step, 0)
+        return self.publish(scratch, owner, (vertices, shown, active), step, 0)
 
-    def gather(self, shelf: Shelf, stripes: Sequence[Stripe], before: Sequence[Gathered], index: int) -> Gathered:
+    def gather(
+        self, scratch: Scratch, owners: Sequence[OwnerState], before: Sequence[Gathered], index: int
+    ) -> Gathered:
         block, program = self.layout.blocks[index], self.code.program
+        shown = partial(block.sources.fetch, [owner.shown for owner in owners], index)
         if program.every_step:
             assert block.by_target
-            partials = np.empty((len(block.targets.ids), len(program.zeros(1)[0])), program.zeros(0).dtype)
-            self.code.run(loops.pull, *block.by_target.read(), self._mirrored(stripes, index, 0), _NO_MARKS, partials)
-            return Gathered(shelf.put(partials), shelf.put(_NO_MARKS), True)
-        active, last = self._mirrored(stripes, index, 1), before[index] if before else None
+            partials = np.empty((block.targets.rows, len(program.zeros(1)[0])), program.zeros(0).dtype)
+            self.code.run(loops.pull, *block.by_target.read(), shown(), _NO_MARKS, partials)
+            return Gathered(scratch.put(partials), scratch.put(_NO_MARKS), True)
+        active, last = block.sources.fetch([owner.flags for owner in owners], index), before[index] if before else None
         if last and not active.any():
             return last._replace(is_new=False)
-        values, marks = self._mirrored(stripes, index, 0), np.zeros(len(block.targets.ids), np.uint8)
+        values, marks = shown(), np.zeros(block.targets.rows, np.uint8)
         partials = (self._spread if program.newest else self._pull)(block, values, active, marks, last)
-        return Gathered(shelf.put(partials), shelf.put(marks), True)
+        return Gathered(scratch.put(partials), scratch.put(marks), True)
 
     def apply(
-        self, shelf: Shelf, stripes: Sequence[Stripe], gathered: Sequence[Gathered], step: np.ndarray, stripe: int
-    ) -> Stripe:
-        program, before, first = self.code.program, stripes[stripe], self.layout.cuts[stripe]
-        shares = [block.targets.within(stripe) for block in self.layout.blocks]
-        marks = [it.marks[own].read() if it.is_new else _NO_MARKS for it, own in zip(gathered, shares, strict=True)]
+        self, scratch: Scratch, owners: Sequence[OwnerState], gathered: Sequence[Gathered], step: np.ndarray, owner: int
+    ) -> OwnerState:
+        program, before, senders = self.code.program, owners[owner], [block.targets for block in self.layout.blocks]
+        marks = [
+            found.marks[sender.within(owner)].read() if found.is_new else _NO_MARKS
+            for found, sender in zip(gathered, senders, strict=True)
+        ]
         if not (program.every_step or before.active or any(map(np.any, marks))):
             return before._replace(updates=0, sums=dict.fromkeys(program.sums, 0.0))
         count = len(before.state.vertices)
         totals, woken, active = program.zeros(count), np.zeros(count, np.uint8), np.zeros(count, np.uint8)
-        for block, found, own, marked in zip(self.layout.blocks, gathered, shares, marks, strict=True):
-            ids, partials = block.targets.ids[own].read(), found.partials[own].read()
-            self.code.run(loops.combine_into, totals, woken, ids, first, partials, marked)
+        sent = collect(owner, senders, [found.partials for found in gathered])
+        for (places, partials), marked in zip(sent, marks, strict=True):
+            self.code.run(loops.combine_into, totals, woken, places, partials, marked)
         vertices, step = records(before.state.vertices.read().copy(), program.vertex_type), step.copy()
         shown = np.empty_like(totals) if program.every_step else before.state.shown.read().copy()
         self.code.run(loops.apply_all, vertices, totals, woken, step, shown, active)
         updates = count if program.every_step else int(np.count_nonzero(woken))
-        return self.publish(shelf, stripe, (vertices, shown, active), step, updates)
+        return self.publish(scratch, owner, (vertices, shown, active), step, updates)
 
     def publish(
-        self, shelf: Shelf, stripe: int, arrays: Sequence[np.ndarray], step: np.ndarray, updates: int
-    ) -> Stripe:
-        """`arrays` are those of a State."""
+        self, scratch: Scratch, owner: int, arrays: Sequence[np.ndarray], step: np.ndarray, updates: int
+    ) -> OwnerState:
+        """`arrays` are those of a VertexState."""
         vertices, shown, active = arrays
         rows = vertices.view(np.uint8).reshape(len(vertices), self.code.program.vertex_type.itemsize)
-        state, dealt = State(*map(shelf.put, (rows, shown, active))), None
-        if self.deals:
-            places = [self._places(block, stripe) for block in self.layout.blocks]
-            wanted, ends = np.concatenate([np.empty(0, np.int32), *places]), np.cumsum([0, *map(len, places)]).tolist()
-            values = shelf.put(shown.take(wanted, axis=0))
-            flags = shelf.put(_NO_MARKS if self.code.program.every_step else active.take(wanted))
-            dealt = [(values[start:stop], flags[start:stop]) for start, stop in spans(tuple(ends))]
-        sums = {name: float(step[name][0]) for name in self.code.program.sums}
-        return Stripe(state, dealt, int(np.count_nonzero(active)), updates, sums)
-
-    def _places(self, block: Block, stripe: int) -> np.ndarray:
-        return block.sources.ids[block.sources.within(stripe)].read() - self.layout.cuts[stripe]
-
-    def _mirrored(self, stripes: Sequence[Stripe], index: int, which: int) -> np.ndarray:
-        """What the block's sources show (0), or whether they are active (1)."""
-        block, like = self.layout.blocks[index], stripes[0].state[1 + which]
-        out = np.empty((len(block.sources.ids), *like.shape[1:]), like.dtype)
-        for number, stripe in enumerate(stripes):
-            own = out[block.sources.within(number)]
-            if stripe.dealt is None:
-                stripe.state[1 + which].read().take(self._places(block, number), axis=0, out=own, mode="clip")
-            else:
-                own[:] = stripe.dealt[index][which].read()
-        return out
+        program, readers = self.code.program, [block.sources for block in self.layout.blocks]
+        state = VertexState(*map(scratch.put, (rows, shown, active)))
+        values = publish(scratch, shown, owner, readers, state.shown)
+        flags = [] if program.every_step else publish(scratch, active, owner, readers, state.active)
+        sums = {name: float(step[name][0]) for name in program.sums}
+        return OwnerState(state, values, flags, int(np.count_nonzero(active)), updates, sums)
 
     def _pull(
-        self, block: Block, values: np.ndarray, active: np.ndarray, marks: np.ndarray, last: Gathered | None
+        self, block: EdgeBlock, values: np.ndarray, active: np.ndarray, marks: np.ndarray, last: Gathered | None
     ) -> np.ndarray:
         assert block.by_source and block.by_target
         wake(block.by_source.offsets.read(), block.by_source.others.read(), active, marks)
@@ -134,7 +121,7 @@ class Tasks:
         return partials
 
     def _spread(
-        self, block: Block, values: np.ndarray, active: np.ndarray, marks: np.ndarray, last: Gathered | None
+        self, block: EdgeBlock, values: np.ndarray, active: np.ndarray, marks: np.ndarray, last: Gathered | None
     ) -> np.ndarray:
         assert block.by_source
         due = np.flatnonzero(active).astype(np.int32)

@@ -7,14 +7,16 @@ from itertools import accumulate, groupby
 import numpy as np
 import pyarrow as pa
 
-from graphbuilder_ops.stages.arrays import values, with_column
-from graphbuilder_ops.stages.draft import INPUT, PLACE_BITS, ROW, Account, Block, Holdings, Output, Runner, Scratch
-from graphbuilder_ops.stages.extract.accounts import origins, with_origins
+from graphbuilder_engine.scratch import Scratch
+from graphbuilder_ops.sources.accounts import Account, CachedRows, origins, with_origins
+from graphbuilder_ops.tables.arrays import values, with_column
+from graphbuilder_ops.tables.blocks import INPUT, PLACE_BITS, ROW, Block
+from graphbuilder_ops.tables.runner import Output, Runner
 
 _SMALL = 16  # a block below this fraction of a task is small, and so many small ones of a type are joined
 
 
-def matches(earlier: Holdings, identities: dict[int, str | None], as_of: int) -> dict[int, int]:
+def matches(earlier: CachedRows, identities: dict[int, str | None], as_of: int) -> dict[int, int]:
     """Today's number of each earlier input that would be read just as it was."""
     today = {identity: number for number, identity in identities.items() if identity}
     return {
@@ -24,7 +26,7 @@ def matches(earlier: Holdings, identities: dict[int, str | None], as_of: int) ->
     }
 
 
-def carry(runner: Runner, earlier: Holdings, kept: dict[int, int], identities: dict[int, str | None]) -> Holdings:
+def carry(runner: Runner, earlier: CachedRows, kept: dict[int, int], identities: dict[int, str | None]) -> CachedRows:
     """The accounts and rows of the `kept` inputs under their new numbers, and empty accounts for the others."""
     accounts = {number: Account(identity) for number, identity in identities.items()}
     accounts |= {new: earlier.accounts[old] for old, new in kept.items()}
@@ -33,7 +35,7 @@ def carry(runner: Runner, earlier: Holdings, kept: dict[int, int], identities: d
         numbers = np.full(max(earlier.accounts) + 1, -1)
         numbers[list(kept)] = list(kept.values())
         blocks = runner.rewrite(blocks, partial(_renumber, numbers))
-    return Holdings(accounts=accounts, blocks=_join_small(runner, blocks))
+    return CachedRows(accounts=accounts, blocks=_join_small(runner, blocks))
 
 
 def _renumber(numbers: np.ndarray, table: pa.Table, _type: str, _output: Output) -> pa.Table:
@@ -63,9 +65,9 @@ def _join_small(runner: Runner, blocks: list[Block]) -> list[Block]:
         ends = accumulate(block.bytes for block in own)
         by_task = groupby(zip(own, ends, strict=True), lambda pair: 2 * pair[1] // task_bytes)
         runs += [[block for block, _ in run] for _, run in by_task]
-    return result + runner.engine.map(runs, partial(_joined, runner.scratch))
+    return result + runner.map(runs, partial(_joined, runner.scratch))
 
 
 def _joined(scratch: Scratch, blocks: list[Block]) -> Block:
     names = list(blocks[0].columns)
-    return scratch.put(pa.concat_tables(block.read(names) for block in blocks), blocks[0].type)
+    return Block.store(scratch, pa.concat_tables(block.read(names) for block in blocks), blocks[0].type)

@@ -9,22 +9,24 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from graphbuilder_engine.base import Piece
+from graphbuilder_engine.buckets import gather, range_of, scatter
+from graphbuilder_ops.sources.accounts import REJECTS, CachedRows, Read, Tally, enter, total, with_origins
+from graphbuilder_ops.sources.opening import OpenSource, wider
+from graphbuilder_ops.sources.reading import Reader, SourceReading
+from graphbuilder_ops.sources.rows import Rows
+from graphbuilder_ops.sources.shaping import Step, shape, steps_for
+from graphbuilder_ops.sources.splits import Split, divide
+from graphbuilder_ops.sources.tables.base import Input
+from graphbuilder_ops.sources.tables.stored import StoredInput
+from graphbuilder_ops.sources.values import ValueType, convert, plain_type
 from graphbuilder_ops.spec.changing import Changes
 from graphbuilder_ops.spec.sources import Reading
-from graphbuilder_ops.stages.arrays import gather, holds, range_of, run_starts, scatter, values, whole
-from graphbuilder_ops.stages.draft import INPUT, ORDER, ROW, Block, Context, Holdings
-from graphbuilder_ops.stages.extract.accounts import REJECTS, Read, Tally, enter, total, with_origins
 from graphbuilder_ops.stages.extract.mapping import keys_of, order_of
 from graphbuilder_ops.stages.extract.plan import KeyPlan, OrderPlan
-from graphbuilder_ops.stages.extract.readers.base import Input
-from graphbuilder_ops.stages.extract.readers.stored import StoredInput
-from graphbuilder_ops.stages.extract.reading import Reader, SourceReading
-from graphbuilder_ops.stages.extract.rows import Rows
-from graphbuilder_ops.stages.extract.shaping import Step, shape, steps_for
-from graphbuilder_ops.stages.extract.shares import Share, divide
-from graphbuilder_ops.stages.extract.sources import OpenSource, wider
-from graphbuilder_ops.stages.extract.values import Target, convert, plain_type
-from graphbuilder_ops.stages.hashing import group_pairs, hash_keys
+from graphbuilder_ops.tables.arrays import holds, run_starts, values, whole
+from graphbuilder_ops.tables.blocks import INPUT, ORDER, ROW, Block
+from graphbuilder_ops.tables.hashing import group_pairs, hash_keys
+from graphbuilder_ops.tables.runner import Context
 
 _KEY, _EXACT, _DELETES = "_key", "_exact", "_deletes"
 _UPSERTS, _DELETIONS = "upserts", "deletions"  # types of blocks
@@ -57,7 +59,7 @@ class Feed(NamedTuple):
         operation = changes.operation and column(changes.operation, "operation")
         source.keys.update([*key, order])
         reading = source.settings.types.get(order, Reading())
-        target = Target.of(reading, source.columns[order], source.settings.decimal)
+        target = ValueType.of(reading, source.columns[order], source.settings.decimal)
         types = dict.fromkeys(source.needed(), pa.null())
         for input in source.inputs:
             for name in types:
@@ -69,7 +71,9 @@ class Feed(NamedTuple):
 
     def changes(self, rows: Rows) -> pa.Table:
         """The rows as they were read, with what tells their key, order and kind."""
-        raw = pa.table([convert(rows.column(it.name), Target(it.type))[0] for it in self.schema], schema=self.schema)
+        raw = pa.table(
+            [convert(rows.column(field.name), ValueType(field.type))[0] for field in self.schema], schema=self.schema
+        )
         places = rows.places
         rows = shape(rows, self.steps, [*self.key.columns, self.order.column, *filter(None, [self.operation])])
         alive = np.ones(len(rows), bool)
@@ -80,7 +84,7 @@ class Feed(NamedTuple):
         )
         # Untyped text is ordered as a double, which cannot tell large log positions apart.
         is_text = self.order.target.type == pa.string()
-        ours[_EXACT] = rows.typed(self.order.column, Target(pa.int64()))[0] if is_text else pa.repeat(0, len(rows))
+        ours[_EXACT] = rows.typed(self.order.column, ValueType(pa.int64()))[0] if is_text else pa.repeat(0, len(rows))
         raw = raw if len(rows) == len(raw) else raw.filter(np.isin(places, rows.places))
         table = pa.table(dict(zip(raw.column_names, raw.columns, strict=True)) | ours | {ROW: rows.places})
         return table if alive.all() else table.filter(alive)
@@ -88,7 +92,7 @@ class Feed(NamedTuple):
     def _deletes(self, rows: Rows, alive: np.ndarray) -> np.ndarray:
         if not self.operation:
             return np.zeros(len(rows), bool)
-        words = pc.utf8_lower(pc.utf8_trim_whitespace(rows.checked(self.operation, Target(pa.string()), alive)))
+        words = pc.utf8_lower(pc.utf8_trim_whitespace(rows.checked(self.operation, ValueType(pa.string()), alive)))
         if not self.deletes:
             unknown = ~holds(pc.is_in(words, pa.array([*_UPSERT_WORDS, *_DELETE_WORDS, *_BEFORE_IMAGES])))
             remedy = "Use insert, update or delete; or list the values that delete in the source's `changes.delete`."
@@ -100,7 +104,7 @@ class Feed(NamedTuple):
 
 
 def compact(
-    context: Context, source: OpenSource, feed: Feed, inputs: list[Input], held: Holdings, names: list[str]
+    context: Context, source: OpenSource, feed: Feed, inputs: list[Input], held: CachedRows, names: list[str]
 ) -> tuple[Input, str | None]:
     """Bring `held`, the last changes in the files that were read before, up to date with `inputs`.
 
@@ -109,20 +113,24 @@ def compact(
     earlier = [block for block in held.blocks if block.type != REJECTS]
     first_unreadable = None
     if inputs:
-        buckets = context.scratch.task_count(sum(it.bytes for it in inputs) + sum(it.bytes for it in earlier))
+        buckets = context.scratch.task_count(
+            sum(input.bytes for input in inputs) + sum(input.bytes for input in earlier)
+        )
         reader = Reader(
             context.scratch, {source.name: SourceReading.of(source)}, context.spec.gates.max_rejected, names
         )
         work = _Compaction(reader, feed, buckets)
-        items: list[list[Share] | Block] = [*divide(context, [(source.name, it) for it in inputs]), *earlier]
-        read, reduced = context.engine.shuffle(items, work.emit, work.reduce, buckets)
+        items: list[list[Split] | Block] = [*divide(context, [(source.name, input) for input in inputs]), *earlier]
+        read, reduced = context.shuffle(items, work.emit, work.reduce, buckets)
         held.blocks = [block for block in held.blocks if block.type == REJECTS]
         first_unreadable = enter(held, [*read, *reduced])
     account, upserts = total(held.accounts.values()), [block for block in held.blocks if block.type == _UPSERTS]
     changes = account.rows.total() - account.rejected.total() - account.dropped.total()
     deletions = sum(block.rows for block in held.blocks if block.type == _DELETIONS)
     context.report.dropped["deletion"] += deletions
-    context.report.dropped["change that a later one replaces"] += changes - deletions - sum(it.rows for it in upserts)
+    context.report.dropped["change that a later one replaces"] += (
+        changes - deletions - sum(block.rows for block in upserts)
+    )
     name = f"The last changes of {source.name}"
     return StoredInput(name, feed.schema, upserts, [block.bytes for block in upserts]), first_unreadable
 
@@ -133,17 +141,17 @@ class _Compaction:
     feed: Feed
     buckets: int
 
-    def emit(self, item: list[Share] | Block) -> Generator[Piece, None, Read]:
+    def emit(self, item: list[Split] | Block) -> Generator[Piece, None, Read]:
         tally = self.reader.new_tally()
         for changes in self._changes(item, tally):
             yield from scatter(changes, range_of(hash_keys(whole(changes[_KEY]), 0)[0], self.buckets))
         return tally.finish()
 
-    def _changes(self, item: list[Share] | Block, tally: Tally) -> Iterator[pa.Table]:
+    def _changes(self, item: list[Split] | Block, tally: Tally) -> Iterator[pa.Table]:
         if isinstance(item, Block):
             yield item.read().drop_columns(INPUT)
-        for share in [] if isinstance(item, Block) else item:
-            yield from (_last(self.feed.changes(rows)) for rows in self.reader.rows(share, tally))
+        for split in [] if isinstance(item, Block) else item:
+            yield from (_last(self.feed.changes(rows)) for rows in self.reader.rows(split, tally))
 
     def reduce(self, _bucket: int, pieces: Iterator[Piece]) -> Read:
         tally, changes = self.reader.new_tally(), _last(gather(pieces)[""]).sort_by(ROW)

@@ -6,18 +6,20 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from graphbuilder_ops.stages.draft import Account, Context, Holdings, Stock, digest
-from graphbuilder_ops.stages.extract.accounts import Read, enter
+from graphbuilder_engine.version import digest
+from graphbuilder_ops.sources.accounts import Account, CachedRows, Read, enter
+from graphbuilder_ops.sources.opening import OpenSource
+from graphbuilder_ops.sources.splits import number_inputs
+from graphbuilder_ops.sources.tables.base import Input
+from graphbuilder_ops.sources.tables.sample import Head, sampled
+from graphbuilder_ops.stages.draft import ExtractionCache
 from graphbuilder_ops.stages.extract.carrying import carry, matches
 from graphbuilder_ops.stages.extract.feed import Feed, compact
-from graphbuilder_ops.stages.extract.readers.base import Input
-from graphbuilder_ops.stages.extract.readers.sample import Head, sampled
-from graphbuilder_ops.stages.extract.shares import number_inputs
-from graphbuilder_ops.stages.extract.sources import OpenSource
 from graphbuilder_ops.store.manifest import InputFile
+from graphbuilder_ops.tables.runner import Context
 
 _MOST_SAMPLED_RECORDS = 1000  # for an extractor
-_NOTHING = Holdings(accounts={}, blocks=[])
+_NOTHING = CachedRows(accounts={}, blocks=[])
 
 
 class Outdated(Exception):
@@ -33,7 +35,7 @@ class Intake:
         sources: dict[str, OpenSource],
         files: dict[str, list[InputFile]],
         sample: dict[str, int] | None,
-        earlier: Stock | None,
+        earlier: ExtractionCache | None,
     ) -> None:
         self._context, self._sample, self._earlier = context, sample or {}, earlier
         self.is_sample = sample is not None
@@ -50,7 +52,7 @@ class Intake:
         self.mapped = carry(context, before, kept, mapped)
         self.has_lost = len(kept) < len(before.accounts)
         """Whether any of the earlier rows have gone."""
-        self.feeds: dict[str, Holdings] = {}
+        self.feeds: dict[str, CachedRows] = {}
         self.first_unreadable: str | None = None
         self.reused = np.zeros(len(self.names), bool)
         self.reused[list(kept.values())] = True
@@ -87,9 +89,10 @@ class Intake:
         left = (input.without(self.reused[input.number : input.number + len(input.names)]) for input in inputs)
         return [input for input in left if input]
 
-    def _carry_feed(self, name: str, feed: Feed) -> Holdings:
+    def _carry_feed(self, name: str, feed: Feed) -> CachedRows:
         identities = {
-            number: it and f"{it} {digest(str(feed.schema))}" for number, it in self._identities[name].items()
+            number: identity and f"{identity} {digest(str(feed.schema))}"
+            for number, identity in self._identities[name].items()
         }
         before = self._earlier.feeds.get(name, _NOTHING) if self._earlier else _NOTHING
         kept = matches(before, identities, self._context.as_of)

@@ -11,17 +11,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from graphbuilder_engine.base import Piece
+from graphbuilder_engine.buckets import range_of, scatter
 from graphbuilder_engine.errors import GraphBuilderError
-from graphbuilder_ops.stages import hashing
-from graphbuilder_ops.stages.arrays import holds, range_of, scatter, values, whole
-from graphbuilder_ops.stages.draft import DECLARED, ORDER, PLACE_BITS, ROW
-from graphbuilder_ops.stages.extract.accounts import Tally, with_origins
+from graphbuilder_ops.sources.accounts import Tally, with_origins
+from graphbuilder_ops.sources.rows import Rows
+from graphbuilder_ops.sources.values import TIMESTAMP, ValueType
+from graphbuilder_ops.stages.draft import DECLARED
 from graphbuilder_ops.stages.extract.plan import EntryPlan, KeyPlan, MappingPlan, OrderPlan, TypePlan
-from graphbuilder_ops.stages.extract.rows import Rows
-from graphbuilder_ops.stages.extract.values import TIMESTAMP, Target
+from graphbuilder_ops.tables import hashing
+from graphbuilder_ops.tables.arrays import holds, values, whole
+from graphbuilder_ops.tables.blocks import ORDER, PLACE_BITS, ROW
 
 MAX_TYPES = 1000
-_TEXT = Target(pa.string())
+_TEXT = ValueType(pa.string())
 _KEPT = -1  # in place of flags
 _SEEN_TASKS = 4  # the memory of keys already sent may be this many tasks' bytes
 
@@ -75,7 +77,7 @@ class Mapper:
             columns[ROW] = pa.array(rows.places)
         parents, picks = _expand(alive, [key.counts for key in keys])
         texts = [_taken(key.text, pick) for key, pick in zip(keys, picks, strict=True)]
-        types = [it if isinstance(it, str) else _taken(it, parents) for it in types]
+        types = [named if isinstance(named, str) else _taken(named, parents) for named in types]
         columns = {name: _taken(column, parents) for name, column in columns.items()}
         if not len(texts[0]):
             return
@@ -91,7 +93,7 @@ class Mapper:
             self._keep(Tag(type, plan.entry.name, plan.entry.mention_flags), edges, places, chosen)
 
     def _declare(self, keys: pa.Array, types: str | pa.Array, entry: str, columns: dict, places: np.ndarray) -> None:
-        for account, rows in self.tally.shares(places):
+        for account, rows in self.tally.splits(places):
             account.declared += rows.stop - rows.start
         prints = self._send(keys, types, entry, DECLARED, columns)
         table = pa.table({"key": keys.cast(pa.string()), **columns})
@@ -138,7 +140,7 @@ class Mapper:
         """The held vertices, once they are many."""
         if final or self._held_bytes >= self.tally.output.scratch.task_bytes // 4:
             for tag, held in self._held.items():
-                table, prints = pa.concat_tables(it for it, _ in held), np.concatenate([it for _, it in held])
+                table, prints = pa.concat_tables(part for part, _ in held), np.concatenate([part for _, part in held])
                 yield from scatter(table.combine_chunks(), range_of(prints, self.shards), str(tag))
             self._held.clear()
             self._held_bytes = 0
@@ -182,7 +184,7 @@ def _types(plan: TypePlan, rows: Rows, alive: np.ndarray) -> str | pa.Array:
 
 def keys_of(plan: KeyPlan, rows: Rows, alive: np.ndarray, reason: str) -> Keys:
     if plan.split or plan.is_list:
-        lists = rows.checked(plan.columns[0], Target(pa.list_(pa.string()), split=plan.split), alive)
+        lists = rows.checked(plan.columns[0], ValueType(pa.list_(pa.string()), split=plan.split), alive)
         text, counts = _normalised(lists.flatten(), plan), values(pc.list_value_length(lists).fill_null(0))
         if not (filled := _is_filled(text)).all():
             parents = np.arange(len(rows)).repeat(counts)
@@ -249,7 +251,7 @@ def _values(plan: MappingPlan, rows: Rows, alive: np.ndarray) -> dict[str, pa.Ar
         if entry.properties.field(property.name).type != column.type:  # collected, so a list from the start
             column = pa.ListArray.from_arrays(np.arange(len(column) + 1, dtype=np.int32), column, mask=column.is_null())
         found[property.name] = column
-    columns |= {it.name: found.get(it.name, pa.nulls(len(rows), it.type)) for it in entry.properties}
+    columns |= {field.name: found.get(field.name, pa.nulls(len(rows), field.type)) for field in entry.properties}
     if plan.order and (entry.properties.names or entry.weighted or entry.keyed):
         columns[ORDER] = order_of(plan.order, rows, alive)
     return columns
@@ -258,7 +260,7 @@ def _values(plan: MappingPlan, rows: Rows, alive: np.ndarray) -> dict[str, pa.Ar
 def _weights(plan: MappingPlan, rows: Rows, alive: np.ndarray) -> pa.Array:
     if not plan.weight:
         return pa.repeat(1.0, len(rows))
-    weights = rows.checked(plan.weight, Target(pa.float64(), decimal=plan.decimal), alive)
+    weights = rows.checked(plan.weight, ValueType(pa.float64(), decimal=plan.decimal), alive)
     if plan.default_weight is not None:
         weights = weights.fill_null(plan.default_weight)
     remedy = f"Give rows without a weight a default: `weight: {{column: {plan.weight}, default: 1}}`."
@@ -272,10 +274,10 @@ def order_of(plan: OrderPlan, rows: Rows, alive: np.ndarray) -> pa.Array:
     """Untyped text is put in order as the number or the time that it spells: as text, 9 would come after 10."""
     if plan.target.type != pa.string():
         return rows.checked(plan.column, plan.target, alive)
-    numbers, not_numbers = rows.typed(plan.column, Target(pa.float64(), decimal=plan.target.decimal))
+    numbers, not_numbers = rows.typed(plan.column, ValueType(pa.float64(), decimal=plan.target.decimal))
     if not_numbers is None:
         return numbers
-    times, not_times = rows.typed(plan.column, Target(TIMESTAMP))
+    times, not_times = rows.typed(plan.column, ValueType(TIMESTAMP))
     remedy = "State its type and format in the source's `types`."
     neither = None if not_times is None else not_numbers & not_times
     rows.refuse(neither, alive, plan.column, "is neither a number nor an ISO 8601 time, so it gives no order", remedy)

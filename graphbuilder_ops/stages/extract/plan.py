@@ -5,14 +5,15 @@ from dataclasses import dataclass, field
 
 import pyarrow as pa
 
+from graphbuilder_ops.sources.opening import Mapping, OpenSource, role_source, structural_columns
+from graphbuilder_ops.sources.values import ValueType, is_list
 from graphbuilder_ops.spec.base import KeyPath
 from graphbuilder_ops.spec.mappings import ALL_COLUMNS, EdgeMapping, Endpoint, Key, Property, TypeColumn, VertexMapping
 from graphbuilder_ops.spec.model import Spec, stated
-from graphbuilder_ops.stages.draft import CREATED, FINGERPRINT, FLAGS, ORDER, ROW, UNASKED
-from graphbuilder_ops.stages.extract.sources import Mapping, OpenSource, role_source, structural_columns
-from graphbuilder_ops.stages.extract.values import Target, is_list
-from graphbuilder_ops.stages.merging import COLLECTED
+from graphbuilder_ops.stages.draft import CREATED, UNASKED
 from graphbuilder_ops.store.tables import free_name
+from graphbuilder_ops.tables.blocks import FINGERPRINT, FLAGS, ORDER, ROW
+from graphbuilder_ops.tables.merging import COLLECTED
 
 _INTERNAL = (FINGERPRINT, FLAGS, ORDER, ROW)
 _TEXT = pa.string()
@@ -39,18 +40,18 @@ class TypePlan:
 class PropertyPlan:
     name: str
     column: str
-    target: Target
+    target: ValueType
 
 
 @dataclass(frozen=True)
 class OrderPlan:
     column: str
-    target: Target
+    target: ValueType
 
 
 @dataclass
 class EntryPlan:
-    """What all mappings of one entry in `vertices` or `edges` share."""
+    """What all mappings of one entry in `vertices` or `edges` split."""
 
     name: str
     properties: pa.Schema = field(default_factory=lambda: pa.schema([]))
@@ -201,11 +202,11 @@ class _Planner:
         return plans
 
     @staticmethod
-    def _target(property: Property, column: str, source: OpenSource) -> Target:
+    def _target(property: Property, column: str, source: OpenSource) -> ValueType:
         listed = None if column in source.settings.select else source.settings.types.get(column)
         says_more = property.format or property.zone or property.split
         reading = listed if listed and property.type in (None, listed.type) and not says_more else property
-        return Target.of(reading, source.columns[column], source.settings.decimal)
+        return ValueType.of(reading, source.columns[column], source.settings.decimal)
 
     def _order(self, name: str, plan: MappingPlan, path: KeyPath, source: OpenSource) -> OrderPlan:
         for property in plan.properties:
@@ -218,7 +219,7 @@ class _Planner:
         self, entry: EntryPlan, path: KeyPath, plans: list[MappingPlan], merge: object, ours: list[str]
     ) -> None:
         """One name and one type for each property. Text that one mapping leaves untyped takes another's type."""
-        targets: dict[str, Target] = {}
+        targets: dict[str, ValueType] = {}
         for property in (property for plan in plans for property in plan.properties):
             known = targets.setdefault(property.name, property.target)
             if known.type == _TEXT:
@@ -243,6 +244,10 @@ class _Planner:
         entry.properties = pa.schema(fields)
         for plan in plans:
             plan.properties = [
-                PropertyPlan(stored[it.name], it.column, it.target if it.target.type != _TEXT else targets[it.name])
-                for it in plan.properties
+                PropertyPlan(
+                    stored[field.name],
+                    field.column,
+                    field.target if field.target.type != _TEXT else targets[field.name],
+                )
+                for field in plan.properties
             ]

@@ -1,4 +1,4 @@
-"""The first half of the extraction's shuffle: sending vertices to their shards, from new inputs and from the stock."""
+"""The first half of the extraction's shuffle: sending vertices to their shards, from new inputs and from the cache."""
 
 from collections import defaultdict
 from collections.abc import Generator, Iterator
@@ -8,15 +8,18 @@ from typing import NamedTuple
 import numpy as np
 
 from graphbuilder_engine.base import Piece
-from graphbuilder_ops.stages import hashing
-from graphbuilder_ops.stages.arrays import range_of, scatter, values, whole
-from graphbuilder_ops.stages.draft import DECLARED, FINGERPRINT, FLAGS, INPUT, Block, Context, Stock
-from graphbuilder_ops.stages.extract.accounts import REJECTS, Read
+from graphbuilder_engine.buckets import range_of, scatter
+from graphbuilder_ops.sources.accounts import REJECTS, Read
+from graphbuilder_ops.sources.reading import Reader
+from graphbuilder_ops.sources.splits import Split
+from graphbuilder_ops.stages.draft import DECLARED, ExtractionCache
 from graphbuilder_ops.stages.extract.mapping import Mapper, Tag
 from graphbuilder_ops.stages.extract.plan import MappingPlan
-from graphbuilder_ops.stages.extract.reading import Reader
-from graphbuilder_ops.stages.extract.shares import Share
-from graphbuilder_ops.stages.keyed import Lookup, endpoints
+from graphbuilder_ops.tables import hashing
+from graphbuilder_ops.tables.arrays import values, whole
+from graphbuilder_ops.tables.blocks import FINGERPRINT, FLAGS, INPUT, Block
+from graphbuilder_ops.tables.joins import Lookup, endpoints
+from graphbuilder_ops.tables.runner import Context
 
 
 class Declared(NamedTuple):
@@ -33,13 +36,15 @@ class Mentioned(NamedTuple):
     """For each set of flags, the vertices that edges still give it. None if no edge has gone."""
 
 
-def kept_vertices(context: Context, stock: Stock, kept: list[Block], has_lost: bool) -> list[Declared | Mentioned]:
+def kept_vertices(
+    context: Context, cache: ExtractionCache, kept: list[Block], has_lost: bool
+) -> list[Declared | Mentioned]:
     by_flags = defaultdict(list)
     for block in (block for block in kept if block.type != REJECTS):
         by_flags[Tag.parse(block.type).flags].append(block)
     declared = [Declared(block) for block in by_flags.pop(DECLARED, [])]
-    reached = {flags: endpoints(context, own, stock.shards) for flags, own in by_flags.items()} if has_lost else None
-    return [*declared, *(Mentioned(block, reached) for block in stock.vertices if by_flags)]
+    reached = {flags: endpoints(context, own, cache.shards) for flags, own in by_flags.items()} if has_lost else None
+    return [*declared, *(Mentioned(block, reached) for block in cache.vertices if by_flags)]
 
 
 @dataclass(frozen=True)
@@ -49,7 +54,7 @@ class Sender:
     shards: int
     salt: int
 
-    def __call__(self, item: list[Share] | Declared | Mentioned) -> Generator[Piece, None, Read]:
+    def __call__(self, item: list[Split] | Declared | Mentioned) -> Generator[Piece, None, Read]:
         tally = self.reader.new_tally()
         if isinstance(item, Declared):
             yield from self._declared(item.block)
@@ -57,9 +62,9 @@ class Sender:
             yield from self._mentioned(*item)
         else:
             mapper = Mapper(tally, self.salt, self.shards)
-            for share in item:
-                for rows in self.reader.shaped(share, tally):
-                    for mapping in self.mappings[share.source]:
+            for split in item:
+                for rows in self.reader.shaped(split, tally):
+                    for mapping in self.mappings[split.source]:
                         mapper.map(mapping, rows)
                     yield from mapper.pieces()
             yield from mapper.pieces(final=True)

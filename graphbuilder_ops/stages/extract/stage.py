@@ -6,39 +6,29 @@ from contextlib import ExitStack
 import pyarrow as pa
 
 from graphbuilder_engine.errors import GraphBuilderError, suggest
+from graphbuilder_engine.version import digest
+from graphbuilder_ops.sources.accounts import REJECTS, Account, too_many_rejected, total
+from graphbuilder_ops.sources.opening import Fields, OpenSource, apply_window, open_source
+from graphbuilder_ops.sources.reading import Reader, SourceReading
+from graphbuilder_ops.sources.splits import divide
+from graphbuilder_ops.sources.tables.base import Input
 from graphbuilder_ops.spec.model import is_too_many, stated
-from graphbuilder_ops.stages.draft import (
-    CREATED,
-    DECLARED,
-    FINGERPRINT,
-    FLAGS,
-    INPUT,
-    UNASKED,
-    Account,
-    Context,
-    Draft,
-    Stock,
-    digest,
-)
-from graphbuilder_ops.stages.extract.accounts import REJECTS, too_many_rejected, total
-from graphbuilder_ops.stages.extract.extractors.finish import finish, narrow_properties
-from graphbuilder_ops.stages.extract.extractors.redirects import REDIRECT, add_redirect_mappings
-from graphbuilder_ops.stages.extract.extractors.run import run_extractor
+from graphbuilder_ops.stages.draft import CREATED, DECLARED, UNASKED, Draft, ExtractionCache
+from graphbuilder_ops.stages.extract.extracting import run_extractor
+from graphbuilder_ops.stages.extract.finish import finish, narrow_properties
 from graphbuilder_ops.stages.extract.intake import Intake, Outdated
 from graphbuilder_ops.stages.extract.mapping import MAX_TYPES, Tag
 from graphbuilder_ops.stages.extract.plan import Plan, make_plan
-from graphbuilder_ops.stages.extract.readers.base import Input
-from graphbuilder_ops.stages.extract.reading import Reader, SourceReading
+from graphbuilder_ops.stages.extract.redirects import REDIRECT, add_redirect_mappings
 from graphbuilder_ops.stages.extract.sending import Sender, kept_vertices
-from graphbuilder_ops.stages.extract.shares import divide
-from graphbuilder_ops.stages.extract.sources import Fields, OpenSource, apply_window, open_source
 from graphbuilder_ops.stages.extract.vertices import Collision, Shard, ShardMerger
-from graphbuilder_ops.stages.merging import property_rules
-from graphbuilder_ops.stages.reroute import reroute
+from graphbuilder_ops.stages.transform.reroute import reroute
 from graphbuilder_ops.store.manifest import EdgeType, InputFile, StageReport, VertexType
 from graphbuilder_ops.store.tables import REJECTED
+from graphbuilder_ops.tables.blocks import FINGERPRINT, FLAGS, INPUT
+from graphbuilder_ops.tables.merging import property_rules
+from graphbuilder_ops.tables.runner import Context
 
-WINDOW_HOLDS = "window holds"  # a note: the times, in microseconds, between which any `as_of` gives the same rows
 _SALTS = 8
 
 
@@ -46,9 +36,9 @@ def extract(
     context: Context,
     files: dict[str, list[InputFile]],
     sample: dict[str, int] | None = None,
-    earlier: Stock | None = None,
+    earlier: ExtractionCache | None = None,
 ) -> Draft:
-    """With `sample`, only about so many rows of each source are read. What is in the `earlier` stock is not read."""
+    """With `sample`, only about so many rows of each source are read. What is in the `earlier` cache is not read."""
     try:
         return _extract(context, files, sample, earlier)
     except Outdated:
@@ -57,7 +47,7 @@ def extract(
 
 
 def _extract(
-    context: Context, files: dict[str, list[InputFile]], sample: dict[str, int] | None, earlier: Stock | None
+    context: Context, files: dict[str, list[InputFile]], sample: dict[str, int] | None, earlier: ExtractionCache | None
 ) -> Draft:
     fields = Fields(earlier.fields if earlier else {}, {})
     with ExitStack() as stack:
@@ -67,15 +57,17 @@ def _extract(
         }
         apply_window(context, opened)
         intake = Intake(context, opened, files, sample, earlier)
-        ran = {name: run_extractor(context, it, intake) for name, it in opened.items() if it.settings.extract}
+        ran = {
+            name: run_extractor(context, source, intake) for name, source in opened.items() if source.settings.extract
+        }
         roles = {name: source for own in ran.values() for name, source in own.items()}
         sources = opened | roles
         plan = make_plan(context.spec, sources)
         add_redirect_mappings(plan, list(ran))
         inputs = [
             (name, input)
-            for name, it in sources.items()
-            for input in (it.inputs if name in roles else intake.inputs(it))
+            for name, source in sources.items()
+            for input in (source.inputs if name in roles else intake.inputs(source))
         ]
         readings = {name: SourceReading.of(source) for name, source in sources.items()}
         # A new file may bring a column, or widen one's type. A lost one may have caused the earlier collision.
@@ -88,7 +80,7 @@ def _extract(
     _require_fields(opened, intake)
     draft = _drafted(context, plan, intake, account, shards, count, salt)
     keys = [block.only([FINGERPRINT, "key", FLAGS]) for shard in shards for block in (*shard.blocks, *shard.mentions)]
-    draft.stock = Stock(
+    draft.cache = ExtractionCache(
         plan=bound,
         salt=salt,
         shards=count,
@@ -99,18 +91,25 @@ def _extract(
     )
     narrow_properties(context, draft, sources)
     if unmapped := {name: columns for name, source in sources.items() if (columns := source.unmapped())}:
-        context.report.notes["unmapped columns"] = unmapped
+        context.report.notes.unmapped_columns = unmapped
     _require_few_created(context, shards)
     return draft
 
 
 def _merge_vertices(
-    context: Context, plan: Plan, reader: Reader, inputs: list[tuple[str, Input]], intake: Intake, earlier: Stock | None
+    context: Context,
+    plan: Plan,
+    reader: Reader,
+    inputs: list[tuple[str, Input]],
+    intake: Intake,
+    earlier: ExtractionCache | None,
 ) -> tuple[list[Shard], int, int]:
     """Map the inputs. Gives the shards that have vertices, the number of all, and the salt."""
     kept = kept_vertices(context, earlier, intake.mapped.blocks, intake.has_lost) if earlier else []
     items = [*divide(context, inputs), *kept]
-    count = context.scratch.task_count(sum(it.bytes for _, it in inputs) + sum(it.bytes for it in intake.mapped.blocks))
+    count = context.scratch.task_count(
+        sum(input.bytes for _, input in inputs) + sum(block.bytes for block in intake.mapped.blocks)
+    )
     if earlier and earlier.shards <= 2 * count <= 4 * earlier.shards:  # so that the same graph gives the same files
         count = earlier.shards
     rules = {
@@ -120,7 +119,7 @@ def _merge_vertices(
     for salt in range(earlier.salt if earlier else 0, _SALTS):
         merger = ShardMerger(context.scratch, salt, rules, plan.aliases, intake.names)
         try:
-            results, shards = context.engine.shuffle(items, Sender(reader, plan.mappings, count, salt), merger, count)
+            results, shards = context.shuffle(items, Sender(reader, plan.mappings, count, salt), merger, count)
         except Collision:
             if earlier:
                 raise Outdated from None
@@ -131,7 +130,11 @@ def _merge_vertices(
 
 
 def _settle_accounts(context: Context, intake: Intake) -> Account:
-    account, report, limit = total(it for _, it in intake.accounts()), context.report, context.spec.gates.max_rejected
+    account, report, limit = (
+        total(account for _, account in intake.accounts()),
+        context.report,
+        context.spec.gates.max_rejected,
+    )
     if is_too_many(account.unreadable, account.rows.total(), limit):
         raise too_many_rejected(intake.first_unreadable, limit) if intake.first_unreadable else Outdated
     report.rows_in, report.rejected, report.dropped = (
@@ -139,15 +142,13 @@ def _settle_accounts(context: Context, intake: Intake) -> Account:
         account.rejected,
         report.dropped + account.dropped,
     )
-    report.notes["source rows"] = +account.rows
-    noted = {
-        "unreadable rows": account.unreadable,
-        "sampled sources": intake.cut_short(),
-        "reused files": int(intake.reused.sum()),
-        WINDOW_HOLDS: context.spec.window and [account.since, account.until],
-    }
-    report.notes |= {name: note for name, note in noted.items() if note}
-    rejects = [block for it in (intake.mapped, *intake.feeds.values()) for block in it.blocks if block.type == REJECTS]
+    report.notes.source_rows = +account.rows
+    report.notes.unreadable_rows, report.notes.sampled_sources = account.unreadable, intake.cut_short()
+    report.notes.reused_files = int(intake.reused.sum())
+    report.notes.window_holds = (account.since, account.until) if context.spec.window else None
+    rejects = [
+        block for cached in (intake.mapped, *intake.feeds.values()) for block in cached.blocks if block.type == REJECTS
+    ]
     context.rejects += [block.only(REJECTED.names) for block in rejects]
     return account
 
@@ -168,9 +169,14 @@ def _drafted(
     draft = Draft(
         vertex_types=_vertex_types(context, plan, vertex_entries, {type for type, _ in flags}),
         edge_types={
-            type: EdgeType(properties=it.properties, weighted=it.weighted, keyed=it.keyed, endpoints=it.endpoints)
+            type: EdgeType(
+                properties=planned.properties,
+                weighted=planned.weighted,
+                keyed=planned.keyed,
+                endpoints=planned.endpoints,
+            )
             for type, entry in edge_entries.items()
-            for it in [plan.edge_entries[entry]]
+            for planned in [plan.edge_entries[entry]]
         },
         edge_entries=edge_entries,
         vertices=[block for shard in shards for block in shard.blocks],
@@ -178,7 +184,6 @@ def _drafted(
         shards=count,
         salt=salt,
         inputs=intake.names,
-        undeclared={},
     )
     draft.edges = reroute(context, draft, [block for shard in shards for block in shard.aliases])
     flags -= finish(context, draft, plan, flags, [block for block in edges if block.type == REDIRECT])
@@ -186,13 +191,15 @@ def _drafted(
     declared = sum(_count(flags, type, DECLARED) for type in vertex_entries)
     context.report.dropped["duplicate vertex"] += account.declared - declared
     if created := {type: count for type in vertex_entries if (count := _count(flags, type, CREATED, DECLARED))}:
-        context.report.notes["created vertices"] = created
+        context.report.notes.created_vertices = created
     return draft
 
 
 def _count(flags: Counter[tuple[str, int]], type: str, with_flags: int, without: int = 0) -> int:
     return sum(
-        count for (it, bits), count in flags.items() if it == type and bits & (with_flags | without) == with_flags
+        count
+        for (own_type, bits), count in flags.items()
+        if own_type == type and bits & (with_flags | without) == with_flags
     )
 
 
@@ -228,7 +235,7 @@ def _vertex_types(context: Context, plan: Plan, entries: dict[str, str], found: 
 
 def _require_fields(sources: dict[str, OpenSource], intake: Intake) -> None:
     """JSON Lines has no header, so a misspelt or renamed field shows only once every line is read."""
-    accounts = {number: it for number, it in intake.accounts() if it.rows.total() > it.unreadable}
+    accounts = {number: account for number, account in intake.accounts() if account.rows.total() > account.unreadable}
     for source in sources.values():
         present = [
             {*input.schema.names, *(accounts[input.number].filled if input.number in accounts else ())}

@@ -8,12 +8,16 @@ import numpy as np
 import pyarrow as pa
 
 from graphbuilder_engine.base import Piece
+from graphbuilder_engine.buckets import gather
 from graphbuilder_engine.errors import GraphBuilderError
-from graphbuilder_ops.stages import hashing, reroute
-from graphbuilder_ops.stages.arrays import gather, sort_order, values, whole
-from graphbuilder_ops.stages.draft import DECLARED, FINGERPRINT, FLAGS, ORDER, ROW, Block, Scratch
+from graphbuilder_engine.scratch import Scratch
+from graphbuilder_ops.stages.draft import DECLARED
 from graphbuilder_ops.stages.extract.mapping import Tag
-from graphbuilder_ops.stages.merging import Conflict, merge_groups
+from graphbuilder_ops.stages.transform import reroute
+from graphbuilder_ops.tables import hashing
+from graphbuilder_ops.tables.arrays import sort_order, values, whole
+from graphbuilder_ops.tables.blocks import FINGERPRINT, FLAGS, ORDER, ROW, Block
+from graphbuilder_ops.tables.merging import Conflict, merge_groups
 
 
 class Collision(Exception):
@@ -56,10 +60,12 @@ class ShardMerger:
             raise Collision
         for type, table in merged.items():
             if type in self.aliases:
-                result.aliases.append(self.scratch.put(self._resolve(type, table, merged, result.entries), "", shard))
-                result.mentions.append(self.scratch.put(table, type, shard))
+                result.aliases.append(
+                    Block.store(self.scratch, self._resolve(type, table, merged, result.entries), "", shard)
+                )
+                result.mentions.append(Block.store(self.scratch, table, type, shard))
                 continue
-            result.blocks.append(self.scratch.put(table, type, shard))
+            result.blocks.append(Block.store(self.scratch, table, type, shard))
             flags = values(table[FLAGS])
             for flag, count in enumerate(np.bincount(flags).tolist()):
                 if count:

@@ -5,15 +5,17 @@ from functools import partial
 
 import numpy as np
 
-from graphbuilder_engine.base import Engine, Piece
-from graphbuilder_ops.stages.arrays import scatter, values
-from graphbuilder_ops.stages.draft import Block
+from graphbuilder_engine.base import Piece
+from graphbuilder_engine.buckets import scatter
 from graphbuilder_ops.stages.partition.routes import partitions
+from graphbuilder_ops.tables.arrays import values
+from graphbuilder_ops.tables.blocks import Block
+from graphbuilder_ops.tables.runner import Runner
 
 
-def replicas_and_loads(engine: Engine, blocks: Sequence[Block], vertices: int, parts: int) -> tuple[int, list[int]]:
+def replicas_and_loads(runner: Runner, blocks: Sequence[Block], vertices: int, parts: int) -> tuple[int, list[int]]:
     """The number of replicas in all, and the edges of each partition that has any."""
-    found = engine.shuffle(blocks, _by_partition, partial(_tally, vertices), parts)[1]
+    found = runner.shuffle(blocks, _by_partition, partial(_tally, vertices), parts).reduced
     return sum(replicas for replicas, _ in found), [edges for _, edges in found]
 
 

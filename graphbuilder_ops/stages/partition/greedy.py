@@ -4,11 +4,11 @@ import math
 from typing import Any
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
 from graphbuilder_engine.base import stop_if_cancelled
-from graphbuilder_engine.kernel import I32, MutI32, MutI64, MutU64, helper, kernel, prefetch
-from graphbuilder_ops.stages.hashing import group_pairs
+from graphbuilder_engine.jit.kernel import I32, MutI32, MutI64, MutU64, helper, kernel
+from graphbuilder_engine.jit.words import prefetch, trailing_zeros
+from graphbuilder_ops.tables.hashing import group_pairs
 
 _SLACK = 1.03
 _STEP = 1 << 20  # edges between checks for a stop

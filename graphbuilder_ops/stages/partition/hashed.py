@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from graphbuilder_engine.kernel import I32, I64, MutI32, Word, helper, kernel
-from graphbuilder_ops.stages.arrays import range_of
-from graphbuilder_ops.stages.hashing import hash_pairs, secret
+from graphbuilder_engine.buckets import range_of
+from graphbuilder_engine.jit.kernel import I32, I64, MutI32, Word, helper, kernel
+from graphbuilder_ops.tables.hashing import hash_pairs, secret
 
 
 def random_cut(src: np.ndarray, dst: np.ndarray, parts: int, seed: int) -> np.ndarray:

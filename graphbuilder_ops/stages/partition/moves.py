@@ -6,7 +6,8 @@ A node has two `sizes`, side by side: the edges listed at its vertices, and the 
 
 import numpy as np
 
-from graphbuilder_engine.kernel import F32, F64, I32, I64, MutF32, MutI32, MutI64, kernel, prefetch
+from graphbuilder_engine.jit.kernel import F32, F64, I32, I64, MutF32, MutI32, MutI64, kernel
+from graphbuilder_engine.jit.words import prefetch
 
 _AHEAD = 16
 _LEAD = 0.3  # of a part's edges

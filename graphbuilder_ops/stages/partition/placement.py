@@ -7,10 +7,10 @@ import numpy as np
 import pyarrow as pa
 
 from graphbuilder_engine.base import Piece
-from graphbuilder_engine.kernel import I32, I64, MutI32, MutI64, kernel
-from graphbuilder_ops.stages.arrays import values
-from graphbuilder_ops.stages.hashing import secret
+from graphbuilder_engine.jit.kernel import I32, I64, MutI32, MutI64, kernel
 from graphbuilder_ops.store.tables import PLACEMENT
+from graphbuilder_ops.tables.arrays import values
+from graphbuilder_ops.tables.hashing import secret
 
 WINDOW = 1 << 18  # ids that are placed together. It is fixed, so that owners do not depend on the size of tasks.
 _OWNER_ROUNDS = 2
@@ -23,7 +23,7 @@ def replicas(edges: pa.Table) -> pa.Table:
     return pa.table({"id": ids[:count], "in": ins[:count], "out": outs[:count]})
 
 
-def deal_replicas(table: pa.Table, part: int) -> Iterator[Piece]:
+def send_replicas(table: pa.Table, part: int) -> Iterator[Piece]:
     """A partition's `replicas`, each to the bucket of its window of ids."""
     ids = values(table["id"])
     bounds = np.append(np.searchsorted(ids, np.arange(0, int(ids[-1]) + 1, WINDOW).astype(np.int32)), len(ids))
@@ -55,7 +55,7 @@ def place(first: int, count: int, pieces: Iterator[Piece], parts: int, seed: int
 
 def _fill_up(loads: np.ndarray, count: int) -> np.ndarray:
     """Partitions for `count` more vertices, which raise the lowest loads to one level."""
-    level = bisect_left(range(loads.max() + count + 1), count, key=lambda it: np.maximum(it - loads, 0).sum())
+    level = bisect_left(range(loads.max() + count + 1), count, key=lambda level: np.maximum(level - loads, 0).sum())
     below = np.arange(len(loads)).repeat(np.maximum(level - 1 - loads, 0))
     return np.concatenate([below, np.flatnonzero(loads < level)])[:count]
 

@@ -10,9 +10,11 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from graphbuilder_ops.stages.arrays import sort_order, values
-from graphbuilder_ops.stages.draft import Block, Runner, Scratch, total_rows
-from graphbuilder_ops.stages.partition.routes import Trip, deal, ends, partitions
+from graphbuilder_engine.scratch import Scratch
+from graphbuilder_ops.stages.partition.routes import Trip, ends, partitions, shuffle_edges
+from graphbuilder_ops.tables.arrays import sort_order, values
+from graphbuilder_ops.tables.blocks import Block, total_rows
+from graphbuilder_ops.tables.runner import Runner
 
 _COUNTERS = 16  # the most tasks that count degrees; each hands on a number for every vertex
 _CHUNKS, _LEAST_CHUNK, _MOST_CHUNK = 16, 1 << 20, 1 << 23
@@ -39,7 +41,7 @@ class Chunk(NamedTuple):
     def read(self) -> Lists:
         return Lists(self.first, column(self.offsets, "offset"), column(self.edges, "other"))
 
-    def as_dealt(self, answer: Block) -> np.ndarray:
+    def in_arrival_order(self, answer: Block) -> np.ndarray:
         assigned = np.empty(answer.rows, np.int16)
         assigned[column(self.edges, "order")] = partitions(answer)
         return assigned
@@ -57,12 +59,12 @@ def column(block: Block, name: str) -> np.ndarray:
 
 def rank_edges(runner: Runner, blocks: Sequence[Block], vertices: int, max_task_edges: int) -> Ranked:
     scratch, counters = runner.scratch, min(len(blocks), runner.engine.slots, _COUNTERS)
-    shares = [blocks[start::counters] for start in range(counters)]
-    counts = runner.engine.map(shares, partial(_count, scratch, vertices))
+    splits = [blocks[start::counters] for start in range(counters)]
+    counts = runner.map(splits, partial(_count, scratch, vertices))
     size = min(max_task_edges, _MOST_CHUNK, max(_LEAST_CHUNK, 2 * total_rows(blocks) // _CHUNKS))
-    [(ranks, degrees, bounds)] = runner.engine.map([counts], partial(_rank, scratch, size))
+    [(ranks, degrees, bounds)] = runner.map([counts], partial(_rank, scratch, size))
     split, receive = partial(_split, ranks, bounds), partial(_list, scratch, bounds)
-    return Ranked(degrees, deal(runner, blocks, split, receive, len(bounds) - 1))
+    return Ranked(degrees, shuffle_edges(runner, blocks, split, receive, len(bounds) - 1))
 
 
 def _count(scratch: Scratch, vertices: int, blocks: Sequence[Block]) -> Block:
@@ -70,7 +72,7 @@ def _count(scratch: Scratch, vertices: int, blocks: Sequence[Block]) -> Block:
     for block in blocks:
         for ids in ends(block):
             np.add.at(degrees, ids, np.uint32(1))
-    return scratch.put(pa.table({"degree": degrees}), "")
+    return Block.store(scratch, pa.table({"degree": degrees}), "")
 
 
 def _rank(scratch: Scratch, size: int, counts: list[Block]) -> tuple[Block, Block, list[int]]:
@@ -83,7 +85,11 @@ def _rank(scratch: Scratch, size: int, counts: list[Block]) -> tuple[Block, Bloc
     totals, bounds = np.concatenate([[0], np.cumsum(rising, dtype=np.int64)]), [0]
     while bounds[-1] < len(keys):
         bounds.append(max(bounds[-1] + 1, int(np.searchsorted(totals, totals[bounds[-1]] + size, "right")) - 1))
-    return scratch.put(pa.table({"rank": ranks}), ""), scratch.put(pa.table({"degree": rising}), ""), bounds
+    return (
+        Block.store(scratch, pa.table({"rank": ranks}), ""),
+        Block.store(scratch, pa.table({"degree": rising}), ""),
+        bounds,
+    )
 
 
 def _split(ranks: Block, bounds: list[int], block: Block) -> tuple[pa.Table, np.ndarray]:
@@ -101,4 +107,4 @@ def _list(scratch: Scratch, bounds: list[int], index: int, tables: Iterator[pa.T
     order = sort_order(keys, *places)
     offsets = np.concatenate([[0], np.cumsum(np.bincount(lower, minlength=bounds[index + 1] - first))])
     edges = pa.table({"other": other.take(order), "order": order.astype(np.uint32)})
-    return Chunk(first, scratch.put(pa.table({"offset": offsets}), ""), scratch.put(edges, ""))
+    return Chunk(first, Block.store(scratch, pa.table({"offset": offsets}), ""), Block.store(scratch, edges, ""))

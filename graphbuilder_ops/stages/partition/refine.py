@@ -9,10 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from graphbuilder_engine.kernel import F32, I32, I64, U8, MutF32, MutI64, MutU8, kernel, prefetch
-from graphbuilder_ops.stages.partition.lanes import LANES, higher, load, on_a_line, peak, store
+from graphbuilder_engine.jit.kernel import F32, I32, I64, U8, MutF32, MutI64, MutU8, kernel
+from graphbuilder_engine.jit.lanes import aligned_zeros, higher, loader, peak, store
+from graphbuilder_engine.jit.words import prefetch
 from graphbuilder_ops.stages.partition.ranked import Lists
 
+LANES = 16
+load = loader(LANES)
 _RUN = 256  # a vertex's edges that are placed together
 _STUCK = 255  # a count that gets here stays
 _SETTLED = 4  # a vertex enters without a fee where its lower neighbours have put this many of its edges
@@ -42,7 +45,7 @@ class Refiner:
     def __init__(self, degrees: np.ndarray, caps: np.ndarray, edges: int) -> None:
         self.parts, self.sparsity = len(caps), len(degrees) / edges
         self.degrees = np.minimum(degrees, _STUCK).astype(np.uint8)
-        self.counts = on_a_line(len(degrees) * self.parts + LANES, np.uint8)
+        self.counts = aligned_zeros(len(degrees) * self.parts + LANES, np.uint8)
         self.homes = np.full(len(degrees), _NOWHERE, np.uint8)  # the part of a vertex that is in only one
         self.residents = np.zeros(_NOWHERE + 1, np.int64)
         self.room = np.pad(caps, (0, -self.parts % LANES))  # so the spare lanes are full parts
@@ -67,7 +70,7 @@ class Refiner:
         width = len(self.room)
         noises = (random.random(_NOISES + width, np.float32) - 0.5) * np.float32(heat.noise)
         state = self.degrees, self.counts, self.room, self.per_tolled_edge, self.homes, self.residents
-        costs, paid, fees = (on_a_line(size, np.float32) for size in (_RUN * width, _RUN, width))
+        costs, paid, fees = (aligned_zeros(size, np.float32) for size in (_RUN * width, _RUN, width))
         prices = heat.smoothing, heat.fee, heat.toll * self.sparsity
         _improve(*lists, assigned, self.parts, *state, self.per_resident, noises, costs, paid, fees, *prices)
 

@@ -10,10 +10,13 @@ import numpy as np
 import pyarrow as pa
 
 from graphbuilder_engine.base import Piece, Result
-from graphbuilder_ops.stages.arrays import scatter, values, with_column
-from graphbuilder_ops.stages.draft import ROW, Block, Runner, Scratch
+from graphbuilder_engine.buckets import scatter
+from graphbuilder_engine.scratch import Scratch
+from graphbuilder_ops.tables.arrays import values, with_column
+from graphbuilder_ops.tables.blocks import ROW, Block
+from graphbuilder_ops.tables.runner import Runner
 
-Split = Callable[[Block], tuple[pa.Table, np.ndarray]]
+Route = Callable[[Block], tuple[pa.Table, np.ndarray]]
 """A row for each of a block's edges, and its bucket."""
 _Runs = list[tuple[int, int]]  # a bucket's edges, as (block, how many of that block's)
 
@@ -24,7 +27,7 @@ def ends(block: Block) -> list[np.ndarray]:
 
 def with_partitions(scratch: Scratch, block: Block, assigned: np.ndarray) -> Block:
     table = pa.table({"partition": assigned.astype(np.int16, copy=False)})
-    return scratch.amend(block, table, block.bytes + table.nbytes * ("partition" not in block.columns))
+    return block.amended(scratch, table, block.bytes + table.nbytes * ("partition" not in block.columns))
 
 
 def partitions(block: Block) -> np.ndarray:
@@ -43,24 +46,24 @@ class Trip(Generic[Result]):
     def send_back(self, runner: Runner, answers: Sequence[Callable[[], np.ndarray]]) -> list[Block]:
         """The blocks with a `partition`. Each of `answers` gives a bucket's, in the order in which its edges came."""
         record = partial(_record, runner.scratch, self.blocks, self.buckets)
-        return runner.engine.shuffle(list(zip(answers, self.runs, strict=True)), _answer, record, len(self.blocks))[1]
+        return runner.shuffle(list(zip(answers, self.runs, strict=True)), _answer, record, len(self.blocks)).reduced
 
 
-def deal(
+def shuffle_edges(
     runner: Runner,
     blocks: Sequence[Block],
-    split: Split,
+    split: Route,
     receive: Callable[[int, Iterator[pa.Table]], Result],
     count: int,
 ) -> Trip[Result]:
     """`receive` gets a bucket's rows from each block in turn, with ROW, if there is one, to order parallel edges."""
-    emit, reduce = partial(_deal, runner.scratch, blocks, split, count), partial(_receive, receive)
-    buckets, received = runner.engine.shuffle(range(len(blocks)), emit, reduce, count)
+    emit, reduce = partial(_send, runner.scratch, blocks, split, count), partial(_receive, receive)
+    buckets, received = runner.shuffle(range(len(blocks)), emit, reduce, count)
     return Trip(blocks, buckets, [runs for runs, _ in received], [result for _, result in received])
 
 
-def _deal(
-    scratch: Scratch, blocks: Sequence[Block], split: Split, count: int, index: int
+def _send(
+    scratch: Scratch, blocks: Sequence[Block], split: Route, count: int, index: int
 ) -> Generator[Piece, None, Block]:
     block = blocks[index]
     table, buckets = split(block)
@@ -68,7 +71,7 @@ def _deal(
         rows = block.read([ROW])[ROW] if ROW in block.columns else np.zeros(block.rows, np.int64)
         table = with_column(table, ROW, rows)
     yield from scatter(table, buckets, str(index))
-    return scratch.put(pa.table({"bucket": buckets.astype(np.min_scalar_type(count), copy=False)}), "")
+    return Block.store(scratch, pa.table({"bucket": buckets.astype(np.min_scalar_type(count), copy=False)}), "")
 
 
 def _receive(receive: Callable[..., Any], bucket: int, pieces: Iterator[Piece]) -> tuple[_Runs, Any]:
@@ -95,6 +98,6 @@ def _record(
 ) -> Block:
     """The answers come bucket by bucket, each in the block's own order."""
     assigned = np.empty(blocks[index].rows, np.int16)
-    dealt = np.argsort(values(buckets[index].read()["bucket"]), kind="stable")
-    assigned[dealt] = np.concatenate([values(piece.table["partition"]) for piece in pieces])
+    sent = np.argsort(values(buckets[index].read()["bucket"]), kind="stable")
+    assigned[sent] = np.concatenate([values(piece.table["partition"]) for piece in pieces])
     return with_partitions(scratch, blocks[index], assigned)

@@ -7,38 +7,43 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
+from graphbuilder_engine.buckets import range_of
+from graphbuilder_engine.scratch import Scratch
+from graphbuilder_ops.spec.model import CutSpec
 from graphbuilder_ops.spec.partition import Partition
-from graphbuilder_ops.stages.arrays import range_of, sort_order, values
-from graphbuilder_ops.stages.draft import Block, Context, Draft, Scratch, total_rows
-from graphbuilder_ops.stages.hashing import hash_pairs
+from graphbuilder_ops.stages.draft import Draft
 from graphbuilder_ops.stages.partition.greedy import greedy_cut
 from graphbuilder_ops.stages.partition.hashed import grid_cut, random_cut
-from graphbuilder_ops.stages.partition.routes import deal, ends, partitions, with_partitions
-from graphbuilder_ops.stages.partition.search import Plan, search_cut
+from graphbuilder_ops.stages.partition.routes import ends, partitions, shuffle_edges, with_partitions
+from graphbuilder_ops.stages.partition.search import SearchPlan, search_cut
+from graphbuilder_ops.tables.arrays import sort_order, values
+from graphbuilder_ops.tables.blocks import Block, total_rows
+from graphbuilder_ops.tables.hashing import hash_pairs
+from graphbuilder_ops.tables.runner import Runner
 
 _HASHED = {"random": random_cut, "grid": grid_cut}
 
 
-def partition(context: Context, draft: Draft) -> Draft:
-    settings, seed, edges = context.spec.partition, context.spec.seed, total_rows(draft.edges)
+def partition(context: Runner, spec: CutSpec, draft: Draft) -> Draft:
+    settings, seed, edges = spec.partition, spec.seed, total_rows(draft.edges)
     vertices, loaders, method = total_rows(draft.vertices), math.ceil(edges / settings.max_task_edges), settings.method
     if method == "auto" and vertices > settings.max_task_vertices:
         method = "oblivious"
     if reason := obstacle(settings, vertices, edges):
-        raise context.spec.error(("partition", "method"), f"{reason}. Raise that, or use auto.")
+        raise spec.error(("partition", "method"), f"{reason}. Raise that, or use auto.")
     blocks = sorted((block for block in draft.edges if block.rows), key=lambda block: block.type)
     if method in _HASHED or settings.parts == 1 or not edges:
         cut = partial(_by_hash, context.scratch, _HASHED.get(method, grid_cut), settings.parts, seed)
-        draft.edges = context.engine.map(blocks, cut)
+        draft.edges = context.map(blocks, cut)
     elif method in ("auto", "best"):
-        plan = Plan.of(settings, seed, vertices, edges)
-        draft.edges, context.report.notes["passes"] = search_cut(context, blocks, plan), plan.passes
+        plan = SearchPlan.of(settings, seed, vertices, edges)
+        draft.edges, context.report.notes.passes = search_cut(context, blocks, plan), plan.passes
     else:
         count = 1 if method == "greedy" else max(loaders, settings.loaders)
         load = partial(_load, context.scratch, count, settings.parts, seed)
-        trip = deal(context, blocks, partial(_to_loaders, count, seed), load, count)
+        trip = shuffle_edges(context, blocks, partial(_to_loaders, count, seed), load, count)
         draft.edges = trip.send_back(context, [partial(partitions, answer) for answer in trip.results])
-    context.report.notes["method"] = method
+    context.report.notes.method = method
     return draft
 
 
@@ -67,4 +72,4 @@ def _load(scratch: Scratch, count: int, parts: int, seed: int, loader: int, tabl
     order = sort_order(hash_pairs(src, dst, ("order", seed)), *places)
     assigned = np.empty(len(src), np.int16)
     assigned[order] = greedy_cut(src[order], dst[order], parts, loader * parts // count)
-    return scratch.put(pa.table({"partition": assigned}), "", loader)
+    return Block.store(scratch, pa.table({"partition": assigned}), "", loader)

@@ -10,27 +10,32 @@ import numpy as np
 import pyarrow as pa
 
 from graphbuilder_engine.base import Piece
-from graphbuilder_engine.kernel import I16, I32, I64, MutI16, kernel
+from graphbuilder_engine.buckets import scatter
+from graphbuilder_engine.jit.kernel import I16, I32, I64, MutI16, kernel
+from graphbuilder_engine.scratch import Scratch
 from graphbuilder_engine.storage import Location
 from graphbuilder_ops.spec.partition import Partition
-from graphbuilder_ops.stages.arrays import scatter, sorted_edges, values, with_column
-from graphbuilder_ops.stages.compress import first_ids
-from graphbuilder_ops.stages.draft import ROW, Block, Context, Draft, Scratch, total_rows
-from graphbuilder_ops.stages.hashing import hash_pairs
-from graphbuilder_ops.stages.keyed import edge_buckets
+from graphbuilder_ops.stages.compress.uids import read_ids_and_uids
+from graphbuilder_ops.stages.draft import Draft
 from graphbuilder_ops.stages.partition.search import most_edges
 from graphbuilder_ops.stages.partition.sticky_placing import place_loose
-from graphbuilder_ops.stages.uids import read_uids
 from graphbuilder_ops.store.graph import Graph
+from graphbuilder_ops.store.results import KEYS
 from graphbuilder_ops.store.tables import read_parquet
+from graphbuilder_ops.tables.arrays import sorted_edges, values, with_column
+from graphbuilder_ops.tables.blocks import ROW, Block, total_rows
+from graphbuilder_ops.tables.hashing import hash_pairs
+from graphbuilder_ops.tables.joins import edge_buckets
+from graphbuilder_ops.tables.runner import Context
+from graphbuilder_ops.tables.scans import stored_vertices
+from graphbuilder_ops.tables.uids import match_by_uid
 
-FRESH_FACTOR, TURNOVER = "replication factor when cut", "turnover since cut"  # notes that each build hands on
-_STRIPE_BITS = 16
+_RANGE_BITS = 16
 _OLD = "\0"  # starts the tag of the parent's edges
 _SHED = 3  # times its excess that a partition offers to others, so that there is a choice of cheap edges to move
 
 
-class _Stripes(NamedTuple):
+class _SourceRanges(NamedTuple):
     shift: int
     buckets: np.ndarray
     """By the top bits of a source's id."""
@@ -46,7 +51,7 @@ class _Matched(NamedTuple):
 def keep_cut(context: Context, draft: Draft, parent: Graph) -> Draft | None:
     """The draft with every edge in a partition. None, and a note of the reason, if the graph is to be cut anew."""
     if reason := _keep(context, draft, parent):
-        context.report.notes["cut anew"] = reason
+        context.report.notes.cut_anew = reason
         return None
     return draft
 
@@ -58,55 +63,64 @@ def _keep(context: Context, draft: Draft, parent: Graph) -> str | None:
     if given != (spec.partition, spec.seed) or manifest.partition.parts != parts:
         return "the partition settings have changed"
     too_much = f"over {spec.incremental.max_turnover:.0%} of the edges have come or gone since the last cut"
-    if not (before and edges) or notes.get(TURNOVER, 0) + abs(edges - before) / before > spec.incremental.max_turnover:
+    if (
+        not (before and edges)
+        or notes.turnover_since_cut + abs(edges - before) / before > spec.incremental.max_turnover
+    ):
         return too_much
     buckets = edge_buckets(context, draft.edges)
-    new_ids, stripes = context.engine.map([parent], partial(_survey, context.scratch, draft, buckets))[0]
-    work = _Matching(context.scratch, new_ids, stripes, parts)
+    today = [partial(read_ids_and_uids, draft, index) for index in range(len(draft.vertices))]
+    moved = match_by_uid(context, today, [block.only(KEYS.names) for block in stored_vertices(parent)], "today")
+    new_ids, ranges = context.map(
+        [parent], partial(_survey, context.scratch, moved, total_rows(draft.vertices), buckets)
+    )[0]
+    work = _Matching(context.scratch, new_ids, ranges, parts)
     items: list[Block | tuple[Location, str, int]] = [
-        (parent.folder / it.path, type, it.partition or 0)
+        (parent.folder / file.path, type, file.partition or 0)
         for type, kind in manifest.edge_types.items()
-        for it in kind.files
+        for file in kind.files
     ]
     items += draft.edges
-    matched = context.engine.shuffle(items, work.emit, work.reduce, buckets)[1]
-    kept = int(sum(it.loads.sum() for it in matched))
-    turnover = notes.get(TURNOVER, 0) + (before + edges - 2 * kept) / before
+    matched = context.shuffle(items, work.emit, work.reduce, buckets).reduced
+    kept = int(sum(match.loads.sum() for match in matched))
+    turnover = notes.turnover_since_cut + (before + edges - 2 * kept) / before
     if turnover > spec.incremental.max_turnover:
         return too_much
     # Hashing promises no balance, so a cut may stay as uneven as it was.
     hashed = manifest.partition.method in ("random", "grid")
     limit = max(most_edges(edges, parts), int(hashed * manifest.partition.balance * edges / parts))
     matched = _without_excess(context, matched, limit)
-    loose, loads = [block for it in matched for block in it.loose], np.sum([it.loads for it in matched], axis=0)
+    loose, loads = (
+        [block for match in matched for block in match.loose],
+        np.sum([match.loads for match in matched], axis=0),
+    )
     if total_rows(loose) > spec.partition.max_task_edges or np.max(loads) > limit:
         return "too many edges would have to move"
     place = partial(place_loose, context.scratch, parent, new_ids, loads, limit)
-    [(placed, factor)] = context.engine.map([loose], place)
-    fresh = notes.get(FRESH_FACTOR, manifest.partition.replication_factor)
+    [(placed, factor)] = context.map([loose], place)
+    fresh = notes.replication_factor_when_cut or manifest.partition.replication_factor
     if factor > fresh * (1 + spec.incremental.max_drift):
         return f"the replication factor would be {factor:.3f}, and was {fresh:.3f} when last cut"
-    draft.edges = [*(block for it in matched for block in it.placed), *placed]
-    context.report.notes |= {"method": manifest.partition.method, FRESH_FACTOR: fresh, TURNOVER: turnover}
-    context.report.notes["edges that kept their partition"] = int(np.sum(loads))
+    draft.edges = [*(block for match in matched for block in match.placed), *placed]
+    own = context.report.notes
+    own.method, own.replication_factor_when_cut, own.turnover_since_cut = manifest.partition.method, fresh, turnover
+    own.edges_that_kept_their_partition = int(np.sum(loads))
     return None
 
 
-def _survey(scratch: Scratch, draft: Draft, buckets: int, parent: Graph) -> tuple[Block, _Stripes]:
-    """Today's id, or -1, for each of the parent's; and stripes of sources that had equally many edges."""
-    assert draft.uids
-    by_uid = np.full(max(draft.uids.next_uid, parent.manifest.next_uid), -1, np.int32)
-    for index, (block, first) in enumerate(zip(draft.vertices, first_ids(draft.vertices), strict=False)):
-        by_uid[read_uids(draft.uids, index, block.rows)] = np.arange(first, first + block.rows)
-    uids = (read_parquet(parent.folder / file.path, ["uid"])["uid"] for file in parent.manifest.vertex_files())
-    ids = np.concatenate([by_uid[values(own)] for own in uids])
+def _survey(
+    scratch: Scratch, moved: list[Block], count: int, buckets: int, parent: Graph
+) -> tuple[Block, _SourceRanges]:
+    """Today's id, or -1, for each of the parent's; and ranges of sources that had equally many edges."""
+    ids = np.full(parent.manifest.statistics.vertices, -1, np.int32)
+    for rows in (block.read(["id", "today"]) for block in moved):
+        ids[values(rows["id"])] = values(rows["today"])
     placement = (read_parquet(parent.folder / file.path, ["out_degree"]) for file in parent.manifest.placement_files())
-    degrees = np.concatenate([values(it["out_degree"]) for it in placement]) * (ids >= 0)
-    count = total_rows(draft.vertices)
-    shift = max(0, count.bit_length() - _STRIPE_BITS)
+    degrees = np.concatenate([values(part["out_degree"]) for part in placement]) * (ids >= 0)
+    shift = max(0, count.bit_length() - _RANGE_BITS)
     edges = np.bincount(np.maximum(ids, 0) >> shift, degrees, (count >> shift) + 1)
-    stripes = _Stripes(shift, ((np.cumsum(edges) - edges) * buckets // (edges.sum() + 1)).astype(np.int32))
-    return scratch.put(pa.table({"id": ids}), ""), stripes
+    ranges = _SourceRanges(shift, ((np.cumsum(edges) - edges) * buckets // (edges.sum() + 1)).astype(np.int32))
+    return Block.store(scratch, pa.table({"id": ids}), ""), ranges
 
 
 @dataclass(frozen=True)
@@ -115,7 +129,7 @@ class _Matching:
 
     scratch: Scratch
     new_ids: Block
-    stripes: _Stripes
+    ranges: _SourceRanges
     parts: int
 
     def emit(self, item: Block | tuple[Location, str, int]) -> Generator[Piece, None, None]:
@@ -128,7 +142,7 @@ class _Matching:
             edges, tag = pa.table({"src": src, "dst": dst, "partition": np.full(len(src), part, np.int16)}), _OLD + type
             if min(src.min(), dst.min()) < 0:
                 edges = edges.filter((src >= 0) & (dst >= 0))
-        yield from scatter(edges, self.stripes.buckets[values(edges["src"]) >> self.stripes.shift], tag)
+        yield from scatter(edges, self.ranges.buckets[values(edges["src"]) >> self.ranges.shift], tag)
 
     def reduce(self, _bucket: int, pieces: Iterator[Piece]) -> _Matched:
         held, result = defaultdict(list), _Matched([], [], np.zeros(self.parts, np.int64))
@@ -150,16 +164,16 @@ def _divide(scratch: Scratch, edges: pa.Table, type: str, assigned: np.ndarray, 
     into.loads[:] += np.bincount(assigned + 1, minlength=len(into.loads) + 1)[1:]
     for blocks, chosen in ((into.placed, stays), (into.loose, ~stays)):
         if chosen.any():
-            blocks.append(scratch.put(edges if chosen.all() else edges.filter(chosen), type))
+            blocks.append(Block.store(scratch, edges if chosen.all() else edges.filter(chosen), type))
 
 
 def _without_excess(context: Context, matched: list[_Matched], limit: int) -> list[_Matched]:
     """When edges go, the mean load falls, and a partition that was full must give some of its own up."""
-    loads = np.sum([it.loads for it in matched], axis=0)
+    loads = np.sum([match.loads for match in matched], axis=0)
     if loads.max() <= limit:
         return matched
     shares = np.where(loads > limit, (_SHED * (loads - limit) + 8) / np.maximum(loads, 1), 0)
-    return context.engine.map(matched, partial(_shed, context.scratch, shares))
+    return context.map(matched, partial(_shed, context.scratch, shares))
 
 
 def _shed(scratch: Scratch, shares: np.ndarray, matched: _Matched) -> _Matched:

@@ -5,12 +5,13 @@ import math
 import numpy as np
 import pyarrow as pa
 
-from graphbuilder_ops.stages.arrays import sort_order, values, whole, with_column
-from graphbuilder_ops.stages.draft import ROW, Block, Scratch
-from graphbuilder_ops.stages.hashing import Index, group_pairs, hash_pairs
+from graphbuilder_engine.scratch import Scratch
 from graphbuilder_ops.stages.partition.greedy import place_greedily
 from graphbuilder_ops.store.graph import Graph
 from graphbuilder_ops.store.tables import read_parquet
+from graphbuilder_ops.tables.arrays import sort_order, values, whole, with_column
+from graphbuilder_ops.tables.blocks import ROW, Block
+from graphbuilder_ops.tables.hashing import Index, group_pairs, hash_pairs
 
 
 def place_loose(
@@ -29,17 +30,17 @@ def place_loose(
     numbers, firsts = group_pairs(ends, ends)
     state = np.zeros((len(firsts), math.ceil(len(loads) / 64) + 1), np.uint64)
     replicas, vertices = _fill_state(state, Index(ends[firsts]), parent, values(new_ids.read()["id"]))
-    # Where the ends share no partition, the one with more loose edges gets the new replica, as it may serve those too.
+    # Where the ends split no partition, the one with more loose edges gets the new replica, as it may serve those too.
     state[:, 0] += np.bincount(numbers, minlength=len(state)).astype(np.uint64) << np.uint64(32)
     order, placed = sort_order(hash_pairs(src, dst, "order"), places), np.empty(len(src), np.int32)
     sources, targets = numbers[: len(src)][order], numbers[len(src) :][order]
     place_greedily(sources, targets, state.ravel(), state.shape[1], loads.copy(), limit, np.array([0, 0]), placed)
     assigned = np.empty(len(src), np.int16)
     assigned[order] = placed
-    shares = np.split(assigned, np.cumsum([len(table) for table in tables]))
+    splits = np.split(assigned, np.cumsum([len(table) for table in tables]))
     blocks = [
-        scratch.put(with_column(table, "partition", own), block.type)
-        for block, table, own in zip(loose, tables, shares, strict=False)
+        Block.store(scratch, with_column(table, "partition", own), block.type)
+        for block, table, own in zip(loose, tables, splits, strict=False)
     ]
     return blocks, (replicas + int(np.bitwise_count(state[:, 1:]).sum())) / max(vertices + len(state), 1)
 

@@ -37,13 +37,15 @@ def graphs(user: GetUserDep) -> HTMLResponse:
 
 @app.get("/dags/{dag_id}", dependencies=[Depends(requires_access_dag("GET"))])
 def snapshots(dag_id: str, before: Annotated[int | None, Query(ge=1)] = None) -> HTMLResponse:
-    return _page("snapshots.html", dag_id=dag_id, listings=[fill(it, PAGE_SIZE, before) for it in graphs_of([dag_id])])
+    return _page(
+        "snapshots.html", dag_id=dag_id, listings=[fill(graph, PAGE_SIZE, before) for graph in graphs_of([dag_id])]
+    )
 
 
 @app.get("/dags/{dag_id}/report", dependencies=[Depends(requires_access_dag("GET"))])
 def report(dag_id: str, graph: str | None = None, name: str = "report") -> HTMLResponse:
     """Whoever can write the store wrote this page, so a sandbox keeps it from Airflow's origin."""
-    if not (listing := next((it for it in graphs_of([dag_id]) if graph in (None, it.root)), None)):
+    if not (listing := next((listed for listed in graphs_of([dag_id]) if graph in (None, listed.root)), None)):
         raise HTTPException(404, "The DAG names no such graph.")
     policy = f"{_HEADERS['Content-Security-Policy']}; img-src data:; sandbox"
     return HTMLResponse(read_report(fill(listing), name), headers=_HEADERS | {"Content-Security-Policy": policy})

@@ -5,7 +5,7 @@ import pytest
 
 import graphbuilder_ops
 from graphbuilder_ops import load_spec, recommend, topics
-from graphbuilder_ops.jobs.refresh import run_refresh
+from graphbuilder_ops.jobs.results.analyse import run_refresh
 from tests.support import TINY_TASKS, build, build_edges, cli, fails, load_into_ladybug
 
 THEMES = [["sail", "mast", "tide", "reef"], ["oven", "loaf", "salt", "yeast"], ["pawn", "rook", "king", "mate"]]

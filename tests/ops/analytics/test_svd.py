@@ -7,7 +7,7 @@ import pytest
 
 import graphbuilder_ops
 from graphbuilder_ops import load_spec, open_graph, svd
-from graphbuilder_ops.jobs.refresh import run_refresh
+from graphbuilder_ops.jobs.results.analyse import run_refresh
 from tests.support import TINY_TASKS, build, build_edges, cli, fails
 
 RATINGS = {

@@ -4,7 +4,7 @@ import pytest
 
 from graphbuilder_engine.storage import Location
 from graphbuilder_ops import load_spec, open_graph
-from graphbuilder_ops.jobs.arrival import on_date
+from graphbuilder_ops.sources.arrival import on_date
 from tests.support import build, edges, fails, write
 
 DAILY = {"as": "edges", "sources": {"input": "dt={date}/*.csv"}}

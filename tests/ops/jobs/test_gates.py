@@ -1,7 +1,7 @@
 import pytest
 
 from graphbuilder_ops import load_spec, open_graph
-from graphbuilder_ops.jobs.check import check
+from graphbuilder_ops.jobs.building.check import check
 from tests.support import build_edges, counts, fails
 
 

@@ -9,7 +9,7 @@ import pytest
 
 from graphbuilder_engine.storage import Location
 from graphbuilder_ops import gc, history, load, open_graph, rollback, svd
-from graphbuilder_ops.jobs.verify import verify
+from graphbuilder_ops.jobs.maintenance.verify import verify
 from graphbuilder_ops.store.log import Log
 from tests.history import model
 from tests.ops.jobs.test_snapshots import SPEC, chain, out, uids  # noqa: F401

@@ -11,9 +11,9 @@ import numpy as np
 import pytest
 
 from graphbuilder_engine.storage import Location
-from graphbuilder_ops.jobs import work
-from graphbuilder_ops.jobs.verify import verify
-from graphbuilder_ops.stages.extract.reading import Reader
+from graphbuilder_ops.jobs.building import stage_cache
+from graphbuilder_ops.jobs.maintenance.verify import verify
+from graphbuilder_ops.sources.reading import Reader
 from tests.support import TINY_TASKS, build, edges, fails, vertices, write
 
 LENIENT = {"gates.max_loss": 1, "gates.max_rejected": 1000, "gates.max_created": 1, "partition.method": "grid"}
@@ -120,7 +120,7 @@ def test_tables_after_any_changes_to_their_files(tmp_path, opened, seed, overrid
         assert set(opened) == written
     assert verify(graph) == []
     [record] = (tmp_path / "graph/_work").glob("*/done.json")
-    kept = work.Draft.model_validate_json(record.read_bytes()).files()
+    kept = stage_cache.Draft.model_validate_json(record.read_bytes()).files()
     assert {it for it in Location(str(tmp_path / "graph/_work")).files() if it.name.endswith(".arrow")} == kept
 
 
@@ -249,7 +249,7 @@ def test_edges_keep_their_partitions_as_files_come_and_go(tmp_path, overrides):
 
 def test_past_its_limits_the_graph_is_cut_anew(tmp_path):
     def reason(files=None, overrides=()):
-        return build(tmp_path, EDGES, files, overrides=overrides).manifest.stages["partition"].notes.get("cut anew")
+        return build(tmp_path, EDGES, files, overrides=overrides).manifest.stages["partition"].notes.cut_anew
 
     rng = np.random.default_rng(1)
     reason({"in/a.csv": communities(rng, 10_000)})
@@ -265,7 +265,7 @@ def test_spark_takes_over_what_the_embedded_engine_left_on_s3(tmp_path, spark_en
     before = build(tmp_path, EDGES, files, out=f"{bucket}/graph")
     (tmp_path / "in/3.csv").unlink()
     graph = build(tmp_path, EDGES, {"in/00.csv": communities(rng, 100)}, spark_engine, out=f"{bucket}/graph")
-    assert (graph.manifest.stages["extract"].notes["reused files"], share_kept(before, graph) > 0.9) == (9, True)
+    assert (graph.manifest.stages["extract"].notes.reused_files, share_kept(before, graph) > 0.9) == (9, True)
     assert edges(graph) == edges(build(tmp_path, EDGES))
 
 

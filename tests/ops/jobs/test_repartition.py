@@ -5,8 +5,8 @@ import pytest
 
 import graphbuilder_ops
 from graphbuilder_engine.embedded import EmbeddedEngine
-from graphbuilder_ops.jobs import repartition
-from graphbuilder_ops.jobs.verify import verify
+from graphbuilder_ops.jobs.maintenance import repartition
+from graphbuilder_ops.jobs.maintenance.verify import verify
 from tests.ops.exports.corpus import mixed
 from tests.support import build_edges, cli, edges, fails
 

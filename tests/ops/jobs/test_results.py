@@ -7,7 +7,7 @@ import duckdb
 import pytest
 
 from graphbuilder_ops import open_graph, svd
-from graphbuilder_ops.jobs.verify import verify
+from graphbuilder_ops.jobs.maintenance.verify import verify
 from graphbuilder_ops.store.log import Log
 from tests.support import build_edges, fails
 

@@ -12,10 +12,10 @@ import pytest
 import graphbuilder_ops
 from graphbuilder_engine.storage import Location
 from graphbuilder_ops import load_spec, open_graph
-from graphbuilder_ops.jobs import pipeline
-from graphbuilder_ops.jobs.build import run_stage
-from graphbuilder_ops.jobs.run import Run
-from graphbuilder_ops.jobs.verify import verify
+from graphbuilder_ops.jobs.building import pipeline
+from graphbuilder_ops.jobs.building.build import run_stage
+from graphbuilder_ops.jobs.building.run import Run
+from graphbuilder_ops.jobs.maintenance.verify import verify
 from graphbuilder_ops.spec.model import STAGES
 from tests.support import TINY_TASKS, build, build_edges, counts, edges, fails, write
 

@@ -9,10 +9,10 @@ from sklearn.manifold import trustworthiness
 
 import graphbuilder_ops
 from graphbuilder_ops import load_spec, report
-from graphbuilder_ops.jobs.refresh import run_refresh
-from graphbuilder_ops.jobs.verify import verify
+from graphbuilder_ops.analytics.embed.picture import t_sne
+from graphbuilder_ops.jobs.maintenance.verify import verify
+from graphbuilder_ops.jobs.results.analyse import run_refresh
 from graphbuilder_ops.reports import Axis, chart
-from graphbuilder_ops.reports.embeddings import t_sne
 from tests.support import CASES, TINY_TASKS, build, build_edges, cli, fails, write
 
 TRIANGLE = "src,dst\na,b\nb,c\nc,a\n"
@@ -97,7 +97,7 @@ def test_hubs_are_drawn_with_their_heaviest_edges_on_any_engine(tmp_path, engine
 
 
 def test_older_results_are_matched_to_todays_vertices(tmp_path, monkeypatch):
-    monkeypatch.setattr("graphbuilder_ops.reports.embeddings._SAMPLE", 40)
+    monkeypatch.setattr("graphbuilder_ops.analytics.embed.picture._SAMPLE", 40)
     ring = [f"v{n},v{(n + 1) % 200}\n" for n in range(200)]
     graphbuilder_ops.embed(build_edges(tmp_path, "e.csv", "src,dst\n" + "".join(ring), TINY_TASKS), 4, name="old")
     newer = build_edges(tmp_path, "e.csv", "src,dst\n" + "".join(ring[50:] + [f"w{n},v99\n" for n in range(90)]))

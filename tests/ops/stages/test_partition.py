@@ -7,9 +7,9 @@ import pytest
 
 import graphbuilder_ops
 from graphbuilder_ops.stages import serialize
-from graphbuilder_ops.stages.arrays import sort_order
 from graphbuilder_ops.stages.partition import placement
 from graphbuilder_ops.stages.partition.greedy import greedy_cut
+from graphbuilder_ops.tables.arrays import sort_order
 from tests.support import fails
 
 PAIRS = [*nx.powerlaw_cluster_graph(1500, 5, 0.5, seed=1).edges, (0, 0), (0, 1), (0, 1)]

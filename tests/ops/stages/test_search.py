@@ -9,12 +9,14 @@ import pyarrow as pa
 import pytest
 
 from graphbuilder_engine.embedded import EmbeddedEngine
+from graphbuilder_engine.scratch import Scratch
 from graphbuilder_engine.storage import Location
 from graphbuilder_ops.spec.partition import Partition
-from graphbuilder_ops.stages.draft import ROW, Runner, Scratch
 from graphbuilder_ops.stages.partition import clusters, ranked
 from graphbuilder_ops.stages.partition.routes import partitions
-from graphbuilder_ops.stages.partition.search import Plan, search_cut
+from graphbuilder_ops.stages.partition.search import SearchPlan, search_cut
+from graphbuilder_ops.tables.blocks import ROW, Block
+from graphbuilder_ops.tables.runner import Runner
 
 
 def shuffled(graph):
@@ -41,8 +43,10 @@ def cut(folder, edges, blocks=1, engine=None, seed=0, order=None, **settings):
     edges, scratch = np.array(edges, np.int32), Scratch(Location(str(folder)), 1 << 26)
     order = np.arange(len(edges)) if order is None else order
     tables = (pa.table({"src": edges[it, 0], "dst": edges[it, 1], ROW: it}) for it in np.array_split(order, blocks))
-    plan = Plan.of(Partition(**settings), seed, int(edges.max()) + 1, len(edges))
-    found = search_cut(Runner(engine or EmbeddedEngine(), scratch), [scratch.put(it, "") for it in tables], plan)
+    plan = SearchPlan.of(Partition(**settings), seed, int(edges.max()) + 1, len(edges))
+    found = search_cut(
+        Runner(engine or EmbeddedEngine(), scratch), [Block.store(scratch, it, "") for it in tables], plan
+    )
     return np.concatenate([partitions(block) for block in found])[np.argsort(order)]
 
 

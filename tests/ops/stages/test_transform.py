@@ -101,7 +101,7 @@ def test_a_flood_of_one_bare_edge_is_counted_exactly(tmp_path):
 
 @pytest.mark.parametrize("exponent", [2.1, 2.8])
 def test_the_power_law_exponent_is_recovered(exponent):
-    from graphbuilder_ops.stages.statistics import fit_power_law
+    from graphbuilder_ops.stages.serialize.statistics import fit_power_law
 
     degrees = np.random.default_rng(0).zipf(exponent, 500_000)
     assert fit_power_law(Counter(degrees.tolist()))[0] == pytest.approx(exponent, abs=0.06)

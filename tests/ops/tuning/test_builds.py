@@ -9,8 +9,8 @@ import graphbuilder_ops
 from graphbuilder_engine.choose import engine_kind
 from graphbuilder_engine.spark_setup import LOCAL_DEFAULTS
 from graphbuilder_engine.storage import Location
-from graphbuilder_ops.jobs.run import Run
-from graphbuilder_ops.jobs.trial import BuildJob
+from graphbuilder_ops.jobs.building.run import Run
+from graphbuilder_ops.jobs.tuning.trial import BuildJob
 from graphbuilder_ops.tuning.knobs import embedded_knobs, spark_build_knobs
 from graphbuilder_ops.tuning.profile import with_settings
 from tests.support import build, cli, fails, write

@@ -8,8 +8,8 @@ import pytest
 from graphbuilder_ops.tuning.journal import Journal, Trial
 from graphbuilder_ops.tuning.model import cross_validated_error, importance
 from graphbuilder_ops.tuning.space import Knob, Space
-from graphbuilder_ops.tuning.study import Budget, Measured, Study
-from graphbuilder_ops.tuning.usage import Usage
+from graphbuilder_ops.tuning.study import Measured, Study, TrialBudget
+from graphbuilder_ops.tuning.usage import ResourceUsage
 from tests.support import fails
 
 KNOBS = [
@@ -52,7 +52,7 @@ class Invented:
 
 
 def searched(job, trials=math.inf, seconds=math.inf, journal=None, **options):
-    study = Study(job, journal or Journal(subject=""), Budget(trials, seconds), **options)
+    study = Study(job, journal or Journal(subject=""), TrialBudget(trials, seconds), **options)
     study.search()
     return study
 
@@ -127,9 +127,9 @@ def test_luck_is_seldom_taken_for_a_win():
 @pytest.mark.parametrize(
     ("usage", "left"),
     [
-        (Usage(task_seconds=100, cpu_share=0.9), {"jit"}),
-        (Usage(task_seconds=100, spilled_bytes=1), {"memory"}),
-        (Usage(task_seconds=100, gc_seconds=20, shuffle_seconds=30), {"memory", "codec"}),
+        (ResourceUsage(task_seconds=100, cpu_share=0.9), {"jit"}),
+        (ResourceUsage(task_seconds=100, spilled_bytes=1), {"memory"}),
+        (ResourceUsage(task_seconds=100, gc_seconds=20, shuffle_seconds=30), {"memory", "codec"}),
         (None, {"memory", "codec", "jit"}),
     ],
 )

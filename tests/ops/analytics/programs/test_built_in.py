@@ -7,7 +7,7 @@ import networkx as nx
 import pytest
 
 from graphbuilder_ops import components, load_spec, paths, rank
-from graphbuilder_ops.jobs.refresh import run_refresh
+from graphbuilder_ops.jobs.results.analyse import run_refresh
 from tests.ops.analytics.programs.graphs import LAYOUTS, SPREAD, build_both, by_key, groups, random_edges
 from tests.support import TINY_TASKS, build, build_edges, cli, fails
 

@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 from graphbuilder_ops import Program, rank, run_program
-from graphbuilder_ops.analytics.programs.tasks import Tasks
-from graphbuilder_ops.stages.user_code import UserFunction
+from graphbuilder_ops.analytics.programs.tasks import StepTasks
+from graphbuilder_ops.spec.user_code import UserFunction
 from tests.ops.analytics.programs.graphs import LAYOUTS, SPREAD, build_both, by_key, random_edges
 from tests.support import ROOT, fails
 
@@ -116,17 +116,17 @@ def test_a_failed_run_goes_on_from_its_checkpoint(tail, monkeypatch, layout):
     assert (summary["resumed_at"], summary["steps"], summary["updates"]) == (5, 12, 23)
     assert sum(by_key(tail, "core").values()) == 30
 
-    def interrupted(tasks, shelf, stripes, gathered, step, stripe):
+    def interrupted(tasks, scratch, stripes, gathered, step, stripe):
         if step["number"] == 4:
             raise KeyboardInterrupt
-        return apply(tasks, shelf, stripes, gathered, step, stripe)
+        return apply(tasks, scratch, stripes, gathered, step, stripe)
 
-    apply, settings = Tasks.apply, {"iterations": 6, "checkpoint_seconds": 0, **layout}
+    apply, settings = StepTasks.apply, {"iterations": 6, "checkpoint_seconds": 0, **layout}
     rank(tail, name=f"whole{len(layout)}", **settings)
     for resumed_at in (3, None):
         name = f"{resumed_at}{len(layout)}"
         with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-            patch.setattr(Tasks, "apply", interrupted)
+            patch.setattr(StepTasks, "apply", interrupted)
             rank(tail, name=name, **settings)
         if not resumed_at:
             damaged = checkpoints()[0]

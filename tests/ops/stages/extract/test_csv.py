@@ -187,7 +187,7 @@ ROWS_SPEC = "sources: {v: v.csv}\nvertices: {V: {from: v, key: line, properties:
 
 @pytest.mark.parametrize("seed", range(8))
 def test_random_csv_reads_as_python_wrote_it_however_it_is_split(tmp_path, seed, monkeypatch):
-    monkeypatch.setattr("graphbuilder_ops.stages.extract.readers.text._BLOCK_BYTES", 37 + seed)
+    monkeypatch.setattr("graphbuilder_ops.sources.tables.text._BLOCK_BYTES", 37 + seed)
     rng = random.Random(seed)
     writer = csv.writer(
         text := io.StringIO(), lineterminator="\r\n", quoting=rng.choice([csv.QUOTE_MINIMAL, csv.QUOTE_ALL])

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from graphbuilder_ops.stages import hashing
+from graphbuilder_ops.tables import hashing
 from tests.support import TINY_TASKS, build, counts, edges, fails, vertices
 
 SALES = "buyer,item,price,day,note\nann,1,9.5,2024-01-02,a\nbob,2,10,2024-03-01,\ncy,007,100,2023-12-31,c\n"

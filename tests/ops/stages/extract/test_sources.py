@@ -147,7 +147,7 @@ def test_hive_folders_give_columns_and_are_pruned_unopened(tmp_path):
     )
     graph = as_edges(tmp_path, {"path": "in", "where": "year >= 2024 AND src <> dst", "types": {"year": "int"}})
     assert edges(graph, "year", "city") == [("a", "b", 2024, "New York"), ("b", "c", 2025, None)]
-    assert graph.manifest.stages["extract"].notes["pruned files"] == 1
+    assert graph.manifest.stages["extract"].notes.pruned_files == 1
 
 
 def test_a_delta_table_gives_only_its_live_rows_and_is_never_globbed(tmp_path):

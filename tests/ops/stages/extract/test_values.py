@@ -4,8 +4,8 @@ from decimal import Decimal
 import pyarrow as pa
 import pytest
 
+from graphbuilder_ops.sources.values import ValueType, convert
 from graphbuilder_ops.spec.sources import Reading
-from graphbuilder_ops.stages.extract.values import Target, convert
 
 BAD = object()
 
@@ -106,7 +106,7 @@ CASES = [
 
 def converted(column, settings):
     reading = Reading(**{name: value for name, value in settings.items() if name != "decimal"})
-    target = Target.of(reading, column.type, settings.get("decimal", "."))
+    target = ValueType.of(reading, column.type, settings.get("decimal", "."))
     result, bad = convert(column, target)
     assert result.type == target.type
     return [BAD if bad is not None and bad[row] else value for row, value in enumerate(result.to_pylist())]

@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+from graphbuilder_ops.sources.documents import bzip2
+from graphbuilder_ops.sources.documents.wiki import dump as reader
+from graphbuilder_ops.sources.documents.wiki.xml import scan
 from graphbuilder_ops.spec.sources import Source
-from graphbuilder_ops.stages.extract.documents import bzip2
-from graphbuilder_ops.stages.extract.documents.wiki import dump as reader
-from graphbuilder_ops.stages.extract.documents.wiki.xml import scan
 from graphbuilder_ops.store.manifest import InputFile
 from tests.ops.stages.extract.documents.dumps import dump
 from tests.ops.stages.extract.documents.ready import build_as

@@ -1,0 +1,1 @@
+"""All that reaches into Numba's private parts or into LLVM. pyproject.toml bounds Numba to the tested versions."""

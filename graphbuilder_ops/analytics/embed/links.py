@@ -1,0 +1,136 @@
+"""A graph as a symmetric matrix, with its degrees and a random row for each vertex that no snapshot changes."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from graphbuilder_engine.cuts import Cuts, runs
+from graphbuilder_engine.errors import GraphBuilderError
+from graphbuilder_ops.analytics.embed import Embed
+from graphbuilder_ops.analytics.job import AnalysisJob
+from graphbuilder_ops.analytics.programs.inputs import column_input
+from graphbuilder_ops.spec.refresh import RefreshJob
+from graphbuilder_ops.tables.edges import EdgeFile, edge_files, read_edges
+from graphbuilder_ops.tables.hashing import hash_pairs
+from linalg_ops import BlockMatrix, CoordinateMatrix, RowMatrix
+from linalg_ops.matrices.coordinates import ENTRY_BYTES, EntryBlock
+from linalg_ops.matrices.implicit import ones
+from linalg_ops.matrices.tiles import Entries
+
+_LEAST_DEGREE = 1e-30  # of the heaviest entry; float32 must hold its inverse
+
+
+@dataclass
+class LinkMatrix:
+    """With two `roles`, row 2i is vertex i as a source, and row 2i + 1 is vertex i as a target."""
+
+    matrix: BlockMatrix
+    roles: int
+    degrees: RowMatrix
+    linked: int
+    """How many rows have an entry."""
+    padding: float
+    """What regularization adds to each degree."""
+    identities: RowMatrix
+    """A number for each row that follows from its uid."""
+    seed: int
+    passes: int = 1
+
+    @property
+    def vertex_cuts(self) -> Cuts:
+        return tuple(cut // self.roles for cut in self.matrix.row_cuts)
+
+    def times(self, x: RowMatrix) -> RowMatrix:
+        """One pass. It is lazy, and each block is a new array that the caller may change."""
+        self.passes += 1
+        return self.matrix.times(x.persist())
+
+    def degree_power(self, power: float, padded: bool = False) -> RowMatrix:
+        """As float32, with 0 for a row without entries."""
+        padding = self.padding if padded else 0
+
+        def powered(degrees: np.ndarray) -> np.ndarray:
+            return (np.maximum(degrees + padding, _LEAST_DEGREE) ** power * (degrees > 0)).astype(np.float32)
+
+        return self.degrees.map(powered).persist()
+
+    def signs(self, width: int) -> RowMatrix:
+        """Lazily, 1 or -1 at random, and 0 in a row without entries."""
+        seed = self.seed
+
+        def draw(identities: np.ndarray, degrees: np.ndarray) -> np.ndarray:
+            own = identities.ravel().astype(np.uint64)
+            words = [hash_pairs(own, own, ("embed", seed, word)) for word in range(0, width, 64)]
+            signs = np.unpackbits(np.column_stack(words).view(np.uint8), axis=1, count=width).view(np.int8) * 2 - 1
+            return (signs * (degrees > 0)).astype(np.float32)
+
+        return self.identities.map(draw, self.degrees, width=width)
+
+    def by_role(self, rows: RowMatrix) -> RowMatrix:
+        """From a row for each vertex to a row for each row of the matrix."""
+        return _reshaped(rows, self.matrix.row_cuts, rows.shape[1] // self.roles)
+
+    def by_vertex(self, rows: RowMatrix) -> RowMatrix:
+        return _reshaped(rows, self.vertex_cuts, rows.shape[1] * self.roles)
+
+
+def _reshaped(rows: RowMatrix, cuts: Cuts, width: int) -> RowMatrix:
+    if cuts == rows.row_cuts:
+        return rows
+    return RowMatrix(rows.space, cuts, width, lambda index: rows.block(index).reshape(-1, width))
+
+
+def lay_out(job: AnalysisJob, settings: Embed, width: int) -> LinkMatrix:
+    """For products with `width` vectors."""
+    space, roles = job.space, 1 + settings.directed
+    entries = both_ways(job, settings, roles)
+    cuts = tuple(sorted({-(-cut // roles) * roles for cut in entries.grid(width)[0]}))
+    matrix = entries.to_grid(cuts, cuts)
+    if not matrix.magnitude:
+        raise GraphBuilderError(f"Every edge's {settings.weight!r} is 0. Choose another weight, or `none`.")
+    matrix = matrix.scaled_by(1 / max(matrix.magnitude, 1e-300))
+
+    def log_sum(_index: int, degrees: np.ndarray) -> tuple[int, float]:
+        return int(np.count_nonzero(degrees)), np.log(degrees[degrees > 0]).sum()
+
+    degrees, sums = matrix.times(ones(space, cuts)).persist_and(log_sum)
+    linked, logs = np.sum(sums, axis=0)
+    padding = settings.regularization * float(np.exp(logs / linked))
+    return LinkMatrix(matrix, roles, degrees, int(linked), padding, _identities(job, cuts, roles), settings.seed)
+
+
+def both_ways(job: AnalysisJob, settings: RefreshJob, roles: int = 1) -> CoordinateMatrix:
+    """The symmetric matrix of the chosen edges. Parallel and opposite edges add up."""
+    graph, space = job.graph, job.space
+    partitions = edge_files(graph, settings, lambda kind: roles == 1 or not kind.directed)
+    files = [file for own in partitions for file in own if file.entries]
+    if not files:
+        raise GraphBuilderError(f"{graph.uri} has no edges{' of those types' * bool(settings.edges)} to learn from.")
+    parts = [
+        EntryBlock(partial(_read, settings.weight, roles, group), roles * sum(file.entries for file in group))
+        for group in runs(files, lambda file: ENTRY_BYTES * roles * file.entries, 2 * space.block_bytes)
+    ]
+    return CoordinateMatrix(space, (roles * graph.manifest.statistics.vertices,) * 2, parts)
+
+
+def _read(weight: str, roles: int, files: list[EdgeFile]) -> Entries:
+    sources, targets, values = entries = read_edges(weight, 0, 0, files)
+    if values[least := values.argmin()] < 0:
+        raise GraphBuilderError(
+            f"The edge between the ids {sources[least]} and {targets[least]} has the {weight!r} {values[least]:g}, "
+            "but a weight says how close two vertices are, from 0 up. Filter such edges out, or use the weight `none`."
+        )
+    if roles == 1:
+        return entries
+    sources, targets = 2 * sources, 2 * targets + 1
+    return Entries.concat([Entries(sources, targets, values), Entries(targets, sources, values)])
+
+
+def _identities(job: AnalysisJob, cuts: Cuts, roles: int) -> RowMatrix:
+    uids = column_input(job.graph, "uid")
+
+    def rows(start: int, stop: int) -> np.ndarray:
+        return (uids(start // roles, stop // roles)[:, None] * roles + np.arange(roles)).reshape(-1, 1)
+
+    return RowMatrix.generate(job.space, (cuts[-1], 1), rows, cuts).persist()

@@ -1,1 +1,0 @@
-"""The methods of `embed`, and the matrix that they share."""

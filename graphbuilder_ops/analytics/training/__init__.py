@@ -1,1 +1,0 @@
-"""What `train` learns from, and what it learns."""

@@ -1,0 +1,1 @@
+"""The jobs that make a snapshot, or try a spec."""

@@ -1,0 +1,78 @@
+"""Checks that keep a bad snapshot from being published."""
+
+from collections.abc import Iterator
+
+from graphbuilder_engine.errors import GraphBuilderError, suggest
+from graphbuilder_ops.jobs.building.run import Run
+from graphbuilder_ops.spec.model import ALL_TYPES, Gates, is_too_many
+from graphbuilder_ops.stages.draft import Draft
+from graphbuilder_ops.store.manifest import Manifest
+from graphbuilder_ops.tables.blocks import total_rows
+
+
+class GateError(GraphBuilderError):
+    """The same input would fail again, so a retry is of no use."""
+
+
+def require_gates(run: Run, draft: Draft, parent: Manifest | None) -> None:
+    """Name every gate that the draft fails. `parent` is the snapshot that it would replace as the latest."""
+    if run.sample:
+        return
+    gates = run.spec.gates
+    failed = [*_too_few(gates, draft), *_too_many_skipped(gates, draft)]
+    if parent:
+        failed += _too_much_change(gates, draft, parent, same_spec=parent.spec_digest == run.spec_digest())
+    if failed:
+        raise GateError("\n".join(["The graph was not published.", *failed]))
+
+
+def _too_few(gates: Gates, draft: Draft) -> Iterator[str]:
+    for what, least, types, blocks in (
+        ("vertices", gates.min_vertices, draft.vertex_types, draft.vertices),
+        ("edges", gates.min_edges, draft.edge_types, draft.edges),
+    ):
+        for type, limit in least.items():
+            if (found := total_rows(block for block in blocks if type in (ALL_TYPES, block.type))) < limit:
+                known = type == ALL_TYPES or type in types
+                remedy = (
+                    "Check that the input is complete." if known else f"It has no such type. {suggest(type, types)}"
+                )
+                counted = what if type == ALL_TYPES else f"{type} {what}"
+                yield f"It has {found:,} {counted}, and gates.min_{what} asks for {limit:,}. {remedy}"
+
+
+def _too_many_skipped(gates: Gates, draft: Draft) -> Iterator[str]:
+    if (limit := gates.max_skipped) is None:
+        return
+    extract = draft.reports["extract"]
+    rejected = [pair for report in draft.reports.values() for pair in report.rejected.items()]
+    skipped = sum(rows for _, rows in rejected) - extract.notes.unreadable_rows
+    if is_too_many(skipped, extract.rows_in, limit):
+        yield (
+            f"It skips {skipped:,} of {extract.rows_in:,} rows, and gates.max_skipped allows "
+            f"{f'{limit:,.0f}' if limit >= 1 else _percent(limit)}. "
+            f"Set aside: {', '.join(f'{rows:,} for {reason}' for reason, rows in rejected)}. "
+            "`graphbuilder check` shows examples."
+        )
+
+
+def _too_much_change(gates: Gates, draft: Draft, parent: Manifest, same_spec: bool) -> Iterator[str]:
+    for what, before, now in (
+        ("vertices", parent.statistics.vertices, total_rows(draft.vertices)),
+        ("edges", parent.statistics.edges, total_rows(draft.edges)),
+    ):
+        counts = f"The new graph has {now:,} {what} and the last had {before:,}"
+        if gates.max_change is not None and before and abs(now - before) / before > gates.max_change:
+            yield (
+                f"{counts}, a change of {(now - before) / before:+.1%}, and gates.max_change allows "
+                f"{_percent(gates.max_change)}. If the input is right, raise the limit for this run."
+            )
+        if same_spec and before - now > gates.max_loss * before:  # which usually means that the input is incomplete
+            yield (
+                f"{counts}, with the same spec. Check that the input is complete. "
+                "If it is, allow the loss with --set gates.max_loss=100%."
+            )
+
+
+def _percent(share: float) -> str:
+    return f"{share * 100:g}%"

@@ -1,0 +1,131 @@
+"""Finished stages, kept in the graph's `_work` folder for a retry, a rerun or the next incremental build."""
+
+import contextlib
+import math
+import re
+import time
+from collections.abc import Callable, Iterable
+
+from pydantic import ValidationError
+
+from graphbuilder_engine.storage import Location, unique_name
+from graphbuilder_ops.jobs.building.run import Run
+from graphbuilder_ops.spec.model import STAGES
+from graphbuilder_ops.stages.draft import Draft, ExtractionCache
+from graphbuilder_ops.store.leases import WORK
+
+_ABANDONED_SECONDS = 7 * 24 * 3600
+_DONE, _PUBLISHED = "done.json", "published"
+_OURS = re.compile(rf"(run|scratch|linalg|checkpoint|{'|'.join(STAGES)})-[0-9a-f]{{16,24}}")
+
+
+def stage_folder(run: Run, stage: str) -> Location:
+    return run.root / WORK / f"{stage}-{run.key(stage)}"
+
+
+def finished(run: Run, stage: str) -> Draft | None:
+    """The stage's output, if an attempt finished it and all its files are still there."""
+    return _whole(stage_folder(run, stage))
+
+
+def latest_cache(run: Run) -> ExtractionCache | None:
+    """That of the last extraction with these settings, whether or not its build was published."""
+    caches = (draft.cache for folder in _extractions(run.root) if (draft := _whole(folder)))
+    return next((cache for cache in caches if cache and cache.settings == run.extraction_settings), None)
+
+
+def attempt(run: Run, stage: str, work: Callable[[Location], Draft]) -> Draft:
+    """Do the work in a folder of its own, and record it once it is whole."""
+    folder = stage_folder(run, stage) / unique_name()
+    try:
+        draft = work(folder)
+        for spent in set(folder.files()) - draft.files():
+            spent.delete()
+    except BaseException:
+        folder.delete()
+        raise
+    (folder.parent / _DONE).create_once(draft.model_dump_json().encode())
+    return draft
+
+
+def tidy(run: Run) -> None:
+    """After a commit only this run's extraction is worth its space, and those of runs that are still to commit."""
+    for stage in STAGES[1:]:
+        remove(stage_folder(run, stage))
+    if ((own := stage_folder(run, "extract")) / _DONE).exists():
+        spent = {folder for folder in _extractions(run.root) if (folder / _PUBLISHED).exists()} - {own}
+        if any(source.is_versioned for source in run.spec.used_sources().values()):
+            with contextlib.suppress(FileNotFoundError):  # a twin is tidying too
+                (own / _PUBLISHED).write(b"")
+        else:  # no other run could use it
+            spent.add(own)
+        _release(run.root, spent)
+    for folder in abandoned(run.root, time.time() - _ABANDONED_SECONDS):
+        remove(folder)
+
+
+def abandoned(root: Location, before: float) -> list[Location]:
+    """Our folders that were last written before this epoch time, but for those that the next build would reuse."""
+    old = [
+        child for child, _ in (root / WORK).children() if _OURS.fullmatch(child.name) and _last_write(child) < before
+    ]
+    if not any(folder.name.startswith("extract-") for folder in old):
+        return old
+    live = [folder for rank, folder in enumerate(_extractions(root)) if not rank or folder not in old]
+    used = {*live, *(file.parent.parent for file in _files_of(live))}
+    return [folder for folder in old if folder not in used]
+
+
+def remove(folder: Location) -> None:
+    (folder / _DONE).delete()
+    folder.delete()
+
+
+def _release(root: Location, spent: set[Location]) -> None:
+    """An extraction shares its files with those that came after it, so only the others go."""
+    files = _files_of(spent)
+    for folder in spent:
+        (folder / _DONE).delete()
+        (folder / _PUBLISHED).delete()
+    kept = _files_of(_extractions(root)) if files else set()
+    for file in files - kept:
+        file.delete()
+    for folder in {*spent, *(file.parent.parent for file in files)}:
+        with contextlib.suppress(FileNotFoundError):
+            if folder.parent == root / WORK and not folder.files():
+                folder.delete()
+
+
+def _extractions(root: Location) -> list[Location]:
+    """The finished ones, from the newest."""
+    folders = [child for child, _ in (root / WORK).children() if child.name.startswith("extract-")]
+    times = {folder: info.mtime_ns for folder in folders if (info := (folder / _DONE).info()).is_file}
+    return sorted(times, key=times.__getitem__, reverse=True)
+
+
+def _recorded(folder: Location) -> Draft | None:
+    with contextlib.suppress(FileNotFoundError, ValidationError):  # a twin may replace the record while S3 serves it
+        return Draft.model_validate_json((folder / _DONE).read())
+    return None
+
+
+def _files_of(folders: Iterable[Location]) -> set[Location]:
+    return {file for folder in folders if (draft := _recorded(folder)) for file in draft.files()}
+
+
+def _whole(folder: Location) -> Draft | None:
+    if not (draft := _recorded(folder)):
+        return None
+    needed = draft.files()
+    if needed <= {file for attempt in {file.parent for file in needed} for file in attempt.files()}:
+        return draft
+    (folder / _DONE).delete()
+    return None
+
+
+def _last_write(folder: Location) -> float:
+    try:
+        times = [info.mtime.timestamp() for _, info in folder.children(recursive=True) if info.mtime]
+    except FileNotFoundError:  # another run is tidying it
+        times = []
+    return max(times, default=math.inf)

@@ -1,0 +1,1 @@
+"""The jobs that give a snapshot, or its changes, to another tool."""

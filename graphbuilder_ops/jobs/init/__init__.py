@@ -1,1 +1,0 @@
-"""`init`: a first spec, guessed from samples of the files."""

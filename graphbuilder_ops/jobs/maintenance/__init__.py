@@ -1,0 +1,1 @@
+"""The jobs that check, cut anew, restore and remove what a graph has stored."""

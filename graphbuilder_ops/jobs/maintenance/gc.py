@@ -1,0 +1,255 @@
+"""The gc job: removing what no kept snapshot reaches.
+
+It lists the folders, then reads the leases, and then the log. So a folder's job has either a lease or a commit
+that is seen, or else it has ended without one.
+"""
+
+import contextlib
+import re
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from functools import partial
+from typing import NamedTuple
+
+from pyarrow import fs
+
+from graphbuilder_engine.errors import GraphBuilderError, suggest
+from graphbuilder_engine.storage import Location, resolve
+from graphbuilder_ops.jobs.building import stage_cache
+from graphbuilder_ops.jobs.handoff.export import RECORD, exported_files
+from graphbuilder_ops.store.graph import Graph, GraphLike, open_graph
+from graphbuilder_ops.store.holdings import LoadRecord, load_records
+from graphbuilder_ops.store.leases import LAPSE_SECONDS, Lease, leases
+from graphbuilder_ops.store.log import Entry, Log, Remains, ResultRef, SnapshotRef
+from graphbuilder_ops.store.manifest import DataFile, Manifest
+from graphbuilder_ops.store.results import PAGE
+
+_UNIQUE = r"[0-9a-f]{16}"
+_SECTIONS = "vertices|edges|placement|rejected|retired"
+_WRITTEN = re.compile(rf"manifest\.json|{re.escape(PAGE)}|({_SECTIONS})/(.+/)?{_UNIQUE}\.parquet")
+
+
+class Removed(NamedTuple):
+    what: str
+    folder: str
+    files: int
+    bytes: int
+
+
+class Collection(NamedTuple):
+    removed: list[Removed]
+    """Or, after a dry run, what would be."""
+    kept: dict[int, list[str]]
+    """Each snapshot that stays, with the reasons."""
+    foreign: list[str]
+    """Files in the removed folders that GraphBuilder did not write. They stay."""
+
+
+@dataclass
+class _Garbage:
+    what: str
+    folder: Location
+    is_ours: Callable[[str], object]
+    """Of a file's path from the folder."""
+    first: Callable[[], None] = lambda: None
+    """Done before any file goes."""
+    index: str = ""
+    """The file that lists the others. It goes last, and stays while it tells them from foreign files."""
+
+
+def gc(
+    graph: GraphLike,
+    keep: int | None = None,
+    days: float | None = None,
+    *,
+    dry_run: bool = False,
+    grace_hours: float = 24,
+    forget: list[str] | None = None,
+) -> Collection:
+    """Keep the last `keep` snapshots and those of the last `days`; with neither, all of them.
+
+    What a job left without a commit goes once nothing has been written to it for `grace_hours`. `forget` names
+    databases whose snapshots need no longer be kept.
+    """
+    for name, value, least in (("keep", keep, 1), ("days", days, 0), ("grace_hours", grace_hours, 0)):
+        if value is not None and not least <= value < 1e6:
+            raise GraphBuilderError(f"{name} is {value}. Give a number from {least} up, and below a million.")
+    log = Log(_root(graph))
+    attempts, began = _attempts(log.root), max(log.numbers(), default=0)
+    held = leases(log.root)
+    live, records = [lease for lease in held if not lease.has_lapsed], load_records(log.root)
+    forgotten, entries = _forgotten(records, forget or []), log.entries()
+    loads = [record for file, record in records.items() if file not in forgotten]
+    kept = _kept_snapshots(entries, keep, days, began, live, loads)
+    before = min([time.time() - 3600 * grace_hours, *(lease.started - LAPSE_SECONDS for lease in live)])
+    idle = [] if live else stage_cache.abandoned(log.root, before)  # a job may be reading work of any age
+    garbage = [
+        *_collected(log, entries, attempts, kept.keys() | _kept_results(entries, kept, began, live, loads)),
+        *_orphans(log, entries, attempts, before),
+        *(_Garbage("abandoned work", folder, bool, partial(stage_cache.remove, folder)) for folder in idle),
+    ]
+    collection = Collection([], {id: why for id, why in sorted(kept.items()) if not log.collected(id)}, [])
+    for item in garbage:
+        _sweep(item, collection, dry_run)
+    for file in [] if dry_run else [*forgotten, *(lease.file for lease in held if lease.has_lapsed)]:
+        file.delete()
+    return collection
+
+
+def _root(graph: GraphLike) -> Location:
+    """A first build that was killed leaves a folder that holds no graph yet."""
+    if not isinstance(graph, Graph) and leases(root := Location(resolve(graph))):
+        return root
+    return open_graph(graph).root
+
+
+def _attempts(root: Location) -> set[Location]:
+    folders = [*_subfolders(root / "snapshots", 1), *_subfolders(root / "results", 2)]
+    return {folder for folder in folders if re.fullmatch(_UNIQUE, folder.name)}
+
+
+def _subfolders(folder: Location, depth: int) -> list[Location]:
+    found = [child for child, info in folder.children() if info.type == fs.FileType.Directory]
+    return found if depth == 1 else [folder for child in found for folder in _subfolders(child, depth - 1)]
+
+
+def _forgotten(records: dict[Location, LoadRecord], names: list[str]) -> set[Location]:
+    targets = {record.target for record in records.values()}
+    wanted = {name if "://" in name else resolve(name) for name in names}
+    for name in wanted - targets:
+        raise GraphBuilderError(
+            f"No load of this graph into {name.rpartition('@')[2]} is known. {suggest(name, targets)}"
+        )
+    return {file for file, record in records.items() if record.target in wanted}
+
+
+def _in_use(entries: list[Entry], began: int, live: list[Lease]) -> list[Entry]:
+    """The entries that a running job may have read. One may have started since the leases were listed."""
+    first = min([began, *(lease.entry for lease in live)])
+    return [entry for entry in entries if entry.number >= first]
+
+
+def _kept_snapshots(
+    entries: list[Entry], keep: int | None, days: float | None, began: int, live: list[Lease], loads: list[LoadRecord]
+) -> dict[int, list[str]]:
+    if not entries:
+        return {}
+    published = [entry for entry in entries if entry.kind == "snapshot"]
+    since = datetime.now(UTC) - timedelta(days=min(days or 0, 36500))
+    current = {entries[-1].latest.id, entries[-1].newest.id}
+    used = {
+        snapshot.id for entry in _in_use(entries, began, live) for snapshot in (entry.latest, entry.newest)
+    } - current
+    reasons = {
+        "the latest": [entries[-1].latest.id],
+        "holds the uid ledger": [entries[-1].newest.id],
+        "no limit was given": [entry.number for entry in published if keep is None and days is None],
+        f"among the last {keep}": [entry.number for entry in published[-keep:]] if keep else [],
+        f"from the last {days or 0:g} day(s)": [
+            entry.number for entry in published if days and entry.committed_at >= since
+        ],
+        "a running job may use it": [*used, *{lease.snapshot for lease in live} - used - {0}],
+    }
+    kept = defaultdict(list)
+    for reason, ids in [*reasons.items(), *((f"loaded into {load.target}", [load.holding.snapshot]) for load in loads)]:
+        for id in ids:
+            kept[id].append(reason)
+    return kept
+
+
+def _kept_results(
+    entries: list[Entry], snapshots: dict[int, list[str]], began: int, live: list[Lease], loads: list[LoadRecord]
+) -> set[int]:
+    """The newest of each name, each kept snapshot's own, and those that a database holds or a job may read."""
+    in_use = _in_use(entries, began, live)
+    own: dict[tuple[int, str], set[int]] = defaultdict(set)
+    for result in (entry.result for entry in entries if entry.result and entry.result.snapshot in snapshots):
+        if result.id <= in_use[0].number:
+            own[result.snapshot, result.name].clear()
+        own[result.snapshot, result.name].add(result.id)
+    current = {result.id for entry in in_use for result in entry.results.values()}
+    return current.union(*own.values(), *(load.holding.results.values() for load in loads))
+
+
+def _collected(log: Log, entries: list[Entry], attempts: set[Location], kept: set[int]) -> Iterator[_Garbage]:
+    for entry in (entry for entry in entries if entry.kind != "unchanged" and entry.number not in kept):
+        committed = entry.result or entry.newest
+        if (folder := log.root / committed.path) not in attempts:
+            continue
+        remains = Remains()
+        is_ours: Callable[[str], bool] = _is_named_as_ours
+        if isinstance(manifest := log.remaining_manifest(committed), Manifest):
+            remains, is_ours = Remains.of(manifest), _listed(manifest.files())
+        elif manifest:
+            is_ours = _listed(manifest.files)
+        if entry.kind == "snapshot":
+            yield from _exports(log.root, entry.newest)
+        mark = partial(log.mark_collected, entry.number, remains)
+        yield _Garbage(_described(committed), folder, is_ours, mark, "manifest.json")
+
+
+def _listed(files: list[DataFile]) -> Callable[[str], bool]:
+    paths = {"manifest.json", *(file.path for file in files)}
+    return lambda path: path in paths
+
+
+def _is_named_as_ours(path: str) -> bool:
+    """For a folder without a manifest."""
+    return bool(_WRITTEN.fullmatch(path))
+
+
+def _described(committed: SnapshotRef | ResultRef) -> str:
+    if isinstance(committed, SnapshotRef):
+        return f"snapshot {committed.id}"
+    return f"result {committed.name} of snapshot {committed.snapshot}"
+
+
+def _exports(root: Location, snapshot: SnapshotRef) -> Iterator[_Garbage]:
+    for folder, _ in (root / "exports" / str(snapshot.id)).children():
+        if files := exported_files(folder, snapshot.path):
+            yield _Garbage(f"{folder.name} export of snapshot {snapshot.id}", folder, files.__contains__, index=RECORD)
+
+
+def _orphans(log: Log, entries: list[Entry], attempts: set[Location], before: float) -> Iterator[_Garbage]:
+    uncommitted = sorted(attempts - {log.root / entry.attempt for entry in entries})
+    drafts = [
+        folder for folder in _subfolders(log.root / "exports", 2) if re.fullmatch(rf"\..+-{_UNIQUE}", folder.name)
+    ]
+    for orphan in [
+        *(_Garbage("uncommitted attempt", folder, _is_named_as_ours) for folder in uncommitted),
+        *(_Garbage("unfinished export", folder, bool) for folder in drafts),
+    ]:
+        times = [info.mtime.timestamp() for info in _files(orphan.folder).values()]
+        if times and max(times) < before:
+            yield orphan
+
+
+def _files(folder: Location) -> dict[str, fs.FileInfo]:
+    with contextlib.suppress(FileNotFoundError):  # its job or another gc is removing it
+        found = folder.children(recursive=True)
+        return {file.uri.removeprefix(f"{folder}/"): info for file, info in found if info.is_file}
+    return {}
+
+
+def _sweep(garbage: _Garbage, collection: Collection, dry_run: bool) -> None:
+    folder, found = garbage.folder, _files(garbage.folder)
+    foreign = [path for path in found if not garbage.is_ours(path)]
+    ours = [path for path in found if garbage.is_ours(path) and not (foreign and path == garbage.index)]
+    collection.foreign.extend((folder / path).uri for path in foreign)
+    if ours:
+        collection.removed.append(Removed(garbage.what, folder.uri, len(ours), sum(found[path].size for path in ours)))
+    if dry_run:
+        return
+    garbage.first()
+    with ThreadPoolExecutor(16) as pool:
+        list(pool.map(Location.delete, (folder / path for path in ours if path != garbage.index)))
+    if garbage.index in ours:
+        (folder / garbage.index).delete()
+    for emptied in (folder, folder.parent) if garbage.index == RECORD else (folder,):
+        with contextlib.suppress(FileNotFoundError):
+            if not emptied.files():  # what is left are empty folders, or on S3 their markers
+                emptied.delete()

@@ -1,0 +1,1 @@
+"""The jobs that compute or read a snapshot's results."""

@@ -1,0 +1,1 @@
+"""The job that finds the fastest engine settings, and its trials."""

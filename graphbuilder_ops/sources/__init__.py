@@ -1,0 +1,1 @@
+"""Finding a source's files, reading them, and shaping their rows."""

@@ -1,0 +1,1 @@
+"""Guessing a spec from samples of files. The readers do only what they are told."""

@@ -1,0 +1,247 @@
+"""Opening a source: its inputs, their columns, and its shaping."""
+
+import re
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from graphbuilder_engine.errors import GraphBuilderError, suggest
+from graphbuilder_engine.storage import resolve, unique_name
+from graphbuilder_ops.sources.documents.formats import open_documents
+from graphbuilder_ops.sources.shaping import Shaping, Step
+from graphbuilder_ops.sources.splits import Split, divide, number_inputs
+from graphbuilder_ops.sources.tables.base import Input
+from graphbuilder_ops.sources.tables.database import open_query
+from graphbuilder_ops.sources.tables.formats import open_file
+from graphbuilder_ops.sources.tables.frames import open_frame
+from graphbuilder_ops.sources.tables.jsonl import JsonLinesInput, Kinds
+from graphbuilder_ops.sources.values import TIMESTAMP, ValueType, is_list, plain_type
+from graphbuilder_ops.sources.window import DAY, TimeFilter
+from graphbuilder_ops.spec.base import KeyPath
+from graphbuilder_ops.spec.mappings import ALL_COLUMNS, EdgeMapping, TypeColumn, VertexMapping
+from graphbuilder_ops.spec.model import Spec
+from graphbuilder_ops.spec.sources import Reading, Source
+from graphbuilder_ops.store.manifest import InputFile
+from graphbuilder_ops.tables.runner import Context
+
+_POSITION = re.compile(r"\$([1-9]\d*)")
+Mapping = VertexMapping | EdgeMapping
+
+
+@dataclass
+class OpenSource:
+    name: str
+    settings: Source
+    inputs: list[Input]
+    stored: dict[str, pa.DataType]
+    """The inputs' columns, in the types that they take unless the spec states others."""
+    steps: list[Step]
+    columns: dict[str, pa.DataType]
+    """The same after shaping."""
+    mapped: dict[str, bool] = field(default_factory=dict)
+    """The columns that mappings read, and whether every input must have them."""
+    keys: set[str] = field(default_factory=set)
+    """Those among them that hold keys."""
+    window: TimeFilter | None = None
+
+    def resolve(self, spec: Spec, column: str, path: KeyPath, required: bool = True) -> str:
+        """The column that a mapping names, in any case if only one fits, or numbers as $1. It will be read."""
+        first = next((input for input in self.inputs if input.schema.names), None)
+        if first and column not in self.columns and (position := _POSITION.fullmatch(column)):
+            column = _column_at(first, int(position[1]))
+        if column not in self.columns and first and not first.sparse:
+            alike = [name for name in self.columns if name.casefold() == column.casefold()]
+            column = alike[0] if len(alike) == 1 else column
+        if column not in self.columns:
+            if first and not first.sparse:
+                raise spec.error(path, f"{first.name} has no column {column!r}. {suggest(column, self.columns)}")
+            self.columns[column] = self.stored[column] = pa.string()
+        self.mapped[column] = self.mapped.get(column, False) or required
+        return column
+
+    def needed(self) -> dict[str, bool]:
+        """The columns to read from each input, and whether it must have them."""
+        needed = dict(self.mapped)
+        for step in reversed(self.steps):
+            needed.pop(step.name or "", None)
+            needed |= dict.fromkeys(step.inputs, True)
+        return needed
+
+    def unmapped(self) -> list[str]:
+        used = {*self.mapped, *(column for step in self.steps for column in step.inputs)}
+        return [column for column in self.columns if column not in used]
+
+    def require_columns(self) -> None:
+        for input in (input for input in self.inputs if input.schema.names and not input.sparse):
+            present = [*input.schema.names, *path_columns(input)]
+            for column, required in self.needed().items():
+                if required and column not in present:
+                    raise GraphBuilderError(
+                        f"{input.name} has no column {column!r}, which other files of source {self.name} have. "
+                        f"It has: {', '.join(present)}. Rename the column, or give this file a source of its own."
+                    )
+
+
+def role_source(name: str, role: str) -> str:
+    """An extractor's source becomes several: that of its vertices has its name."""
+    return name if role == "vertices" else f"{name} ({role})"
+
+
+def path_columns(input: Input) -> dict[str, str | None]:
+    return input.file.path_columns if input.file else {}
+
+
+def _column_at(input: Input, position: int) -> str:
+    if position > len(input.schema):
+        raise GraphBuilderError(
+            f"{input.name} has {len(input.schema)} column(s), {input.schema.names}, but column {position} is needed. "
+            "Check the source's `delimiter`, and its `skip` if a title stands above the header."
+        )
+    header = getattr(getattr(input, "layout", None), "header", None)
+    if header and not header[position - 1].strip() and input.schema.names[position - 1] == f"column{position}":
+        raise GraphBuilderError(
+            f"{input.name}: column {position} has no name, like a saved index or the gap beside a title. Remove it, "
+            "set the source's `skip`, or name the key columns (with --as edges: --set edges.EDGE.source.key=NAME)."
+        )
+    return input.schema.names[position - 1]
+
+
+def mappings_of(spec: Spec, source: str) -> Iterator[Mapping]:
+    """Those that read the source's own columns, as none does if it has an extractor."""
+    entries: list = [] if spec.sources[source].extract else [*spec.vertices.values(), *spec.edges.values()]
+    return (mapping for mappings in entries for mapping in mappings if source in mapping.from_)
+
+
+def structural_columns(mapping: Mapping) -> list[str]:
+    """The columns that give a mapping's keys, types and weight."""
+    holders = [mapping, *(mapping.endpoints.values() if isinstance(mapping, EdgeMapping) else [])]
+    columns = [column for holder in holders for column in holder.key or []]
+    columns += [holder.type.column for holder in holders if isinstance(holder.type, TypeColumn)]
+    return columns + ([mapping.weight.column] if isinstance(mapping, EdgeMapping) and mapping.weight else [])
+
+
+def open_source(
+    context: Context, name: str, files: list[InputFile], stack: ExitStack, fields: "Fields | None"
+) -> OpenSource:
+    """Without `fields`, no file is read in full."""
+    spec, source = context.spec, context.spec.sources[name]
+    shaping = Shaping(spec, name, _mapped_types(spec, name))
+    if source.query:
+        folder = resolve(source.folder or ".", spec.origin.folder)
+        inputs = open_query(name, source, folder, context.scratch.task_bytes, stack)
+    elif source.path:
+        kept = shaping.prune(files)
+        if len(kept) < len(files):
+            context.report.notes.pruned_files += len(files) - len(kept)
+        inputs, tables = open_documents(context, name, kept)
+        inputs += _open_files(spec, name, tables) if tables else []
+        if fields and any(ALL_COLUMNS in mapping.properties for mapping in mappings_of(spec, name)):
+            _survey(
+                context, [input for input in inputs if isinstance(input, JsonLinesInput) and not input.is_known], fields
+            )
+    else:
+        copy = context.scratch.folder / unique_name()
+        stack.callback(copy.delete)
+        inputs = open_frame(name, source, context.engine, copy)
+    stored = _shared_types(inputs)
+    if not any(input.schema.names and not input.sparse for input in inputs):  # any column may turn up later
+        known = {column.casefold() for column in (*stored, *source.select)}
+        stored |= {column: pa.string() for column in shaping.names() if column.casefold() not in known}
+    for column in source.types:
+        if column not in stored and any(input.schema.names and not input.sparse for input in inputs):
+            raise spec.error(
+                ("sources", name, "types", column), f"there is no column {column!r}. {suggest(column, stored)}"
+            )
+    return OpenSource(name, source, inputs, stored, *shaping.bind(stored))
+
+
+def _open_files(spec: Spec, name: str, files: list[InputFile]) -> list[Input]:
+    source = spec.sources[name]
+    named = {column for mapping in mappings_of(spec, name) for column in structural_columns(mapping)}
+    wanted = {column for column in named if not _POSITION.fullmatch(column)} - {*source.select, *files[0].path_columns}
+    if not wanted and not any(map(_POSITION.fullmatch, named)) and source.header is None and not source.columns:
+        source = source.model_copy(update={"header": True})
+    with ThreadPoolExecutor(16 if files[0].uri.startswith("s3:") else 1) as pool:
+        return list(pool.map(lambda file: open_file(file, source, wanted), files))
+
+
+class Fields(NamedTuple):
+    """Those of JSON Lines files, by their name and version."""
+
+    earlier: dict[str, Kinds]
+    found: dict[str, Kinds]
+
+
+def _survey(context: Context, inputs: list[JsonLinesInput], fields: Fields) -> None:
+    """Any line of JSON may bring a new field, so `all` takes a pass over every line to know them."""
+
+    def survey(splits: list[Split]) -> list[tuple[int, Kinds]]:
+        return [(split.input.number, new[split.input.number].survey(split.part)) for split in splits]
+
+    names = {input: input.file.model_dump_json() for input in inputs if input.file}
+    if new := [input for input in inputs if names[input] not in fields.earlier]:
+        number_inputs([*new])
+        for found in context.map(divide(context, [("", input) for input in new]), survey):
+            for number, kinds in found:
+                new[number].learn(kinds)
+    for input, name in names.items():
+        input.learn(fields.earlier.get(name, {}))
+        fields.found[name] = input.kinds
+
+
+def apply_window(context: Context, sources: dict[str, OpenSource]) -> None:
+    """A table of vertices often has a date of its own, so it gets the window only where that names it."""
+    spec = context.spec
+    if not (window := spec.window):
+        return
+    for name in window.sources or []:
+        if name not in sources:
+            raise spec.error(("window", "sources"), f"no mapping reads a source {name!r}. {suggest(name, sources)}")
+    of_edges = {name for mappings in spec.edges.values() for mapping in mappings for name in mapping.from_}
+    candidates = [source for name, source in sources.items() if name in (window.sources or of_edges or sources)]
+    root = window.column.partition(".")[0].casefold()  # `a.b` reaches into JSON
+    dated = [
+        source for source in candidates if {root, window.column.casefold()} & set(map(str.casefold, source.columns))
+    ]
+    for source in candidates if window.sources or not dated else dated:
+        column = source.resolve(spec, window.column, ("window", "column"))
+        source.keys.add(column)
+        stated = source.settings.types.get(column) or _mapped_types(spec, source.name).get(column) or Reading()
+        target = ValueType(TIMESTAMP, window.format or stated.format, window.zone or stated.zone)
+        source.window = TimeFilter(column, target, round(window.days * DAY), context.as_of)
+
+
+def _mapped_types(spec: Spec, source: str) -> dict[str, Reading]:
+    types: dict[str, Reading] = {}
+    for mapping in mappings_of(spec, source):
+        if isinstance(mapping, EdgeMapping) and mapping.weight:
+            types[mapping.weight.column] = Reading(type="double")
+        types |= {
+            mapping.column or name: mapping
+            for name, mapping in mapping.properties.items()
+            if mapping.type and name != ALL_COLUMNS
+        }
+    return types
+
+
+def _shared_types(inputs: list[Input]) -> dict[str, pa.DataType]:
+    types: dict[str, pa.DataType] = {}
+    for input in inputs:
+        for column in input.natural_schema:
+            types[column.name] = wider(types.get(column.name, pa.null()), plain_type(column.type))
+        types |= {name: pa.string() for name in path_columns(input) if name not in types}
+    return types
+
+
+def wider(one: pa.DataType, other: pa.DataType) -> pa.DataType:
+    """A type that holds both; text where nothing narrower does."""
+    if one == other:
+        return one
+    try:
+        return pa.unify_schemas([pa.schema({"": one}), pa.schema({"": other})], promote_options="permissive")[0].type
+    except pa.ArrowException:
+        return pa.list_(pa.string()) if is_list(one) and is_list(other) else pa.string()

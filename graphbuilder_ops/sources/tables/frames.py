@@ -1,0 +1,41 @@
+"""Frames given in Python, and Spark's catalog tables. They are first saved as Parquet, where tasks can reach them."""
+
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from graphbuilder_engine.base import Engine
+from graphbuilder_engine.errors import GraphBuilderError
+from graphbuilder_engine.storage import Location
+from graphbuilder_ops.sources.tables.base import BATCH_ROWS, Input
+from graphbuilder_ops.sources.tables.parquet import ParquetInput
+from graphbuilder_ops.sources.versions import file_version
+from graphbuilder_ops.spec.sources import Source
+from graphbuilder_ops.store.manifest import InputFile
+
+
+def is_spark_frame(frame: Any) -> bool:
+    return hasattr(frame, "mapInArrow")
+
+
+def open_frame(name: str, source: Source, engine: Engine, folder: Location) -> list[Input]:
+    if source.table or is_spark_frame(source.frame):
+        engine.save_table(source.table or source.frame, folder)
+    else:
+        try:
+            table = pa.table(source.frame)
+        except (TypeError, ValueError, pa.ArrowException) as error:
+            raise GraphBuilderError(
+                f"source {name} must be a path, a networkx graph, or a Spark, Arrow or pandas frame whose columns "
+                f"each hold one type: {error}"
+            ) from None
+        with (folder / "frame.parquet").create() as sink:
+            pq.write_table(table, sink, row_group_size=4 * BATCH_ROWS, compression="none", use_dictionary=False)
+    files = folder.files()
+    inputs: list[Input] = []
+    for index, file in enumerate(files, 1):
+        size, version = file_version(file)
+        label = f"source {name}" + (f", part {index}" if len(files) > 1 else "")
+        inputs.append(ParquetInput(InputFile(uri=file.uri, bytes=size, version=version), label))
+    return inputs

@@ -1,0 +1,223 @@
+"""What CSV and JSON Lines split: decompressing, decoding, and cutting a big file at the ends of records."""
+
+import codecs
+import lzma
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from graphbuilder_engine.base import stop_if_cancelled
+from graphbuilder_engine.errors import GraphBuilderError
+from graphbuilder_engine.jit.kernel import U8, MutI64, kernel
+from graphbuilder_engine.storage import Location
+from graphbuilder_ops.sources.tables.base import Input, InputPart
+from graphbuilder_ops.store.manifest import InputFile
+
+COMPRESSIONS = {"gz": "gzip", "bz2": "bz2", "zst": "zstd", "lz4": "lz4", "xz": "xz", "zip": "zip"}
+MAX_RECORD_BYTES = 64 << 20
+_MOST_EXPANSION, _FREELY_UNPACKED = 500, 128 << 20
+_BLOCK_BYTES = 4 << 20
+_LIKELY_RATIO = 5
+NEWLINE = 10
+NO_QUOTE = -1
+
+
+class Span(NamedTuple):
+    start: int = 0
+    end: int | None = None
+    line: int = 1
+
+
+class TextInput(Input):
+    quote = NO_QUOTE
+
+    def __init__(self, file: InputFile, compression: str | None, encoding: str) -> None:
+        self.file, self.name, self.compression, self.encoding = file, file.uri, compression, encoding
+        self.stored_bytes = file.bytes
+        self.bytes = file.bytes * (_LIKELY_RATIO if compression else 1)
+
+    def probes(self, part_bytes: int) -> list[Callable[[], Any]]:
+        if self.compression or self.encoding != "utf-8" or self.bytes <= part_bytes * 5 // 4:
+            return []
+        count = -(-self.bytes // part_bytes)
+        cuts = [self.bytes * index // count for index in range(count + 1)]
+        return [partial(self._probe, Span(start, end)) for start, end in pairwise(cuts)]
+
+    def parts(self, part_bytes: int, probed: list[Any]) -> list[InputPart]:
+        """A line end closes a record if an even number of quotes comes before it."""
+        starts, quotes, lines = [(0, 1)], 0, 1
+        for index, (own_quotes, own_lines, ends) in enumerate(probed):
+            offset, line = ends[quotes % 2]
+            if index and offset >= 0 and lines + line > self.top_lines:
+                starts.append((offset, lines + line))
+            quotes, lines = quotes + own_quotes, lines + own_lines
+        ends = [*(offset for offset, _ in starts[1:]), None]
+        return [
+            InputPart((end or self.bytes) - start, Span(start, end, line))
+            for (start, line), end in zip(starts, ends, strict=True)
+        ]
+
+    @property
+    def top_lines(self) -> int:
+        """Lines above the first record."""
+        return 0
+
+    def _probe(self, span: Span) -> tuple[int, int, list[list[int]]]:
+        """Quotes and line ends in the span, and (offset, lines) past its first line end at each parity of quotes."""
+        quotes = lines = 0
+        ends, offset = np.full(4, -1), span.start
+        with self.opened(span) as read:
+            while len(data := np.frombuffer(read(_BLOCK_BYTES), np.uint8)):
+                if ends.min() < 0 and (offset == span.start or self.quote != NO_QUOTE):
+                    _first_ends(data, self.quote, offset, quotes, lines, ends)
+                quotes += 0 if self.quote == NO_QUOTE else _count(data, self.quote)
+                lines, offset = lines + _count(data, NEWLINE), offset + len(data)
+        return quotes, lines, ends.reshape(2, 2).tolist()
+
+    @contextmanager
+    def opened(self, span: Span) -> Iterator[Callable[[int], Any]]:
+        """A function that reads the span's next bytes, as UTF-8."""
+        try:
+            with ExitStack() as stack:
+                stream = stored = stack.enter_context(Location(self.name).open())
+                stream.seek(span.start)
+                if span.end is not None:
+                    stream = stream.get_stream(span.start, span.end - span.start)
+                stream, unpacked = self._decompressed(stream, stack), 0
+                if self.encoding != "utf-8":
+                    stream = pa.transcoding_input_stream(stream, self.encoding, "utf-8")
+
+                def read(size: int) -> pa.Buffer:
+                    nonlocal unpacked
+                    unpacked += len(data := stream.read_buffer(size))
+                    if self.compression:
+                        self.require_modest(unpacked, stored.tell())
+                    return data
+
+                yield read
+        except UnicodeError as error:
+            raise GraphBuilderError(
+                f"{self.name} is not {self.encoding} text: {error}. Set the source's `encoding`."
+            ) from None
+        except (OSError, EOFError, lzma.LZMAError, zipfile.BadZipFile, zlib.error, pa.ArrowException) as error:
+            remedy = f" If it is cut short or is not {self.compression}, fetch it again." if self.compression else ""
+            raise GraphBuilderError(f"{self.name} cannot be read: {error}.{remedy}") from None
+
+    def require_modest(self, unpacked: int, stored: int) -> None:
+        if unpacked > max(_FREELY_UNPACKED, _MOST_EXPANSION * stored):
+            raise GraphBuilderError(
+                f"{self.name} unpacks to over {_MOST_EXPANSION} times its size, which is the limit. If it is meant to, "
+                "unpack it first."
+            )
+
+    def _decompressed(self, stream: pa.NativeFile, stack: ExitStack) -> pa.NativeFile:
+        if self.compression == "xz":
+            return pa.input_stream(stack.enter_context(lzma.open(stream)))
+        if self.compression == "zip":
+            archive = stack.enter_context(zipfile.ZipFile(stream))
+            names = [name for name in archive.namelist() if not name.endswith("/") and not name.startswith("__MACOSX")]
+            if len(names) != 1:
+                raise GraphBuilderError(f"{self.name} holds {len(names)} files, not one. Unpack it first.")
+            return pa.input_stream(stack.enter_context(archive.open(names[0])))
+        return pa.CompressedInputStream(stream, self.compression) if self.compression else stream
+
+    def head(self, size: int) -> tuple[bytes, bool]:
+        """The first bytes, and whether they are all."""
+        with self.opened(Span()) as read:
+            data = read(size).to_pybytes()
+            complete = not len(read(1))
+        self.require_text(data)
+        return data.removeprefix(codecs.BOM_UTF8), complete
+
+    def require_text(self, data: bytes) -> None:
+        if data.startswith((b"\xff\xfe", b"\xfe\xff")) or 4 * data[:256].count(0) > len(data[:256]):
+            raise GraphBuilderError(
+                f"{self.name} is not UTF-8 text. If a spreadsheet saved it as Unicode, set the source's "
+                "`encoding: utf-16`. If it is compressed or binary, give it the right extension."
+            )
+
+    def blocks(self, span: Span) -> Iterator["TextWindow"]:
+        """The span, as a window that slides on by as much as its reader has used."""
+        with self.opened(span) as read:
+            window = TextWindow(np.empty(0, np.uint8), span.line)
+            at_start = span.start == 0
+            while not window.final:
+                if len(window.data) > MAX_RECORD_BYTES:
+                    raise GraphBuilderError(
+                        f"{self.name}:{window.line}: this record is over the limit of {MAX_RECORD_BYTES >> 20} MB. "
+                        "Look for a quote that is never closed."
+                    )
+                more = np.frombuffer(read(max(_BLOCK_BYTES, len(window.data))), np.uint8)
+                window.final = not len(more)
+                if at_start and more[:3].tobytes() == codecs.BOM_UTF8:
+                    more = more[3:]
+                window.data, at_start = np.concatenate([window.data, more]), False
+                yield window
+
+    def lines(self, span: Span) -> Iterator[tuple[pa.Array, np.ndarray]]:
+        for window in self.blocks(span):
+            stop_if_cancelled()
+            ends = np.flatnonzero(window.data == NEWLINE) + 1
+            if window.final and len(window.data) > ends.max(initial=0):
+                ends = np.append(ends, len(window.data))
+            if len(ends):
+                data, places = window.data[: ends[-1]], window.line + np.arange(len(ends))
+                self.require_utf8(data, window.line)
+                window.slide(ends[-1], window.line + len(ends))
+                yield strings(np.append(0, ends).astype(np.int32), data), places
+
+    def require_utf8(self, data: np.ndarray, line: int) -> None:
+        try:
+            strings(np.array([0, len(data)], np.int32), data).validate(full=True)
+        except pa.ArrowInvalid:
+            try:
+                data.tobytes().decode()
+            except UnicodeDecodeError as error:
+                line += int(np.count_nonzero(data[: error.start] == NEWLINE))
+                raise GraphBuilderError(
+                    f"{self.name}:{line}: the byte 0x{data[error.start]:02x} is not UTF-8. "
+                    "Set the source's `encoding`; for a file from Windows it is usually cp1252."
+                ) from None
+
+
+class TextWindow:
+    def __init__(self, data: np.ndarray, line: int) -> None:
+        self.data, self.line, self.final = data, line, False
+
+    def slide(self, used: int, line: int) -> None:
+        self.data, self.line = self.data[used:], line
+
+
+def strings(offsets: np.ndarray, data: np.ndarray, valid: np.ndarray | None = None) -> pa.Array:
+    validity = None if valid is None or valid.all() else pa.py_buffer(np.packbits(valid, bitorder="little"))
+    return pa.Array.from_buffers(pa.string(), len(offsets) - 1, [validity, pa.py_buffer(offsets), pa.py_buffer(data)])
+
+
+@kernel
+def _count(data: U8, byte: int) -> int:
+    total, wanted = 0, np.uint8(byte)
+    for start in range(0, len(data), 128):
+        run, found = data[start : start + 128], np.uint8(0)  # a count of one byte lets the loop take many bytes at once
+        for index in range(len(run)):
+            found = np.uint8(found + np.uint8(run[index] == wanted))
+        total += found  # type: ignore[assignment]
+    return total
+
+
+@kernel
+def _first_ends(data: U8, quote: int, offset: int, quotes: int, lines: int, ends: MutI64) -> None:
+    for index in range(len(data)):
+        quotes += data[index] == quote
+        if data[index] == NEWLINE:
+            lines += 1
+            if ends[quotes % 2 * 2] < 0:
+                ends[quotes % 2 * 2], ends[quotes % 2 * 2 + 1] = offset + index + 1, lines
+                if min(ends[0], ends[2]) >= 0 or quote == NO_QUOTE:
+                    return

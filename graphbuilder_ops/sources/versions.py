@@ -1,0 +1,20 @@
+"""A file's version, which changes whenever its content may have."""
+
+import os
+
+from graphbuilder_engine.errors import GraphBuilderError
+from graphbuilder_engine.storage import Location
+from graphbuilder_ops.store.manifest import InputFile
+
+
+def file_version(file: Location) -> tuple[int, str]:
+    if file.is_local:
+        status = os.stat(file.path)  # noqa: PTH116
+        return status.st_size, f"{status.st_mtime_ns}-{status.st_ctime_ns}"
+    with file.open() as opened:
+        return opened.size(), opened.metadata()["ETag"].decode().strip('"')
+
+
+def require_unchanged(file: InputFile) -> None:
+    if file_version(Location(file.uri)) != (file.bytes, file.version):
+        raise GraphBuilderError(f"{file.uri} changed during the build. Start a new build once it is complete.")

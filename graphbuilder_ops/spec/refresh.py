@@ -1,0 +1,68 @@
+"""The `refresh` section: the analyses that keep a graph's results fresh, and the settings that all of them take."""
+
+import functools
+import re
+from typing import Annotated, Any, ClassVar
+
+from pydantic import AfterValidator, BeforeValidator, Field, SerializeAsAny, create_model
+
+from graphbuilder_engine.errors import GraphBuilderError
+from graphbuilder_ops.registry import ANALYSES
+from graphbuilder_ops.spec.base import Mistake, Model, Names, Option, Text
+
+UNWEIGHTED = "none"
+
+
+def _check_name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}", name):
+        raise ValueError(f"{name!r} cannot name a result. Use up to 64 letters, digits, '_', '.' and '-'.")
+    return name
+
+
+class RefreshJob(Model):
+    schedule: Text | None = None
+    """For Airflow. Without it, the job runs whenever a new snapshot appears."""
+    name: Annotated[str, AfterValidator(_check_name)] | None = None
+    """The result's name. The job's by default."""
+    edges: Annotated[Names | None, Option(metavar="TYPE")] = None
+    """The edge types to use. All by default."""
+    weight: Annotated[Text, Option(metavar="PROPERTY")] = "weight"
+    """The edges' weight, a numeric property of theirs, or `none` to count each edge as 1."""
+    scratch: Annotated[Text | None, Option(metavar="FOLDER")] = None
+    """A folder or s3:// prefix for working data, which all workers see. By default it is beside the graph."""
+    memory: Annotated[int, Field(ge=0), Option(metavar="BYTES")] = 1 << 30
+    """Bytes of working data that one process may keep. With 0, all of it is distributed."""
+
+    reads_all: ClassVar[bool] = False
+    """Whether it reads every other result, and so runs last."""
+
+    def reads(self) -> list[str]:
+        """The names of the results that it may read."""
+        return []
+
+
+@functools.cache
+def refresh_model(names: tuple[str, ...]) -> type[Model]:
+    """A model of the section with only these analyses, so that no other is imported."""
+    fields: dict[str, Any] = {name: (ANALYSES.load(name) | None, None) for name in names}
+    return create_model("Refresh", __base__=Model, **fields)
+
+
+def _analyses(section: Any) -> Any:
+    """In the order in which they run."""
+    if not isinstance(section, dict):
+        return section
+    for name in section:
+        try:
+            ANALYSES.load(name)
+        except GraphBuilderError as error:
+            raise Mistake((name,), str(error)) from None
+    names = (
+        *(name for name in ANALYSES.own if name in section),
+        *(name for name in section if name not in ANALYSES.own),
+    )
+    jobs = [(name, job) for name, job in refresh_model(names).model_validate(section) if job]
+    return dict(sorted(jobs, key=lambda named: named[1].reads_all))
+
+
+Refresh = Annotated[dict[str, SerializeAsAny[RefreshJob]], BeforeValidator(_analyses)]

@@ -1,0 +1,1 @@
+"""Stage 4: dense ids and permanent uids in place of keys."""

@@ -1,0 +1,143 @@
+"""Stage 6: the snapshot's Parquet files. They are no snapshot until a job commits them."""
+
+import math
+from collections.abc import Generator, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from graphbuilder_engine.base import Piece
+from graphbuilder_engine.buckets import gather, scatter
+from graphbuilder_engine.scratch import Scratch
+from graphbuilder_engine.storage import Location
+from graphbuilder_ops.spec.model import CutSpec
+from graphbuilder_ops.stages.compress.stage import first_ids
+from graphbuilder_ops.stages.compress.uids import read_uids
+from graphbuilder_ops.stages.draft import Draft, Uids
+from graphbuilder_ops.stages.partition.placement import WINDOW, place, replicas, send_replicas
+from graphbuilder_ops.stages.serialize.statistics import Degrees, summarize
+from graphbuilder_ops.store import tables
+from graphbuilder_ops.store.manifest import Cut, DataFile, EdgeType, Statistics, VertexType
+from graphbuilder_ops.tables.arrays import conform, sorted_edges, values, weights, with_column
+from graphbuilder_ops.tables.blocks import ORDER, ROW, Block
+from graphbuilder_ops.tables.joins import edge_buckets, shuffle_to_all
+from graphbuilder_ops.tables.runner import Runner
+from graphbuilder_ops.tables.scans import type_numbers
+from graphbuilder_ops.tables.uids import write_retired
+
+
+class SnapshotFiles(NamedTuple):
+    vertex_types: dict[str, VertexType]
+    edge_types: dict[str, EdgeType]
+    rejected: list[DataFile]
+    retired: list[DataFile]
+    statistics: Statistics
+    partition: Cut
+
+
+class _WrittenEdges(NamedTuple):
+    type: str
+    file: DataFile
+    endpoints: set[tuple[str, str]]
+    replicas: Block
+
+
+def serialize(context: Runner, spec: CutSpec, draft: Draft, uids: Uids, folder: Location) -> SnapshotFiles:
+    """Edges are grouped by partition, sorted and written. Then the vertices, which learn from them where they are."""
+    parts, buckets = spec.partition.parts, edge_buckets(context, draft.edges)
+    ids = np.array(first_ids(draft.vertices))
+    writer = _SnapshotWriter(folder, context.scratch, draft, uids, ids, parts, math.ceil(buckets / parts), spec.seed)
+    _, by_bucket = context.shuffle(draft.edges, writer.send_edges, writer.write_edges, parts * writer.ranges)
+    edge_files = [file for files in by_bucket for file in files]
+    _, windows = shuffle_to_all(context, edge_files, writer.send_replicas, writer.place, math.ceil(ids[-1] / WINDOW))
+    reduced = context.map(range(len(draft.vertices)), partial(writer.write_vertices, windows))
+    rejected = context.map(draft.rejects, writer.write_rejected)
+    retired = context.map(uids.retired, partial(write_retired, folder))
+
+    vertex_types = {name: kind.model_copy(deep=True) for name, kind in draft.vertex_types.items()}
+    for block, (vertices, placement, _) in zip(draft.vertices, reduced, strict=True):
+        vertex_types[block.type].files.append(vertices)
+        vertex_types[block.type].placement.append(placement)
+    edge_types, loads = {}, [0] * parts
+    for name, kind in sorted(draft.edge_types.items()):
+        files = [edge_file.file for edge_file in edge_files if edge_file.type == name]
+        found = sorted({pair for edge_file in edge_files if edge_file.type == name for pair in edge_file.endpoints})
+        endpoints = found or [pair for pair in kind.endpoints if set(pair) <= vertex_types.keys()]
+        count = sum(file.rows for file in files)
+        edge_types[name] = kind.model_copy(update={"files": files, "count": count, "endpoints": endpoints})
+        for file in files:
+            loads[file.partition or 0] += file.rows
+    summary = summarize([degrees for *_, degrees in reduced], draft.reports["partition"].notes.method, loads)
+    return SnapshotFiles(vertex_types, edge_types, rejected, retired, *summary)
+
+
+@dataclass(frozen=True)
+class _SnapshotWriter:
+    folder: Location
+    scratch: Scratch
+    draft: Draft
+    uids: Uids
+    first_ids: np.ndarray
+    parts: int
+    ranges: int
+    """A partition too big for one task is cut into this many ranges of src."""
+    seed: int
+
+    def send_edges(self, block: Block) -> Generator[Piece, None, None]:
+        edges = block.read([name for name in block.columns if name != ORDER])
+        buckets = values(edges["partition"]).astype(np.int32)
+        if self.ranges > 1:
+            buckets = buckets * self.ranges + values(edges["src"]) // -(-self.first_ids[-1] // self.ranges)
+        yield from scatter(edges.drop_columns("partition"), buckets, block.type)
+
+    def write_edges(self, bucket: int, pieces: Iterator[Piece]) -> list[_WrittenEdges]:
+        """Sorted by src and dst, with parallel edges in input order."""
+        part, files = bucket // self.ranges, []
+        for type, edges in gather(pieces).items():
+            src, dst = values(edges["src"]), values(edges["dst"])
+            edges, schema = sorted_edges(edges, ROW), tables.edge_schema(self.draft.edge_types[type])
+            stored = conform(with_column(edges, "weight", weights(edges)), schema)
+            folder = f"edges/{tables.type_folder(type)}/partition={part}"
+            file = tables.write_data_file(self.folder, folder, stored, part)
+            files.append(
+                _WrittenEdges(
+                    type, file, self._endpoints(src, dst), Block.store(self.scratch, replicas(edges), "", part)
+                )
+            )
+        return files
+
+    def send_replicas(self, file: _WrittenEdges) -> Generator[Piece, None, None]:
+        yield from send_replicas(file.replicas.read(), file.replicas.shard)
+
+    def place(self, window: int, pieces: Iterator[Piece]) -> Block:
+        first = window * WINDOW
+        count = min(WINDOW, int(self.first_ids[-1]) - first)
+        return Block.store(self.scratch, place(first, count, pieces, self.parts, self.seed), "")
+
+    def write_vertices(self, windows: list[Block], index: int) -> tuple[DataFile, DataFile, Degrees]:
+        block, first = self.draft.vertices[index], int(self.first_ids[index])
+        covering = windows[first // WINDOW : math.ceil((first + block.rows) / WINDOW)]
+        placement = pa.concat_tables(window.read() for window in covering).slice(first % WINDOW, block.rows)
+        vertices = with_column(block.read(), "id", placement["id"])
+        vertices = with_column(vertices, "uid", read_uids(self.uids, index, block.rows))
+        stored = conform(vertices, tables.vertex_schema(self.draft.vertex_types[block.type]))
+        return (
+            tables.write_data_file(self.folder, f"vertices/{tables.type_folder(block.type)}", stored),
+            tables.write_data_file(self.folder, f"placement/{tables.type_folder(block.type)}", placement),
+            Degrees.of(block.type, vertices["key"], placement, self.parts),
+        )
+
+    def write_rejected(self, block: Block) -> DataFile:
+        return tables.write_data_file(self.folder, "rejected", block.read())
+
+    def _endpoints(self, src: np.ndarray, dst: np.ndarray) -> set[tuple[str, str]]:
+        names, types = list(self.draft.vertex_types), partial(type_numbers, self.draft.vertex_types)
+        sources, targets = (types(np.array([ids.min(), ids.max()])) for ids in (src, dst))
+        if np.ptp(sources) or np.ptp(targets):
+            sources, targets = types(src), types(dst)
+        pairs = pc.unique(sources * len(names) + targets).to_pylist()
+        return {(names[pair // len(names)], names[pair % len(names)]) for pair in pairs}

@@ -1,0 +1,1 @@
+"""Stage 3: cleaning the vertices and the edges."""

@@ -1,0 +1,144 @@
+"""Merging repeated edges, through a shuffle that a hub cannot skew."""
+
+from collections.abc import Generator, Iterator
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+
+from graphbuilder_engine.base import Piece
+from graphbuilder_engine.buckets import gather, range_of, scatter
+from graphbuilder_engine.scratch import Scratch
+from graphbuilder_ops.stages.draft import Draft
+from graphbuilder_ops.tables.arrays import sort_order, values, weights, whole, with_column
+from graphbuilder_ops.tables.blocks import FINGERPRINT, ROW, Block
+from graphbuilder_ops.tables.hashing import Index, group_pairs, hash_keys, hash_pairs
+from graphbuilder_ops.tables.joins import edge_buckets
+from graphbuilder_ops.tables.merging import Conflict, merge_groups, property_rules
+from graphbuilder_ops.tables.runner import Context, Outcome, Output, Rewrite
+
+_HEAVY = 4  # a piece this many times its fair share holds one edge many times over
+
+
+@dataclass(frozen=True)
+class EdgeRules:
+    """How one edge type merges."""
+
+    columns: dict[str, str] | None
+    """None keeps the repeats, and only puts the edges in an order that no task count changes."""
+    count: bool = False
+    keyed: bool = False
+
+
+def edge_rules(context: Context, draft: Draft, type: str, weight: str | None = None) -> EdgeRules:
+    entry, kind = draft.edge_entries[type], draft.edge_types[type]
+    merge = context.spec.edge_merge(entry)
+    rules = property_rules(merge, kind.properties)
+    default = "latest" if merge.latest else "same"
+    adds_up = not kind.keyed or context.spec.policies(entry).duplicates == "merge"
+    weight = weight or merge.weight or ("sum" if adds_up else default)
+    if kind.keyed:
+        rules |= {"src": default, "dst": default}
+    counts = weight == "count" or (weight == "sum" and not kind.weighted)
+    return EdgeRules(rules | {"weight": "sum" if counts else weight}, counts, kind.keyed)
+
+
+def merge_edges(
+    context: Context,
+    draft: Draft,
+    blocks: list[Block],
+    rules: dict[str, EdgeRules],
+    before: Rewrite | None = None,
+    after: Rewrite | None = None,
+) -> list[Block]:
+    """Merge each type's repeats. `before` and `after` ride along on the same pass over the edges."""
+    buckets = edge_buckets(context, blocks)
+    emit, reduce = (
+        partial(_emit, context.scratch, rules, buckets, before),
+        partial(_reduce, context.scratch, rules, after),
+    )
+    try:
+        emitted, reduced = context.shuffle(blocks, emit, reduce, buckets)
+    except _EdgeConflict as failure:
+        type, conflict = failure.args
+        edge = conflict.first
+        which = repr(edge["key"]) if rules[type].keyed else " -> ".join(name_vertices(draft, edge["src"], edge["dst"]))
+        raise conflict.explained(f"The {type} edge {which}", draft.inputs) from None
+    for type, rule in rules.items():
+        draft.edge_types[type].weighted |= rule.count
+    return context.collect([*emitted, *reduced])
+
+
+def name_vertices(draft: Draft, *wanted: int) -> list[str]:
+    """Like "User '7'", for a message."""
+    prints, names = np.array(wanted, np.uint64), ["?"] * len(wanted)
+    shards = set(range_of(prints, draft.shards).tolist())
+    for block in (block for block in draft.vertices if block.shard in shards):
+        vertices = block.read([FINGERPRINT, "key"])
+        for index, row in enumerate(Index(values(vertices[FINGERPRINT])).find(prints).tolist()):
+            if row >= 0:
+                names[index] = f"{block.type} {vertices['key'][row].as_py()!r}"
+    return names
+
+
+class _EdgeConflict(Exception):
+    """Carries (type, Conflict) to the driver, which can turn fingerprints back into keys."""
+
+
+def _identity(edges: pa.Table, rule: EdgeRules) -> tuple[np.ndarray, np.ndarray]:
+    return hash_keys(whole(edges["key"]), 0) if rule.keyed else (values(edges["src"]), values(edges["dst"]))
+
+
+def _merged(edges: pa.Table, type: str, rule: EdgeRules, output: Output) -> pa.Table:
+    if rule.columns is None:
+        order = sort_order(values(edges["src"]), values(edges[ROW]) if ROW in edges.column_names else None)
+        return edges.take(order)
+    groups, firsts = group_pairs(*_identity(edges, rule))
+    output.outcome.dropped["duplicate edge"] += len(edges) - len(firsts)
+    if rule.count and "weight" not in edges.column_names:
+        sizes = np.bincount(groups).astype(np.float64)
+        return with_column(_checked(edges, groups, firsts, type, rule), "weight", sizes)
+    return _checked(edges, groups, firsts, type, rule)
+
+
+def _checked(edges: pa.Table, groups: np.ndarray, firsts: np.ndarray, type: str, rule: EdgeRules) -> pa.Table:
+    if edges.num_columns == 2:
+        return edges.take(firsts)
+    try:
+        return merge_groups(edges, groups, firsts, rule.columns or {})
+    except Conflict as conflict:
+        raise _EdgeConflict(type, conflict) from None
+
+
+def _emit(
+    scratch: Scratch, rules: dict[str, EdgeRules], buckets: int, before: Rewrite | None, block: Block
+) -> Generator[Piece, None, Outcome]:
+    output, rule, edges = Output(scratch), rules[block.type], block.read()
+    if before:
+        edges = before(edges, block.type, output)
+    if rule.count and "weight" in edges.column_names:
+        edges = edges.drop_columns("weight")
+    for piece in scatter(edges, range_of(hash_pairs(*_identity(edges, rule)), buckets), block.type):
+        # Counts add up exactly in any order, so a flood of one bare edge can shrink before it travels.
+        if rule.count and edges.num_columns == 2 and len(piece.table) * buckets > _HEAVY * len(edges):
+            piece = piece._replace(table=_merged(piece.table, block.type, rule, output))
+        yield piece
+    return output.finish()
+
+
+def _reduce(
+    scratch: Scratch, rules: dict[str, EdgeRules], after: Rewrite | None, _bucket: int, pieces: Iterator[Piece]
+) -> Outcome:
+    output, held = Output(scratch), list(pieces)
+    shrunk = {tag for _, table, tag in held if rules[tag].count and "weight" in table.column_names}
+    held = [
+        piece._replace(table=with_column(piece.table, "weight", weights(piece.table))) if piece.tag in shrunk else piece
+        for piece in held
+    ]
+    tables = gather(held)
+    held.clear()
+    for type in list(tables):
+        edges = _merged(tables.pop(type), type, rules[type], output)
+        output.add(type, after(edges, type, output) if after else edges)
+    return output.finish()

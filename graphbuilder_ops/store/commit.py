@@ -1,0 +1,81 @@
+"""Committing: write into a folder of one's own, and then create the log's next entry."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from typing import NamedTuple
+
+from graphbuilder_engine.errors import GraphBuilderError
+from graphbuilder_engine.storage import Location, unique_name
+from graphbuilder_ops.store.graph import Graph
+from graphbuilder_ops.store.log import Entry, Log
+from graphbuilder_ops.store.manifest import DataFile, Manifest, ResultManifest
+from graphbuilder_ops.store.results import Result
+
+NOT_SHARED = "On a cluster, `out` must be on S3 or on a disk that the driver and all workers share."
+
+
+class Committed(NamedTuple):
+    graph: Graph
+    is_new: bool
+    """False if the graph had this snapshot already."""
+    is_latest: bool
+
+
+def commit_snapshot(
+    root: Location, attempt: Callable[[Entry | None, Location], Manifest | Graph], holds_at: datetime | None = None
+) -> Committed:
+    """`attempt` gets the log's last entry and a new folder. It writes a snapshot there and gives its manifest, or it
+    gives the existing snapshot that has that content. The loser of a race attempts again, on the winner's entry.
+
+    If the latest snapshot stays, and is older than `holds_at`, the log records that it still holds then.
+    """
+    log = Log(root)
+    while True:
+        head, path = log.head(), f"snapshots/{unique_name()}"
+        with _discarded_on_failure(folder := root / path):
+            if isinstance(made := attempt(head, folder), Manifest):
+                _keep_only(folder, made.files())
+        # From here on nothing is deleted unless it is known not to be committed.
+        if isinstance(made, Manifest) and (entry := log.publish(head, path, made)):
+            return Committed(Graph(root, entry.number, folder, made), True, entry.latest == entry.newest)
+        folder.delete()
+        if head and isinstance(made, Graph):
+            is_latest = made.id == head.latest.id
+            if not (is_latest and holds_at and holds_at > head.latest.as_of) or log.confirm(
+                head, holds_at, unique_name()
+            ):
+                return Committed(made, False, is_latest)
+
+
+def commit_result(graph: Graph, name: str, write: Callable[[Location], ResultManifest]) -> Result:
+    """`write` gets a new folder, and gives the manifest of what it wrote there."""
+    log, path = Log(graph.root), f"results/{name}/{unique_name()}"
+    with _discarded_on_failure(folder := graph.root / path):
+        _keep_only(folder, (manifest := write(folder)).files)
+    return Result.at(log, log.publish_result(path, manifest, graph.manifest.as_of))
+
+
+@contextmanager
+def _discarded_on_failure(folder: Location) -> Iterator[None]:
+    try:
+        yield
+    except BaseException:
+        folder.delete()
+        raise
+
+
+def _keep_only(folder: Location, files: list[DataFile]) -> None:
+    listed, present = {folder / file.path for file in files}, set(folder.files())
+    if missing := listed - present:
+        raise GraphBuilderError(f"{min(missing)} was written, but is not there. {NOT_SHARED}")
+    for leftover in present - listed:  # of retried tasks
+        leftover.delete()
+
+
+def continuing(head: Entry, ledger: Graph, manifest: Manifest) -> Manifest:
+    """The manifest of a snapshot that was made from a stored one, and takes the place of the latest.
+
+    It keeps the latest's time, since a later one would make a backfill of the next build.
+    """
+    return manifest.model_copy(update={"as_of": head.latest.as_of, "next_uid": ledger.manifest.next_uid})

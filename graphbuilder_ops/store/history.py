@@ -1,0 +1,68 @@
+"""The history job: a graph's snapshots, from its log."""
+
+from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime
+from functools import partial
+from typing import NamedTuple
+
+from graphbuilder_ops.store.graph import Graph, GraphLike, open_graph
+from graphbuilder_ops.store.holdings import load_records
+from graphbuilder_ops.store.log import Entry, Log, Remains
+from graphbuilder_ops.store.manifest import Manifest
+
+
+class Snapshot(NamedTuple):
+    id: int
+    as_of: datetime
+    committed_at: datetime
+    vertices: int | None
+    edges: int | None
+    """None if its manifest is missing or damaged."""
+    is_latest: bool
+    is_collected: bool
+    restores: int | None
+    """After a rollback, the snapshot whose content it has."""
+    results: list[str]
+    """Those that were computed on it, and are still kept."""
+    loaded_into: list[str]
+
+
+def history(graph: GraphLike) -> list[Snapshot]:
+    """Every snapshot that the graph has had, in the order of their commits."""
+    log = Log(open_graph(graph).root)
+    entries, loads = log.entries(), load_records(log.root).values()
+    published = [entry for entry in entries if entry.kind == "snapshot"]
+    with ThreadPoolExecutor(16) as pool:
+        snapshots = {snapshot.id: snapshot for snapshot in pool.map(partial(_snapshot, log, entries[-1]), published)}
+        results = [entry.result for entry in entries if entry.result]
+        gone = pool.map(log.collected, (result.id for result in results))
+    for snapshot, name in sorted(
+        {(result.snapshot, result.name) for result, mark in zip(results, gone, strict=True) if not mark}
+    ):
+        snapshots[snapshot].results.append(name)
+    for record in (load for load in loads if load.holding.snapshot in snapshots):
+        snapshots[record.holding.snapshot].loaded_into.append(record.target)
+    return list(snapshots.values())
+
+
+def predecessor(graph: Graph) -> int | None:
+    """The snapshot that was the latest when this one was committed."""
+    return Log(graph.root).entry(graph.id - 1).latest.id if graph.id > 1 else None
+
+
+def _snapshot(log: Log, head: Entry, entry: Entry) -> Snapshot:
+    remains = log.collected(entry.number)
+    manifest = None if remains else log.remaining_manifest(entry.newest)
+    facts = Remains.of(manifest) if isinstance(manifest, Manifest) else remains or Remains()
+    return Snapshot(
+        id=entry.number,
+        as_of=entry.newest.as_of,
+        committed_at=entry.committed_at,
+        vertices=facts.vertices,
+        edges=facts.edges,
+        is_latest=entry.number == head.latest.id,
+        is_collected=remains is not None,
+        restores=facts.restores,
+        results=[],
+        loaded_into=[],
+    )

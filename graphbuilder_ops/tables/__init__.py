@@ -1,0 +1,1 @@
+"""Rows in blocks, and the operations on them that stages, exports and analyses share."""

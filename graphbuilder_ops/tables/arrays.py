@@ -1,0 +1,83 @@
+"""Small steps between Arrow and NumPy that all stages use."""
+
+import numpy as np
+import pyarrow as pa
+
+
+def whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    if isinstance(column, pa.Array):
+        return column
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
+def values(column: pa.Array | pa.ChunkedArray) -> np.ndarray:
+    """A column without nulls, as NumPy; no copy where none is needed."""
+    return whole(column).to_numpy(zero_copy_only=False)
+
+
+def holds(condition: pa.Array | pa.ChunkedArray) -> np.ndarray:
+    """Where a condition is true, and not false or null."""
+    return values(condition.fill_null(False) if condition.null_count else condition)
+
+
+def with_column(table: pa.Table, name: str, column: pa.Array | pa.ChunkedArray | np.ndarray) -> pa.Table:
+    array = pa.array(column) if isinstance(column, np.ndarray) else column
+    index = table.schema.get_field_index(name)
+    return table.set_column(index, name, array) if index >= 0 else table.append_column(name, array)
+
+
+def conform(table: pa.Table, schema: pa.Schema) -> pa.Table:
+    """Exactly the schema's columns; null where the table has none."""
+    present = set(table.column_names)
+    columns = [table[field.name] if field.name in present else pa.nulls(len(table), field.type) for field in schema]
+    return pa.table(columns, schema=schema)
+
+
+def weights(edges: pa.Table) -> np.ndarray:
+    return values(edges["weight"]) if "weight" in edges.column_names else np.ones(len(edges))
+
+
+def run_starts(sorted_values: np.ndarray) -> np.ndarray:
+    """Where each run of equal values begins."""
+    changes = np.ones(len(sorted_values), bool)
+    np.not_equal(sorted_values[1:], sorted_values[:-1], out=changes[1:])
+    return np.flatnonzero(changes)
+
+
+def sort_order(keys: np.ndarray, ties: np.ndarray | None = None) -> np.ndarray:
+    """The stable order of uint64 `keys`, and then of `ties`.
+
+    Sorting values is several times faster than argsort, so this sorts the keys' top bits above the row number.
+    """
+    if len(keys) < 2:
+        return np.arange(len(keys))
+    row_bits = np.uint64((len(keys) - 1).bit_length())
+    packed = keys >> np.uint64(max(0, int(keys.max()).bit_length() + int(row_bits) - 64))
+    packed <<= row_bits
+    packed |= np.arange(len(keys), dtype=np.uint64)
+    packed.sort()
+    order = (packed & np.uint64((1 << int(row_bits)) - 1)).view(np.int64)
+    packed >>= row_bits
+    tied = np.zeros(len(keys), bool)
+    tied[1:] = packed[1:] == packed[:-1]
+    tied[:-1] |= tied[1:]
+    rows = order[tied]
+    order[tied] = rows[np.lexsort((keys[rows],) if ties is None else (ties[rows], keys[rows]))]
+    return order
+
+
+def sorted_edges(edges: pa.Table, ties: str) -> pa.Table:
+    """In the order of the ids in src and dst, and then of the column `ties` if there is one."""
+    src, dst = values(edges["src"]), values(edges["dst"])
+    first, bits = src.min(), np.uint64(int(dst.max()).bit_length())
+    keys = (src - first).astype(np.uint64)
+    keys <<= bits
+    keys |= dst.view(np.uint32)
+    if edges.num_columns > 2:
+        order = sort_order(keys, values(edges[ties]) if ties in edges.column_names else None)
+        edges, keys = edges.drop_columns(["src", "dst"]).take(order), keys.take(order)
+    else:
+        keys.sort()
+    edges = with_column(edges, "dst", (keys & (np.uint64(1) << bits) - np.uint64(1)).astype(np.int32))
+    keys >>= bits
+    return with_column(edges, "src", keys.astype(np.int32) + first)

@@ -1,0 +1,62 @@
+"""A snapshot's edges as the entries of a matrix."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from graphbuilder_engine.errors import GraphBuilderError, suggest
+from graphbuilder_engine.storage import Location
+from graphbuilder_ops.spec.refresh import UNWEIGHTED, RefreshJob
+from graphbuilder_ops.store import tables
+from graphbuilder_ops.store.graph import Graph
+from graphbuilder_ops.store.manifest import EdgeType
+from linalg_ops.matrices.tiles import Entries
+
+
+class EdgeFile(NamedTuple):
+    location: Location
+    type: str
+    mirrored: bool
+    entries: int
+
+
+def edge_files(graph: Graph, settings: RefreshJob, mirrors: Callable[[EdgeType], bool]) -> list[list[EdgeFile]]:
+    """Each partition's files. `mirrors` says whether a type's edges are to be read both ways."""
+    partitions = defaultdict(list)
+    for name, kind in graph.edge_types(settings.edges).items():
+        _require_weight(name, kind, settings.weight)
+        mirrored = mirrors(kind)
+        for file in kind.files:
+            partitions[file.partition].append(EdgeFile(graph.folder / file.path, name, mirrored, file.rows << mirrored))
+    return list(partitions.values())
+
+
+def numeric_names(properties: pa.Schema) -> list[str]:
+    tests = pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_boolean
+    return [field.name for field in properties if any(test(field.type) for test in tests)]
+
+
+def _require_weight(name: str, kind: EdgeType, weight: str) -> None:
+    choices = ["weight", UNWEIGHTED, *numeric_names(kind.properties)]
+    if weight not in choices:
+        raise GraphBuilderError(f"{name} edges have no numeric property {weight!r}. {suggest(weight, choices)}")
+
+
+def read_edges(weight: str, first_row: int, first_col: int, files: Sequence[EdgeFile]) -> Entries:
+    parts = []
+    for file in files:
+        table = tables.read_parquet(file.location, ["src", "dst", *[weight] * (weight != UNWEIGHTED)])
+        src, dst = table["src"].to_numpy(), table["dst"].to_numpy()
+        values = np.ones(len(table)) if weight == UNWEIGHTED else table[weight].cast(pa.float64(), False).to_numpy()
+        if (bad := np.flatnonzero(~np.isfinite(values))).size:
+            raise GraphBuilderError(
+                f"{file.location}: the {file.type} edge from id {src[bad[0]]} to id {dst[bad[0]]} has no finite "
+                f"{weight!r}. Fill it in, filter such edges out, or choose another weight."
+            )
+        parts.append(Entries(src - first_row, dst - first_col, values))
+        if file.mirrored:
+            parts.append(Entries(dst, src, values).take(src != dst))
+    return Entries.concat(parts)

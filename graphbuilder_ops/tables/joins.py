@@ -1,0 +1,182 @@
+"""The two keyed operations that stages share: aggregate by key, and join by key."""
+
+import threading
+from collections.abc import Callable, Generator, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from graphbuilder_engine.base import Piece, Result
+from graphbuilder_engine.buckets import gather, range_of, scatter
+from graphbuilder_engine.scratch import Scratch
+from graphbuilder_engine.workspace import Shuffled
+from graphbuilder_ops.tables.arrays import run_starts, values, whole
+from graphbuilder_ops.tables.blocks import FINGERPRINT, Block, total_rows
+from graphbuilder_ops.tables.hashing import Index, group_pairs
+from graphbuilder_ops.tables.runner import Outcome, Output, Runner
+
+_BROADCAST_TASKS = 4  # a lookup of up to this many tasks' bytes goes whole to every task
+_building = threading.Lock()
+
+
+class Match(NamedTuple):
+    """A column's keys, looked up."""
+
+    column: str
+    positions: np.ndarray
+    """Rows of `table`, or -1."""
+    table: pa.Table
+
+    def take(self, name: str) -> pa.Array:
+        """For keys that are all known to match."""
+        return whole(self.table[name]).take(self.positions)
+
+
+@dataclass
+class Lookup:
+    """A table with distinct 64-bit keys in its first column, which stays in the store as shards."""
+
+    shards: dict[int, list[Callable[[], pa.Table]]]
+    shard_of: Callable[[np.ndarray], np.ndarray]
+    bytes: int
+    _whole: tuple[Index, pa.Table] | None = field(default=None, repr=False)
+
+    @classmethod
+    def of_blocks(cls, blocks: Sequence[Block], shards: int) -> "Lookup":
+        readers: dict[int, list[Callable[[], pa.Table]]] = {}
+        for block in blocks:
+            readers.setdefault(block.shard, []).append(block.read)
+        return cls(readers, partial(range_of, ranges=shards), sum(block.bytes for block in blocks))
+
+    def load(self, shards: Sequence[int]) -> tuple[Index, pa.Table]:
+        parts = [read() for shard in shards for read in self.shards.get(shard, [])]
+        table = pa.concat_tables(parts or [next(iter(self.shards.values()))[0]().slice(0, 0)]).combine_chunks()
+        return Index(values(table.column(0)).view(np.uint64)), table
+
+    def has(self, shard: int, keys: np.ndarray) -> np.ndarray:
+        """For keys that all lie in this shard."""
+        return self.load([shard])[0].find(keys) >= 0 if shard in self.shards else np.zeros(len(keys), bool)
+
+    def load_all(self) -> tuple[Index, pa.Table]:
+        with _building:
+            self._whole = self._whole or self.load(sorted(self.shards))
+        return self._whole
+
+
+Apply = Callable[[pa.Table, str, Match, Output], pa.Table]
+
+
+def join(runner: Runner, blocks: list[Block], lookup: Lookup, columns: Sequence[str], apply: Apply) -> list[Block]:
+    """Look up each of the columns in turn, and let `apply` rewrite the rows with what was found.
+
+    A big lookup is met shard by shard. Rows stream past a shard, so a hub takes no more memory than any other key.
+    """
+    if not blocks or not lookup.shards:
+        return blocks
+    if lookup.bytes <= _BROADCAST_TASKS * runner.scratch.task_bytes:
+        return runner.rewrite(blocks, partial(_join_whole, lookup, columns, apply))
+    for column in columns:
+        emit, reduce = partial(_to_shards, lookup, column), partial(_join_shard, runner.scratch, lookup, column, apply)
+        _, outcomes = runner.shuffle(blocks, emit, reduce, max(lookup.shards) + 1)
+        blocks = runner.collect(outcomes)
+    return blocks
+
+
+def _keys(table: pa.Table, column: str) -> np.ndarray:
+    return values(table[column]).view(np.uint64)
+
+
+def _join_whole(
+    lookup: Lookup, columns: Sequence[str], apply: Apply, table: pa.Table, type: str, output: Output
+) -> pa.Table:
+    index, rows = lookup.load_all()
+    for column in columns:
+        table = apply(table, type, Match(column, index.find(_keys(table, column)), rows), output)
+    return table
+
+
+def _to_shards(lookup: Lookup, column: str, block: Block) -> Generator[Piece, None, None]:
+    table = block.read()
+    yield from scatter(table, lookup.shard_of(_keys(table, column)), block.type)
+
+
+def _join_shard(
+    scratch: Scratch, lookup: Lookup, column: str, apply: Apply, shard: int, pieces: Iterator[Piece]
+) -> Outcome:
+    output, (index, rows) = Output(scratch), lookup.load([shard])
+    for _, table, type in pieces:
+        output.add(type, apply(table, type, Match(column, index.find(_keys(table, column)), rows), output))
+    return output.finish()
+
+
+def fold_by_key(keys: np.ndarray, numbers: np.ndarray, fold: np.ufunc) -> pa.Table:
+    """FINGERPRINT and `total`, with one row for each distinct key."""
+    groups, firsts = group_pairs(keys, keys)
+    totals = np.full(len(firsts), fold.identity, np.float64)
+    with np.errstate(all="ignore"):  # an overflow is reported where the totals are used
+        fold.at(totals, groups, numbers)
+    return pa.table({FINGERPRINT: keys[firsts], "total": totals})
+
+
+Terms = Callable[[pa.Table], tuple[np.ndarray, np.ndarray]]
+
+
+def aggregate(runner: Runner, blocks: list[Block], terms: Terms, fold: np.ufunc, shards: int) -> list[Block]:
+    """Fold the (key, number) pairs that `terms` gives for each block, into a block for each shard that has keys."""
+    emit, reduce = partial(_emit_totals, terms, fold, shards), partial(_reduce_totals, runner.scratch, fold)
+    return runner.shuffle(blocks, emit, reduce, shards).reduced
+
+
+def _emit_totals(terms: Terms, fold: np.ufunc, shards: int, block: Block) -> Generator[Piece, None, None]:
+    totals = fold_by_key(*terms(block.read()), fold)
+    yield from scatter(totals, range_of(values(totals[FINGERPRINT]), shards))
+
+
+def _reduce_totals(scratch: Scratch, fold: np.ufunc, shard: int, pieces: Iterator[Piece]) -> Block:
+    parts = gather(pieces)[""]
+    return Block.store(scratch, fold_by_key(values(parts[FINGERPRINT]), values(parts["total"]), fold), "", shard)
+
+
+def endpoints(runner: Runner, edges: list[Block], shards: int) -> Lookup:
+    """The fingerprints at which any of the edges ends."""
+    ends = [block.only(["src", "dst"]) for block in edges]
+    return Lookup.of_blocks(aggregate(runner, ends, _ends, np.add, shards), shards)
+
+
+def _ends(edges: pa.Table) -> tuple[np.ndarray, np.ndarray]:
+    sources = values(edges["src"])
+    ends = np.concatenate([sources[run_starts(sources)], values(edges["dst"])])
+    return ends, np.ones(len(ends))
+
+
+def shuffle_to_all(
+    runner: Runner,
+    items: Sequence[Any],
+    emit: Callable[[Any], Generator[Piece, None, Any]],
+    reduce: Callable[[int, Iterator[Piece]], Result],
+    buckets: int,
+) -> Shuffled[Any, Result]:
+    """A shuffle whose `reduce` runs for every bucket, even one that got no piece."""
+
+    def emit_or_wake(item: Any) -> Generator[Piece, None, Any]:
+        if item is not None:
+            return (yield from emit(item))
+        yield from (Piece(bucket, pa.table({})) for bucket in range(buckets))
+        return None
+
+    def reduce_rows(bucket: int, pieces: Iterator[Piece]) -> Result:
+        return reduce(bucket, (piece for piece in pieces if piece.table.num_columns))
+
+    if not buckets:
+        return Shuffled([], [])
+    emitted, reduced = runner.shuffle([*items, None], emit_or_wake, reduce_rows, buckets)
+    return Shuffled(emitted[:-1], reduced)
+
+
+def edge_buckets(runner: Runner, blocks: Sequence[Block]) -> int:
+    """Buckets for a shuffle of edges. A row's bytes are rounded to words, as blocks' own sizes vary a little."""
+    rows = total_rows(blocks)
+    return runner.scratch.task_count(rows * 8 * round(sum(block.bytes for block in blocks) / 8 / max(rows, 1)))

@@ -1,0 +1,1 @@
+"""The layouts of a distributed matrix, and their sums and products."""

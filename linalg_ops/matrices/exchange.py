@@ -1,0 +1,73 @@
+"""The exchange between owners and mirrors, under every iteration.
+
+A vector's rows lie in row blocks, each with one task as its owner. A block of a matrix uses only some of those rows,
+its mirrors. Owners `publish` their rows, a block's task `fetch`es its mirrors, and owners `collect` its results.
+"""
+
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from graphbuilder_engine.cuts import Cuts, spans
+from graphbuilder_engine.scratch import Scratch, Stored
+
+Published = Stored | list[Stored]
+"""An owner's rows: all of them, or for each reader those that it mirrors."""
+
+
+class Mirrors(NamedTuple):
+    """The rows that one block uses, in order. The block knows each by its position here."""
+
+    places: Stored
+    """Each row's place in its owner's row block."""
+    bounds: list[int]
+    """Where each owner's rows start among them."""
+
+    @classmethod
+    def of(cls, scratch: Scratch, ids: np.ndarray, cuts: Cuts) -> "Mirrors":
+        """For sorted, distinct row numbers."""
+        bounds = np.searchsorted(ids, cuts)
+        places = ids - np.array(cuts[:-1], ids.dtype).repeat(np.diff(bounds))
+        return cls(scratch.put(places.astype(np.int32, copy=False)), bounds.tolist())
+
+    @property
+    def rows(self) -> int:
+        return len(self.places)
+
+    def ids(self, cuts: Cuts) -> np.ndarray:
+        return self.places.read() + np.repeat(cuts[:-1], np.diff(self.bounds))
+
+    def within(self, owner: int) -> slice:
+        return slice(self.bounds[owner], self.bounds[owner + 1])
+
+    def fetch(self, owners: Sequence[Published], reader: int) -> np.ndarray:
+        """A copy of the mirrored rows. `reader` is this block's place among those that `publish` was given."""
+        parts = [rows[reader] if isinstance(rows, list) else rows for rows in owners]
+        out = np.empty((self.rows, *parts[0].shape[1:]), parts[0].dtype)
+        for owner, part in enumerate(parts):
+            own = self.within(owner)
+            if isinstance(owners[owner], list):
+                out[own] = part.read()
+            else:
+                part.take(self.places[own].read(), out[own])
+        return out
+
+
+def publish(
+    scratch: Scratch, rows: np.ndarray, owner: int, readers: Sequence[Mirrors], stored: Stored | None = None
+) -> Published:
+    """Offer an owner's rows, which may be `stored` already. No more crosses a network than the readers mirror."""
+    if not scratch.is_remote:
+        return scratch.put(rows) if stored is None else stored
+    places = [reader.places[reader.within(owner)].read() for reader in readers]
+    copies = scratch.put(rows.take(np.concatenate([np.empty(0, np.int32), *places]), axis=0))
+    return [copies[start:stop] for start, stop in spans(tuple(itertools.accumulate(map(len, places), initial=0)))]
+
+
+def collect(owner: int, senders: Iterable[Mirrors], sent: Iterable[Stored]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """From each block, the places of the owner's rows that it mirrors, and its values for them."""
+    for mirrors, values in zip(senders, sent, strict=True):
+        own = mirrors.within(owner)
+        yield mirrors.places[own].read(), values[own].read()
