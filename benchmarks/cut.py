@@ -97,7 +97,9 @@ def prepared(folder: Path, edges: np.ndarray, parts: int, settings: dict):
         vertices=[Block(columns={}, type="", rows=edges.max() + 1, bytes=0)],
         edges=[Block.store(scratch, pa.table({"src": src, "dst": dst}), "") for src, dst in shares],
     )
-    return lambda: partition(context, draft), lambda draft: np.concatenate(list(map(partitions, draft.edges)))
+    return lambda: partition(context, context.spec, draft), lambda draft: np.concatenate(
+        list(map(partitions, draft.edges))
+    )
 
 
 def run(file: Path, parts: int, settings: dict) -> Measured:

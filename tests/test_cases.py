@@ -129,9 +129,7 @@ def test_composite_keys(case):
         for side, end in (("source", "src"), ("target", "dst"))
     }
     graph, again = (
-        case(
-            "composite-keys", vertex_file="vertices.csv", vertex={"key": ["scratch", "slot"]}, edges={"E": LINKS | ends}
-        )
+        case("composite-keys", vertex_file="vertices.csv", vertex={"key": ["shelf", "slot"]}, edges={"E": LINKS | ends})
         for _ in range(2)
     )
     names = {key: properties["name"] for key, properties in vertices(graph).items()}

@@ -83,7 +83,7 @@ def examples(page):
 def run_command(line):
     words = shlex.split(re.sub(r" \[[^]]*\](\.\.\.)?", "", line), comments=True)
     words = [it for word in words for it in glob(word) * ("*" in word) or [PLACEHOLDERS.get(word, word)]]  # noqa: PTH207
-    command = typer.main.get_command(app).commands[words[0]]
+    command = typer.main.get_command(app).commands.get(words[0])
     options = {name for parameter in command.params for name in (*parameter.opts, *parameter.secondary_opts)}
     assert set(re.findall(r"--\w[\w-]*", re.split(" -- | # ", line)[0])) <= options, line
     if not NEEDS_MORE.search(line):

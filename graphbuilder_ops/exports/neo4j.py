@@ -86,7 +86,7 @@ class Neo4j(Format):
             ("nodes", nodes, {"uid": "uid:ID"}, export.vertices),
             ("relationships", rels, {SRC_UID: ":START_ID", DST_UID: ":END_ID"}, export.edges("uid")),
         ):
-            files += (written := export.each(items, _Neo4JWriter(export.folder, section, types, list(ours)).write))
+            files += (written := export.each(items, _Neo4jWriter(export.folder, section, types, list(ours)).write))
             paths = defaultdict(list)
             for file in written:
                 paths[file.type].append(file.path)
@@ -124,7 +124,7 @@ class _File(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Neo4JWriter:
+class _Neo4jWriter:
     folder: Location
     section: str
     types: dict[str, Element]

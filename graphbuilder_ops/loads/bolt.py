@@ -112,7 +112,7 @@ class BoltWriter:
             count for count in range(1, self.settings.writers + 1) if count == 1 or 2 * count * count <= batches
         )
         groups = 2 * writers if writers > 1 else 1
-        cells = dict(engine.shuffle(blocks, partial(_deal, groups), partial(self._keep, groups), groups**2)[1])
+        cells = dict(engine.shuffle(blocks, partial(_to_cells, groups), partial(self._keep, groups), groups**2)[1])
         return sum(sum(engine.map([cells[pair] for pair in turn if pair in cells], write)) for turn in rounds(groups))
 
     def _keep(self, groups: int, bucket: int, pieces: Iterator[Piece]) -> tuple[Cell, list[Block]]:
@@ -186,7 +186,7 @@ def rel_pattern(element: Element) -> str:
     return f"()-[it:`{element.label}`]->()"
 
 
-def _deal(groups: int, block: Block) -> Generator[Piece, None, None]:
+def _to_cells(groups: int, block: Block) -> Generator[Piece, None, None]:
     edges = block.read()
     one, other = (range_of(hash_pairs(ids, ids), groups) for ids in (values(edges["src"]), values(edges["dst"])))
     yield from scatter(edges, np.minimum(one, other) * groups + np.maximum(one, other), block.type)

@@ -1,6 +1,7 @@
 """What the spec's models share: strictness, shorthands and the names of value types."""
 
 import inspect
+import os
 import re
 import zoneinfo
 from dataclasses import dataclass
@@ -37,7 +38,8 @@ class Model(BaseModel):
         for key in data:
             if key not in known and cls.model_config["extra"] == "forbid":
                 raise Mistake((key,), f"there is no setting {key!r} here. {suggest(str(key), known)}")
-        return {key: value for key, value in data.items() if value is not None}
+        given = {key: value for key, value in data.items() if value is not None}
+        return {key: os.fspath(value) if isinstance(value, os.PathLike) else value for key, value in given.items()}
 
 
 @dataclass(frozen=True)

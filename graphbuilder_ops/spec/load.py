@@ -63,9 +63,7 @@ def load_spec(spec: SpecLike, overrides: Overrides = ()) -> Spec:
 def validated(model: type[Checked], settings: Mapping[str, Any], where: str) -> Checked:
     """Check the settings of a call or a command. `where` starts the message of a mistake."""
     try:
-        return model.model_validate(
-            {key: os.fspath(value) if isinstance(value, os.PathLike) else value for key, value in settings.items()}
-        )
+        return model.model_validate(settings)
     except ValidationError as error:
         raise GraphBuilderError(explain(error, Origin(file=where))) from None
 

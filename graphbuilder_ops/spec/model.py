@@ -1,10 +1,9 @@
 """The whole spec, and the sections for the stages after extraction."""
 
-import os
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, PrivateAttr, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, PrivateAttr, model_validator
 
 from graphbuilder_engine.errors import GraphBuilderError, suggest
 from graphbuilder_engine.storage import resolve
@@ -173,11 +172,6 @@ class Spec(CutSpec):
     )
     load: Annotated[list[Load], one_or_many(Load)] = Field(default_factory=list)
     refresh: Refresh = Field(default_factory=dict)
-
-    @field_validator("out", mode="before")
-    @classmethod
-    def _path_as_text(cls, value: Any) -> Any:
-        return os.fspath(value) if isinstance(value, os.PathLike) else value
 
     @model_validator(mode="after")
     def _apply_defaults(self) -> Self:

@@ -59,8 +59,8 @@ def publish(
     scratch: Scratch, rows: np.ndarray, owner: int, readers: Sequence[Mirrors], stored: Stored | None = None
 ) -> Published:
     """Offer an owner's rows, which may be `stored` already. No more crosses a network than the readers mirror."""
-    if not scratch.is_remote:
-        return scratch.put(rows) if stored is None else stored
+    if stored is not None and not scratch.is_remote:
+        return stored
     places = [reader.places[reader.within(owner)].read() for reader in readers]
     copies = scratch.put(rows.take(np.concatenate([np.empty(0, np.int32), *places]), axis=0))
     return [copies[start:stop] for start, stop in spans(tuple(itertools.accumulate(map(len, places), initial=0)))]

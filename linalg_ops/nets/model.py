@@ -65,11 +65,7 @@ class MLP:
             raise GraphBuilderError(f"There is no loss {loss!r}. {suggest(loss, LOSSES)}")
         if len(sizes) < 2:
             raise GraphBuilderError(f"The sizes are {list(sizes)}. Give at least those of the inputs and the outputs.")
-        for name, value, least in [
-            ("blocks", blocks, 1),
-            ("seed", seed, 0),
-            *(("A units", units, 1) for units in sizes),
-        ]:
+        for name, value, least in [("blocks", blocks, 1), ("seed", seed, 0), *(("A size", n, 1) for n in sizes)]:
             require_count(name, value, least)
         shapes, scratch = list(itertools.pairwise(sizes)), space.new_scratch()
         largest = max(map(math.prod, shapes))

@@ -19,7 +19,7 @@ from graphbuilder_ops.spec.sources import Source
 from graphbuilder_ops.store.manifest import InputFile
 from linalg_ops import Workspace
 from linalg_ops.formats.market import read_matrix_market
-from tests.ops.stages.extract.documents.test_web import CRAWL
+from tests.ops.sources.documents.test_web import CRAWL
 from tests.support import CASES, ROOT
 
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "150"))

@@ -1,5 +1,6 @@
 from graphbuilder_ops import open_graph
-from tests.plugins.support import add_spec, load, small, states
+from tests.plugin_package import install_walks
+from tests.plugins.support import TRIANGLE, add_spec, load, small, states
 
 
 def test_train_waits_for_the_spec_s_embedding(dags, tmp_path):
@@ -15,3 +16,13 @@ def test_train_waits_for_the_spec_s_embedding(dags, tmp_path):
     for job in ("embed", "train"):
         assert states(found[f"learner_refresh_{job}"].test()) == {"refresh": "success"}
     assert open_graph(tmp_path / "graph").results()["train"].summary["features"] == ["embed"]
+
+
+def test_an_added_analysis_is_a_dag(dags, tmp_path, monkeypatch):
+    install_walks(tmp_path / "site", monkeypatch)
+    add_spec(dags, small("walker", tmp_path / "graph", refresh={"walks": {"length": 5}}), {"e.csv": TRIANGLE + "x,z\n"})
+    found = load(dags)
+    assert found["walker"].test().state == "success"
+    assert states(found["walker_refresh_walks"].test()) == {"refresh": "success"}
+    walks = open_graph(tmp_path / "graph").result("walks").to_pylist()
+    assert {row["key"]: row["walks"] for row in walks} == {"x": 5, "y": 3, "z": 4}

@@ -15,6 +15,7 @@ from graphbuilder_ops.registry import ANALYSES
 from graphbuilder_ops.spec.base import call_settings
 from graphbuilder_ops.spec.load import validated
 from graphbuilder_ops.spec.model import Spec
+from graphbuilder_ops.spec.refresh import refresh_model
 from graphbuilder_ops.spec.tasks import Tasks
 from graphbuilder_ops.store.commit import commit_result
 from graphbuilder_ops.store.graph import Graph, GraphLike, open_graph
@@ -33,7 +34,7 @@ class Refreshed(NamedTuple):
 
 def analyse(graph: GraphLike, kind: str, settings: Mapping[str, Any], engine: Any = "embedded") -> Refreshed:
     """With settings from a call or a command line, where None stands for the default."""
-    analysis = validated(ANALYSES.load(kind), settings, kind)
+    analysis = getattr(validated(refresh_model((kind,)), {kind: dict(settings)}, "settings"), kind)
     return run_analysis(open_graph(graph), kind, analysis, engine)
 
 

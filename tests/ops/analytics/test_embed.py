@@ -1,7 +1,6 @@
 """embed and similar, on graphs with planted groups and against dense linear algebra."""
 
 import json
-from functools import partial
 
 import numpy as np
 import pytest
@@ -9,8 +8,9 @@ import scipy.linalg
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import normalize
 
+import graphbuilder_ops
 from graphbuilder_ops import embed, similar, svd
-from linalg_ops import Workspace
+from graphbuilder_ops.spec.tasks import Tasks
 from tests.ops.analytics.test_svd import as_csv, build_from
 from tests.support import TINY_TASKS, build, cli, fails
 
@@ -45,7 +45,7 @@ def accuracy(found, count=400):
 
 
 def small_blocks(monkeypatch, size=1 << 14):
-    monkeypatch.setattr("linalg_ops.Workspace", partial(Workspace, block_bytes=size))
+    monkeypatch.setattr(graphbuilder_ops.Graph, "tasks", Tasks(size=size))
 
 
 @pytest.fixture(scope="module")

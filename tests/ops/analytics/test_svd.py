@@ -144,7 +144,7 @@ def test_the_refresh_job_commits_once_for_a_snapshot_and_its_settings(tmp_path):
     edges = random_edges(50, 300)
     graph = build_from(tmp_path, edges)
     spec = load_spec(tmp_path / "spec.yaml", ["refresh.svd.rank=3", "refresh.svd.schedule=@weekly"])
-    assert spec.refresh.jobs()["svd"].schedule == "@weekly"
+    assert spec.refresh["svd"].schedule == "@weekly"
     uri = run_refresh(spec, "svd", graph)
     assert run_refresh(spec, "svd", graph) == uri == graph.results()["svd"].uri
     assert_is_svd_of(graph, typed(graph, edges))

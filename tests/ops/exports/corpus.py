@@ -67,7 +67,7 @@ def mixed(out, seed=0, engine="embedded"):
     for type, file in (("User", "users.csv"), ("Item", "items.csv")):
         add("vertices", type, CASES / "same-key-two-types" / file, key="id")
     link("BOUGHT", CASES / "same-key-two-types/bought.csv", "User", "Item", ("user_id", "item_id"))
-    add("vertices", "Slot", CASES / "composite-keys/vertices.csv", key=["scratch", "slot"])
+    add("vertices", "Slot", CASES / "composite-keys/vertices.csv", key=["shelf", "slot"])
     ends = [[f"{end}_shelf", f"{end}_slot"] for end in ("src", "dst")]
     link("NEXT", CASES / "composite-keys/edges.csv", "Slot", "Slot", ends)
     for type, file, key in (

@@ -6,9 +6,9 @@ import pyarrow as pa
 import pytest
 
 import graphbuilder_ops
-from graphbuilder_ops.stages import serialize
 from graphbuilder_ops.stages.partition import placement
 from graphbuilder_ops.stages.partition.greedy import greedy_cut
+from graphbuilder_ops.stages.serialize import stage as serialize
 from graphbuilder_ops.tables.arrays import sort_order
 from tests.support import fails
 

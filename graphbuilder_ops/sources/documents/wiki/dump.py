@@ -49,7 +49,7 @@ class DumpInput(DocumentInput, TextInput):
         }
     )
 
-    def __init__(self, file: InputFile, compression: str | None, source: Source, _root: str) -> None:
+    def __init__(self, file: InputFile, compression: str | None, source: Source, _root: str = "") -> None:
         TextInput.__init__(self, file, compression, source.encoding)
         self.holds_gil, self._interwiki = compression == "bz2" and file.bytes > _WORTH_PROCESSES, source.interwiki
 

@@ -6,8 +6,8 @@ from collections import Counter
 
 import pytest
 
-from tests.ops.stages.extract.documents.dumps import dump
-from tests.ops.stages.extract.documents.ready import build_as, dropped
+from tests.ops.sources.documents.dumps import dump
+from tests.ops.sources.documents.ready import build_as, dropped
 from tests.support import TINY_TASKS, edges, fails, vertices
 
 RSS = """<?xml version="1.0" encoding="ISO-8859-1"?>

@@ -13,8 +13,8 @@ from graphbuilder_ops.sources.documents.wiki import dump as reader
 from graphbuilder_ops.sources.documents.wiki.xml import scan
 from graphbuilder_ops.spec.sources import Source
 from graphbuilder_ops.store.manifest import InputFile
-from tests.ops.stages.extract.documents.dumps import dump
-from tests.ops.stages.extract.documents.ready import build_as
+from tests.ops.sources.documents.dumps import dump
+from tests.ops.sources.documents.ready import build_as
 from tests.support import TINY_TASKS, edges, fails
 
 SMALL = dump({f"P{number}": f"[[P{(number + 1) % 30}]] é & <b>" for number in range(30)})

@@ -4,8 +4,8 @@ from collections import Counter
 
 import pytest
 
-from tests.ops.stages.extract.documents.dumps import AS_WRITTEN, dump
-from tests.ops.stages.extract.documents.ready import build_as, dropped
+from tests.ops.sources.documents.dumps import AS_WRITTEN, dump
+from tests.ops.sources.documents.ready import build_as, dropped
 from tests.support import CASES, TINY_TASKS, cli, counts, edges, vertices
 
 WRITTEN = {

@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from tests.ops.stages.extract.documents.ready import build_as
+from tests.ops.sources.documents.ready import build_as
 from tests.support import ROOT, TINY_TASKS, build, cli, edges, fails, vertices, write
 
 HEAD = "import pyarrow.compute as pc\nfrom graphbuilder_ops.extractors import Edge, Vertex, vectorized\n"

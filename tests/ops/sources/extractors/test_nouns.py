@@ -2,7 +2,7 @@ import importlib.util
 
 import pytest
 
-from tests.ops.stages.extract.documents.ready import build_as
+from tests.ops.sources.documents.ready import build_as
 from tests.support import ROOT, edges, fails, missing, vertices
 
 NEWS = (

@@ -2,7 +2,7 @@ import gzip
 
 import pytest
 
-from tests.ops.stages.extract.documents.ready import build_as, dropped
+from tests.ops.sources.documents.ready import build_as, dropped
 from tests.support import counts, edges, fails, vertices
 
 SITE = {

@@ -1,0 +1,1 @@
+from tests.ops.analytics.conftest import usual_blocks  # noqa: F401
