@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from graphbuilder_engine.jit.kernel import F32, I32, I64, MutF32, MutF64, MutI16, MutI64, Word, kernel, routine
+from graphbuilder_engine.jit.kernel import F32, I32, I64, MutF32, MutF64, MutI16, MutI64, Word, helper, kernel, routine
 from graphbuilder_engine.jit.lanes import draw_lane, loader, multiply_add, store, sum_of
 from graphbuilder_engine.jit.words import prefetch
 
@@ -31,7 +31,7 @@ def _add(out: MutF32, at: int, x: F32, start: int, width: int, factor: float) ->
         store(out, at + lane, multiply_add(factor, _load(x, start + lane), _load(out, at + lane)))
 
 
-@routine
+@helper
 def _draw(
     x: F32, at: int, y: F32, start: int, scales: F32, sums: MutF32, width: int, a: F32, b: float, u: float
 ) -> int:
