@@ -3,8 +3,8 @@
 import os
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import CancelledError
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextvars import ContextVar
 from typing import Any, NamedTuple, TypeVar
 
@@ -119,3 +119,9 @@ def write_ipc(sink: pa.NativeFile, table: pa.Table) -> None:
 
 def read_ipc(data: pa.Buffer) -> pa.Table:
     return pa.ipc.open_stream(data).read_all()
+
+
+def in_threads(items: Iterable[Item], function: Callable[[Item], Result], threads: int = 16) -> list[Result]:
+    """For reads and requests in this process, which start no engine."""
+    with ThreadPoolExecutor(threads) as pool:
+        return list(pool.map(function, items))

@@ -30,10 +30,10 @@ def _start(choice: Any, settings: EngineSettings) -> Engine:
         return EmbeddedEngine(settings.threads, settings.shuffle_memory)
     from graphbuilder_engine.spark import SparkEngine
 
-    if not isinstance(choice, str):
+    if hasattr(type(choice), "conf"):
         return SparkEngine(choice, settings=settings)
-    if choice == "spark" or choice.startswith("sc://"):
+    if choice == "spark" or str(choice).startswith("sc://"):
         return SparkEngine(remote=None if choice == "spark" else choice, settings=settings)
     raise GraphBuilderError(
-        f"There is no engine {choice!r}. {suggest(choice, ['embedded', 'spark', 'sc://HOST:PORT'])}"
+        f"There is no engine {choice!r}. {suggest(str(choice), ['embedded', 'spark', 'sc://HOST:PORT'])}"
     )

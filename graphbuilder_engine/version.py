@@ -10,6 +10,10 @@ from typing import Any
 
 RELEASE = "0.1.0"
 _PACKAGES = ("graphbuilder_engine", "linalg_ops", "graphbuilder_ops")
+_SHAPES_NO_OUTPUT = (
+    *(f"graphbuilder_engine.{name}" for name in ("choose", "spark", "embedded", "errors")),
+    *(f"graphbuilder_ops.{name}" for name in ("registry", "reports", "spec.scheduling", "spec.loading", "spec.tasks")),
+)
 _IMPORT = re.compile(rb"^ *(?:from ([\w.]+) import (\([^)]*|.*)|import ([\w.]+))", re.MULTILINE)
 # A text in triple quotes that starts its line is a docstring. Any other is matched only to be passed over.
 _PROSE = re.compile(rb'\n *(?:"""[^"]*(?:"(?!"")[^"]*)*"""(?=\n)|#.*|(?=\n))|("""[^"]*(?:"(?!"")[^"]*)*""")')
@@ -27,13 +31,17 @@ def code_version() -> str:
 
 @functools.cache
 def code_digest(*modules: str) -> str:
-    """Of these modules or packages and what they import of ours or their own, without docstrings and comments."""
-    packages, found = {*_PACKAGES, *(name.partition(".")[0] for name in modules)}, {}
-    waiting = [file for name in modules for file in _files(name, with_children=True)]
+    """Of these modules or packages and what they import of ours, without docstrings and comments.
+
+    A module of another package stands for that whole package.
+    """
+    roots = [name if name.startswith(_PACKAGES) else name.partition(".")[0] for name in modules]
+    waiting, found = [file for name in roots for file in _files(name, with_children=True)], {}
     while waiting:
         if (file := waiting.pop()) not in found:
             found[file], imported = _read_code(file)
-            waiting += [own for name in imported if name.partition(".")[0] in packages for own in _files(name)]
+            ours = (name for name in imported if name.startswith(_PACKAGES) and not name.startswith(_SHAPES_NO_OUTPUT))
+            waiting += [own for name in ours for own in _files(name)]
     return digest(sorted(found.values()))
 
 

@@ -4,6 +4,7 @@ import functools
 import math
 import operator
 import os
+import sys
 import tempfile
 import weakref
 from collections.abc import Callable, Iterator, Sequence
@@ -157,11 +158,12 @@ class Workspace:
 
 def one_blas_thread() -> AbstractContextManager[Any]:
     """Tasks fill the cores already, and BLAS's idle threads spin."""
-    return _thread_pools().limit(limits=1, user_api="blas")
+    return _thread_pools("scipy.linalg" in sys.modules).limit(limits=1, user_api="blas")
 
 
 @functools.cache
-def _thread_pools() -> ThreadpoolController:
+def _thread_pools(_has_scipy: bool) -> ThreadpoolController:
+    """SciPy brings a BLAS of its own, which a controller made before its import would miss."""
     return ThreadpoolController()
 
 
@@ -174,7 +176,8 @@ def _until_cancelled(items: Sequence[Item]) -> Iterator[Item]:
 def _task(marker: Location | None, function: Callable[..., Result], *arguments: Any) -> tuple[Result, Usage]:
     if marker and marker.is_local and not marker.exists():
         raise GraphBuilderError(
-            f"A worker cannot see {marker.parent}. Give a shared folder or an s3:// prefix as `scratch`."
+            f"A worker cannot see {marker.parent}. On a cluster, the graph, `out` and `scratch` must be on S3 or on a "
+            "disk that the driver and all workers share."
         )
     token = task_usage.set(usage := Usage())
     try:

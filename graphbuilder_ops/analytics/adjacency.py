@@ -4,11 +4,13 @@ from functools import partial
 from typing import NamedTuple
 
 from graphbuilder_engine.cuts import runs
+from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_ops.spec.refresh import RefreshJob
 from graphbuilder_ops.store.graph import Graph
-from graphbuilder_ops.tables.edges import edge_files, read_edges
+from graphbuilder_ops.tables.edges import EdgeFile, edge_files, read_edges
 from linalg_ops import CoordinateMatrix, Workspace
 from linalg_ops.matrices.coordinates import ENTRY_BYTES, EntryBlock
+from linalg_ops.matrices.tiles import Entries
 
 
 class VertexRange(NamedTuple):
@@ -58,3 +60,29 @@ def _stated_source(graph: Graph, edge_type: str) -> list[str] | None:
         return None
     mappings = graph.manifest.spec.get("edges", {}).get(edge_type, [{}])
     return mappings[0].get("source", {}).get("type")
+
+
+def both_ways(graph: Graph, space: Workspace, settings: RefreshJob, roles: int = 1) -> CoordinateMatrix:
+    """The symmetric matrix of the chosen edges. Parallel and opposite edges add up."""
+    partitions = edge_files(graph, settings, lambda kind: roles == 1 or not kind.directed)
+    files = [file for own in partitions for file in own if file.entries]
+    if not files:
+        raise GraphBuilderError(f"{graph.uri} has no edges{' of those types' * bool(settings.edges)} to learn from.")
+    parts = [
+        EntryBlock(partial(_read, settings.weight, roles, group), roles * sum(file.entries for file in group))
+        for group in runs(files, lambda file: ENTRY_BYTES * roles * file.entries, 2 * space.block_bytes)
+    ]
+    return CoordinateMatrix(space, (roles * graph.manifest.statistics.vertices,) * 2, parts)
+
+
+def _read(weight: str, roles: int, files: list[EdgeFile]) -> Entries:
+    sources, targets, values = entries = read_edges(weight, 0, 0, files)
+    if values[least := values.argmin()] < 0:
+        raise GraphBuilderError(
+            f"The edge between the ids {sources[least]} and {targets[least]} has the {weight!r} {values[least]:g}, "
+            "but a weight says how close two vertices are, from 0 up. Filter such edges out, or use the weight `none`."
+        )
+    if roles == 1:
+        return entries
+    sources, targets = 2 * sources, 2 * targets + 1
+    return Entries.concat([Entries(sources, targets, values), Entries(targets, sources, values)])

@@ -1,10 +1,13 @@
 """What an analysis declares. Its command, its Python call, its spec entry and its DAG all follow from that."""
 
-import importlib
-from typing import TYPE_CHECKING, Annotated, ClassVar
+import importlib.util
+import inspect
+import sys
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 from pydantic import Field
 
+from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_ops.spec.base import Option
 from graphbuilder_ops.spec.refresh import RefreshJob
 from graphbuilder_ops.store.results import Result
@@ -27,9 +30,17 @@ class Analysis(RefreshJob):
     always_runs: ClassVar[bool] = False
     """Whether it depends on code that no digest sees, so that an earlier result never stands for a new one."""
 
+    @classmethod
+    def __pydantic_init_subclass__(cls, **arguments: Any) -> None:
+        for name in inspect.get_annotations(cls).keys() & {"graph", "engine", "help", "name", "schedule", "scratch"}:
+            raise TypeError(f"every analysis takes `{name}` already, so {cls.__name__} must call its setting otherwise")
+
     def compute(self, job: "AnalysisJob") -> "Computed":
         """By default, `compute(job, settings)` of the module `compute` in the analysis's package."""
-        return importlib.import_module(f"{type(self).__module__}.compute").compute(job, self)
+        for package in (sys.modules[base.__module__] for base in type(self).__mro__):
+            if hasattr(package, "__path__") and importlib.util.find_spec(name := f"{package.__name__}.compute"):
+                return importlib.import_module(name).compute(job, self)
+        raise GraphBuilderError(f"{type(self).__name__} has no `compute(self, job)`. Add that method.")
 
     @staticmethod
     def describe(result: Result) -> str:

@@ -1,5 +1,6 @@
 """What an analysis gets and gives, and how its columns move between a result's files and matrices."""
 
+import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -9,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from graphbuilder_engine.cuts import Cuts, even_cuts, spans
+from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_engine.storage import Location
 from graphbuilder_engine.version import digest
 from graphbuilder_ops.analytics.adjacency import Adjacency, adjacency
@@ -25,6 +27,7 @@ from linalg_ops import RowMatrix
 from linalg_ops.checkpoints import Checkpoints
 from linalg_ops.formats.vectors import as_array, as_lists, rows_by_index
 from linalg_ops.matrices.coordinates import CoordinateMatrix
+from linalg_ops.matrices.matrix import Matrix
 
 
 class Column(NamedTuple):
@@ -101,7 +104,8 @@ class AnalysisJob:
 
     def write(self, given: Mapping[str, Column | RowMatrix], summary: dict[str, Any]) -> Computed:
         """Write the columns beside each vertex's id and uid. A matrix gives numbers, or if it is wider vectors."""
-        columns, folder = {name: _as_column(column) for name, column in given.items()}, self.folder
+        columns, folder = {name: self._as_column(name, column) for name, column in given.items()}, self.folder
+        summary = _as_json(summary)
 
         def write_file(task: tuple[VertexFile, int, int]) -> DataFile:
             file, start, stop = task
@@ -112,6 +116,24 @@ class AnalysisJob:
 
         files = self.space.map(self.vertex_spans(sum(column.row_bytes for column in columns.values())), write_file)
         return Computed(pa.schema({name: column.type for name, column in columns.items()}), files, summary)
+
+    def _as_column(self, name: str, given: Column | RowMatrix) -> Column:
+        if name in ("id", "uid", "type", "key"):
+            raise GraphBuilderError(f"Every result has a column {name!r} already. Give yours another name.")
+        if isinstance(given, Column):
+            return given
+        if not isinstance(given, RowMatrix) or given.shape[0] != self.graph.manifest.statistics.vertices:
+            raise GraphBuilderError(
+                f"The column {name!r} is {given if isinstance(given, Matrix) else f'a {type(given).__name__}'}. Give a "
+                f"RowMatrix with a row for each of the {self.graph.manifest.statistics.vertices:,} vertices, "
+                "such as RowMatrix.from_numpy(job.space, values[:, None])."
+            )
+        column = vectors(given.densified())
+        return (
+            column
+            if given.shape[1] > 1
+            else Column(pa.float64(), lambda start, stop: column.part(start, stop).flatten())
+        )
 
     def carried(self, column: str, first_id: int, cuts: Cuts) -> RowMatrix:
         """A column of the previous result for today's vertices from `first_id` on, by uid. New ones get zeros.
@@ -152,8 +174,12 @@ class AnalysisJob:
         )
 
 
-def _as_column(given: Column | RowMatrix) -> Column:
-    if isinstance(given, Column) or given.shape[1] > 1:
-        return given if isinstance(given, Column) else vectors(given)
-    column = vectors(given)
-    return Column(pa.float64(), lambda start, stop: column.part(start, stop).flatten())
+def _as_json(summary: dict[str, Any]) -> dict[str, Any]:
+    """NumPy's and Arrow's values become plain ones."""
+
+    def plain(value: Any) -> Any:
+        if convert := getattr(value, "tolist", getattr(value, "to_pylist", None)):
+            return convert()
+        raise GraphBuilderError(f"The summary holds a {type(value).__name__}. Give numbers, texts, lists and dicts.")
+
+    return json.loads(json.dumps(summary, default=plain))

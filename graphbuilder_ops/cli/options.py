@@ -36,11 +36,16 @@ def _option(name: str, field: FieldInfo, show_default: bool) -> inspect.Paramete
         kind = tuple[get_args(kind) * spelling.count]  # type: ignore[misc]
     elif get_origin(kind) is list:
         hints.append("Repeat it for several.")
-    if show_default and default is not None and default is not False:
+    if show_default and default not in (None, []) and default is not False:
         shown = "yes" if default is True else " ".join(map(str, default)) if isinstance(default, list) else default
         hints.append(f"[default: {shown}]")
     flags = spelling.flags or f"--{flag}" + f"/--no-{flag}" * (kind is bool and default is not False)
-    option = typer.Option(flags, metavar=spelling.metavar, help=" ".join(filter(None, hints)), show_default=False)
+    option = typer.Option(
+        flags,
+        metavar=spelling.metavar or ("VALUE" if get_origin(kind) is list or choices else None),
+        help=" ".join(filter(None, hints)),
+        show_default=False,
+    )
     annotation, unset = (kind, inspect.Parameter.empty) if field.is_required() else (kind | None, None)
     return inspect.Parameter(
         name, inspect.Parameter.KEYWORD_ONLY, default=unset, annotation=Annotated[annotation, option]

@@ -14,17 +14,16 @@ from graphbuilder_engine.errors import GraphBuilderError, suggest
 from graphbuilder_engine.storage import Location
 from graphbuilder_ops.exports.base import Export, Format, Part
 from graphbuilder_ops.exports.blocks import by_endpoint_types
-from graphbuilder_ops.exports.values import as_text, count, kind_of
+from graphbuilder_ops.exports.values import as_text, count
 from graphbuilder_ops.spec.base import Names, Text
 from graphbuilder_ops.spec.splits import SplitShares, usual_split
 from graphbuilder_ops.store.manifest import Manifest
 from graphbuilder_ops.store.tables import encode_parquet
 from graphbuilder_ops.tables.arrays import holds, values, whole
-from graphbuilder_ops.tables.hashing import fingerprints, hash_pairs
+from graphbuilder_ops.tables.features import as_matrix, feature_names, split_sides
 
 MAX_CLASSES = 100_000
 _MASKS = ("train_mask", "val_mask", "test_mask")
-_NUMBERS = ("boolean", "long", "float", "double", "decimal")
 
 
 class ArrayChunk(NamedTuple):
@@ -164,31 +163,6 @@ class _ArrayWriter:
         np.save(buffer := io.BytesIO(), array)
         (self.folder / f"{stem}.npy").write(buffer.getvalue())
         return f"{stem}.npy"
-
-
-def split_sides(keys: pa.Array, type: str, shares: list[float], seed: int) -> np.ndarray:
-    """0 for training, 1 for validation, 2 for test and 3 for none.
-
-    A vertex's side follows from its key and the seed, so it holds from one snapshot to the next.
-    """
-    draws = hash_pairs(*fingerprints(keys, type, 0), ("split", seed)) / 2.0**64
-    return np.searchsorted(np.cumsum(shares), draws, "right")
-
-
-def feature_names(schema: pa.Schema) -> list[str]:
-    return [
-        field.name for field in schema if kind_of(field.type) in _NUMBERS or pa.types.is_fixed_size_list(field.type)
-    ]
-
-
-def as_matrix(column: pa.Array) -> np.ndarray:
-    """Numbers or vectors as rows of float32, with NaN for null."""
-    present = values(column.is_valid())
-    numbers = column.flatten() if pa.types.is_nested(column.type) else column.drop_null()
-    matrix = np.full((len(column), getattr(column.type, "list_size", 1)), np.nan, np.float32)
-    with np.errstate(over="ignore"):
-        matrix[present] = values(numbers.cast(pa.float64(), safe=False)).reshape(-1, matrix.shape[1])
-    return matrix
 
 
 def _matrix(part: Part, name: str) -> np.ndarray:

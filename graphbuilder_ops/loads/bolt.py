@@ -13,7 +13,7 @@ from urllib.parse import unquote, urlsplit
 import numpy as np
 import pyarrow as pa
 
-from graphbuilder_engine.base import Engine, Piece, stop_if_cancelled
+from graphbuilder_engine.base import Piece, stop_if_cancelled
 from graphbuilder_engine.buckets import range_of, scatter
 from graphbuilder_engine.errors import GraphBuilderError, import_extra
 from graphbuilder_engine.scratch import Scratch
@@ -26,7 +26,7 @@ from graphbuilder_ops.store.manifest import Manifest
 from graphbuilder_ops.tables.arrays import values, whole
 from graphbuilder_ops.tables.blocks import Block
 from graphbuilder_ops.tables.hashing import hash_pairs
-from graphbuilder_ops.tables.runner import Output
+from graphbuilder_ops.tables.runner import Output, Runner
 
 LEFT = 0  # the `_snapshot` of a node that has left the graph
 _QUIET = logging.NullHandler()  # else the driver prints each retry, which we count instead
@@ -87,23 +87,23 @@ class BoltWriter:
     dropped: dict[str, list[str]] = field(default_factory=dict)
     """For each pattern, the properties that earlier loads wrote and this one lacks."""
 
-    def merge_nodes(self, engine: Engine, blocks: list[Block]) -> int:
-        return sum(engine.map(blocks, partial(self._write_nodes, "MERGE", None)))
+    def merge_nodes(self, runner: Runner, blocks: list[Block]) -> int:
+        return sum(runner.map(blocks, partial(self._write_nodes, "MERGE", None)))
 
-    def update_nodes(self, engine: Engine, blocks: list[Block], columns: set[tuple[str, str]]) -> int:
+    def update_nodes(self, runner: Runner, blocks: list[Block], columns: set[tuple[str, str]]) -> int:
         """Send only these (type, column)s."""
-        return sum(engine.map(blocks, partial(self._write_nodes, "MATCH", columns)))
+        return sum(runner.map(blocks, partial(self._write_nodes, "MATCH", columns)))
 
-    def mark_left(self, engine: Engine, blocks: list[Block]) -> int:
-        return sum(engine.map(blocks, self._mark_left))
+    def mark_left(self, runner: Runner, blocks: list[Block]) -> int:
+        return sum(runner.map(blocks, self._mark_left))
 
-    def merge_rels(self, engine: Engine, blocks: list[Block]) -> int:
-        return self._in_rounds(engine, blocks, partial(self._write_rels, False))
+    def merge_rels(self, runner: Runner, blocks: list[Block]) -> int:
+        return self._in_rounds(runner, blocks, partial(self._write_rels, False))
 
-    def delete_rels(self, engine: Engine, blocks: list[Block]) -> int:
-        return self._in_rounds(engine, blocks, partial(self._write_rels, True))
+    def delete_rels(self, runner: Runner, blocks: list[Block]) -> int:
+        return self._in_rounds(runner, blocks, partial(self._write_rels, True))
 
-    def _in_rounds(self, engine: Engine, blocks: list[Block], write: Callable[[list[Block]], int]) -> int:
+    def _in_rounds(self, runner: Runner, blocks: list[Block], write: Callable[[list[Block]], int]) -> int:
         if not blocks:
             return 0
         # No more writers than have a batch to write in each round.
@@ -112,8 +112,8 @@ class BoltWriter:
             count for count in range(1, self.settings.writers + 1) if count == 1 or 2 * count * count <= batches
         )
         groups = 2 * writers if writers > 1 else 1
-        cells = dict(engine.shuffle(blocks, partial(_to_cells, groups), partial(self._keep, groups), groups**2)[1])
-        return sum(sum(engine.map([cells[pair] for pair in turn if pair in cells], write)) for turn in rounds(groups))
+        cells = dict(runner.shuffle(blocks, partial(_to_cells, groups), partial(self._keep, groups), groups**2).reduced)
+        return sum(sum(runner.map([cells[pair] for pair in turn if pair in cells], write)) for turn in rounds(groups))
 
     def _keep(self, groups: int, bucket: int, pieces: Iterator[Piece]) -> tuple[Cell, list[Block]]:
         output = Output(self.scratch)

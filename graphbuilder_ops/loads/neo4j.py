@@ -132,26 +132,26 @@ class _Loader:
         self.state = state
 
     def _merge_all(self) -> int:
-        export, engine = self.export, self.export.runner.engine
-        self.retries += self.writer.merge_nodes(engine, export.vertices)
-        self.retries += self.writer.merge_rels(engine, export.edges(identified=True))
+        export, runner = self.export, self.export.runner
+        self.retries += self.writer.merge_nodes(runner, export.vertices)
+        self.retries += self.writer.merge_rels(runner, export.edges(identified=True))
         stale = "it._graph = $graph AND it._snapshot <> $snapshot"
         with open_session(self.writer.settings) as session:
             session.run(f"MATCH ()-[it]->() WHERE {stale} {_DELETE}", self.writer.marks).consume()
         return self._delete_nodes(stale)
 
     def _apply(self, deltas: list[Delta]) -> int:
-        runner, engine, writer = self.export.runner, self.export.runner.engine, self.writer
+        runner, writer = self.export.runner, self.writer
         for delta in deltas:
             old, edges, vertices = self._old_writer(delta), delta.edges, delta.vertices
             pairs = list(zip(edges.outdated, edges.changed, strict=True))
-            moved = runner.collect(engine.map(pairs, partial(_moved, runner.scratch)))
-            self.retries += old.delete_rels(engine, [*edges.removed, *moved])
-            self.retries += old.mark_left(engine, vertices.removed)
-            self.retries += writer.merge_nodes(engine, vertices.added)
-            self.retries += writer.update_nodes(engine, vertices.changed, set(vertices.columns))
+            moved = runner.collect(runner.map(pairs, partial(_moved, runner.scratch)))
+            self.retries += old.delete_rels(runner, [*edges.removed, *moved])
+            self.retries += old.mark_left(runner, vertices.removed)
+            self.retries += writer.merge_nodes(runner, vertices.added)
+            self.retries += writer.update_nodes(runner, vertices.changed, set(vertices.columns))
         for delta in deltas:
-            self.retries += writer.merge_rels(engine, [*delta.edges.added, *delta.edges.changed])
+            self.retries += writer.merge_rels(runner, [*delta.edges.added, *delta.edges.changed])
         return self._delete_nodes(f"it._graph = $graph AND it._snapshot = {LEFT}")
 
     def _delete_nodes(self, condition: str) -> int:

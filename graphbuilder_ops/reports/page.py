@@ -1,6 +1,7 @@
 """Which panels a report has, and the page that holds them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from importlib.metadata import EntryPoint, entry_points
 
 from graphbuilder_engine.errors import GraphBuilderError, suggest
@@ -9,6 +10,7 @@ from graphbuilder_ops.registry import ANALYSES
 from graphbuilder_ops.reports import neighbourhood, snapshot
 from graphbuilder_ops.reports.drawing import table, templates
 from graphbuilder_ops.reports.subject import Panel, Subject
+from graphbuilder_ops.spec.user_code import summary
 from graphbuilder_ops.store.results import Result
 
 ENTRY_POINTS = "graphbuilder.panels"
@@ -40,13 +42,19 @@ def _panels(subject: Subject, without: list[str]) -> Iterator[Panel]:
     yield from (draw(subject) for name, draw in _BEFORE_RESULTS.items() if name not in without)
     for name, analysis in ((name, analysis) for name, analysis in analyses.items() if name not in without):
         for result in (result for result in subject.results.values() if result.manifest.job == name):
-            if panel := analysis.panel(subject, result):
+            if (
+                panel := analysis.panel(subject, result)
+                if name in ANALYSES.own
+                else _added(name, partial(analysis.panel, subject, result))
+            ):
                 yield _credited(panel, subject, result)
         if analysis.panel_title and name not in computed:
             needed = "".join(f" --{key} 20" for key, field in analysis.model_fields.items() if field.is_required())
             missing.append((analysis.panel_title, f"graphbuilder {name} GRAPH{needed}"))
     yield from filter(None, (draw(subject) for name, draw in _AFTER_RESULTS.items() if name not in without))
-    yield from filter(None, (_added(entry, subject) for entry in added if entry.name not in without))
+    yield from filter(
+        None, (_added(entry.name, partial(_draw, entry, subject)) for entry in added if entry.name not in without)
+    )
     if missing and subject.graph.manifest.statistics.edges:
         note = "Run a command, and then graphbuilder report GRAPH again."
         yield Panel("Not computed yet", table(("Panel", "Command"), missing), note)
@@ -58,13 +66,17 @@ def _credited(panel: Panel, subject: Subject, result: Result) -> Panel:
     return panel._replace(title=panel.title + name, note=panel.note + origin)
 
 
-def _added(entry: EntryPoint, subject: Subject) -> Panel | None:
+def _draw(entry: EntryPoint, subject: Subject) -> object:
+    return entry.load()(subject)
+
+
+def _added(name: str, draw: Callable[[], object]) -> Panel | None:
+    """The panel of another package."""
     try:
-        if not isinstance(panel := entry.load()(subject), Panel | None):
+        if not isinstance(panel := draw(), Panel | None):
             raise TypeError(f"it returned a {type(panel).__name__}, not a Panel or None")
     except Exception as error:
         raise GraphBuilderError(
-            f"The panel {entry.name!r} ({entry.value}) failed: {type(error).__name__}: {error}. "
-            f"Mend it, or leave it out with --without {entry.name}."
+            f"The panel {name!r} failed: {summary(error, __file__)}. Mend it, or leave it out with --without {name}."
         ) from error
     return panel

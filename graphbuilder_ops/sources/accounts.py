@@ -57,7 +57,7 @@ class CachedRows(Record):
 
 
 class Read(NamedTuple):
-    """What a task gives for its share of the inputs."""
+    """What a task gives for its split of the inputs."""
 
     accounts: dict[int, Account]
     blocks: list[Block]

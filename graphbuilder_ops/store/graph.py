@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Iterable, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from graphbuilder_engine.base import in_threads
 from graphbuilder_engine.errors import GraphBuilderError, suggest
 from graphbuilder_engine.storage import Location, resolve
 from graphbuilder_ops.spec.tasks import Tasks
@@ -192,9 +192,8 @@ class Graph:
 
     def _read(self, files: list[DataFile], schema: pa.Schema, folder: Location | None = None) -> pa.Table:
         folder = folder or self.folder
-        with ThreadPoolExecutor() as pool:
-            parts = pool.map(lambda file: tables.read_parquet(folder / file.path, schema.names), files)
-            return pa.concat_tables([part.cast(schema) for part in parts] or [schema.empty_table()])
+        parts = in_threads(files, lambda file: tables.read_parquet(folder / file.path, schema.names))
+        return pa.concat_tables([part.cast(schema) for part in parts] or [schema.empty_table()])
 
 
 GraphLike = str | os.PathLike[str] | Graph

@@ -1,10 +1,10 @@
 """The history job: a graph's snapshots, from its log."""
 
-from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 from functools import partial
 from typing import NamedTuple
 
+from graphbuilder_engine.base import in_threads
 from graphbuilder_ops.store.graph import Graph, GraphLike, open_graph
 from graphbuilder_ops.store.holdings import load_records
 from graphbuilder_ops.store.log import Entry, Log, Remains
@@ -32,10 +32,9 @@ def history(graph: GraphLike) -> list[Snapshot]:
     log = Log(open_graph(graph).root)
     entries, loads = log.entries(), load_records(log.root).values()
     published = [entry for entry in entries if entry.kind == "snapshot"]
-    with ThreadPoolExecutor(16) as pool:
-        snapshots = {snapshot.id: snapshot for snapshot in pool.map(partial(_snapshot, log, entries[-1]), published)}
-        results = [entry.result for entry in entries if entry.result]
-        gone = pool.map(log.collected, (result.id for result in results))
+    snapshots = {found.id: found for found in in_threads(published, partial(_snapshot, log, entries[-1]))}
+    results = [entry.result for entry in entries if entry.result]
+    gone = in_threads((result.id for result in results), log.collected)
     for snapshot, name in sorted(
         {(result.snapshot, result.name) for result, mark in zip(results, gone, strict=True) if not mark}
     ):

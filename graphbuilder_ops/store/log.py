@@ -4,13 +4,13 @@ import contextlib
 import hashlib
 import json
 import re
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, Literal, TypeVar
 
 from pydantic import Field
 
+from graphbuilder_engine.base import in_threads
 from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_engine.storage import Location
 from graphbuilder_ops.store.manifest import FORMAT_VERSION, Manifest, Record, ResultManifest
@@ -89,8 +89,7 @@ class Log:
         return parse(Entry, file.read(), file)
 
     def entries(self) -> list[Entry]:
-        with ThreadPoolExecutor(16) as pool:
-            return list(pool.map(self.entry, self.numbers()))
+        return in_threads(self.numbers(), self.entry)
 
     def lineage(self) -> int:
         """Tells this graph from any other. It holds when the graph is moved or renamed."""

@@ -1,12 +1,13 @@
 """A snapshot's vertex files, and a few vertices from just the files that hold them."""
 
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from graphbuilder_engine.base import in_threads
 from graphbuilder_engine.storage import Location
 from graphbuilder_ops.store import tables
 from graphbuilder_ops.store.graph import Graph, Types
@@ -17,10 +18,6 @@ _LABELS = ("name", "title", "label")
 
 Each = Callable[..., Iterable[pa.Table]]
 """each(files, function) runs a function on each file, as a workspace's `map` does."""
-
-
-def _here(files: list[Any], function: Callable[..., pa.Table]) -> Iterable[pa.Table]:
-    return map(function, files)
 
 
 class VertexFile(NamedTuple):
@@ -65,13 +62,13 @@ def vertex_files(graph: Graph, types: Types = None) -> list[VertexFile]:
     return files
 
 
-def named(files: list[VertexFile], ids: np.ndarray, each: Each = _here) -> pa.Table:
+def named(files: list[VertexFile], ids: np.ndarray, each: Each = in_threads) -> pa.Table:
     """A row of NAMED for each id."""
     distinct, places = np.unique(ids, return_inverse=True)
     found = each([file for file in files if len(file.among(distinct))], lambda file: file.named(file.among(distinct)))
     return pa.concat_tables([NAMED.empty_table(), *found]).take(places)
 
 
-def find_keys(files: list[VertexFile], keys: list[str], each: Each = _here) -> pa.Table:
+def find_keys(files: list[VertexFile], keys: list[str], each: Each = in_threads) -> pa.Table:
     """A row of NAMED for each vertex that has one of the keys."""
     return pa.concat_tables([NAMED.empty_table(), *each(files, lambda file: file.named(keys, "key"))])

@@ -67,7 +67,9 @@ class EdgeType(Record):
 class StageNotes(Record):
     """What a stage found out. Each sets only its own."""
 
-    model_config = ConfigDict(alias_generator=lambda name: name.replace("_", " "), serialize_by_alias=True)
+    model_config = ConfigDict(
+        alias_generator=lambda name: name.replace("_", " "), serialize_by_alias=True, validate_by_name=True
+    )
 
     run: str = ""
     """The run that did the work."""

@@ -115,3 +115,10 @@ def shared_names(schemas: dict[str, pa.Schema]) -> dict[str, list[str]]:
         kind: [name if len(types[name]) == 1 else f"{kind}.{name}" for name in schema.names]
         for kind, schema in schemas.items()
     }
+
+
+def copy_file(source: Location, target: Location, file: DataFile) -> None:
+    data = (source / file.path).read() if (source / file.path).exists() else b""
+    if hashlib.sha256(data).hexdigest() != file.sha256:
+        raise GraphBuilderError(f"{source / file.path} is missing or was altered. Choose another snapshot.")
+    (target / file.path).write(data, durable=True)

@@ -81,3 +81,8 @@ def sorted_edges(edges: pa.Table, ties: str) -> pa.Table:
     edges = with_column(edges, "dst", (keys & (np.uint64(1) << bits) - np.uint64(1)).astype(np.int32))
     keys >>= bits
     return with_column(edges, "src", keys.astype(np.int32) + first)
+
+
+def numeric_names(properties: pa.Schema) -> list[str]:
+    tests = pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_boolean
+    return [field.name for field in properties if any(test(field.type) for test in tests)]

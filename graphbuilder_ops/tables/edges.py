@@ -13,6 +13,7 @@ from graphbuilder_ops.spec.refresh import UNWEIGHTED, RefreshJob
 from graphbuilder_ops.store import tables
 from graphbuilder_ops.store.graph import Graph
 from graphbuilder_ops.store.manifest import EdgeType
+from graphbuilder_ops.tables.arrays import numeric_names
 from linalg_ops.matrices.tiles import Entries
 
 
@@ -32,11 +33,6 @@ def edge_files(graph: Graph, settings: RefreshJob, mirrors: Callable[[EdgeType],
         for file in kind.files:
             partitions[file.partition].append(EdgeFile(graph.folder / file.path, name, mirrored, file.rows << mirrored))
     return list(partitions.values())
-
-
-def numeric_names(properties: pa.Schema) -> list[str]:
-    tests = pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_boolean
-    return [field.name for field in properties if any(test(field.type) for test in tests)]
 
 
 def _require_weight(name: str, kind: EdgeType, weight: str) -> None:

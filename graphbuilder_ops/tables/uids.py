@@ -79,3 +79,10 @@ def _match(scratch: Scratch, id_column: str | None, _bucket: int, pieces: Iterat
         else:
             output.add(type, rows.filter(found < 0))
     return output.finish()
+
+
+def retire(runner: Runner, old: Graph, ledger: Graph, folder: Location) -> list[DataFile]:
+    """Write the keys of the ledger that the old snapshot lacks."""
+    return runner.map(
+        match_by_uid(runner, ids_and_uids(old), ledger_blocks(ledger), None), partial(write_retired, folder)
+    )

@@ -25,6 +25,8 @@ def digests(folder):
     [
         ("cli/building.py", "Where the spec goes", "Where it goes", [False, False]),
         ("spec/sources.py", "The decimal mark.", "The mark\n    in decimals.", [False, False]),
+        ("registry.py", '"analysis"', '"job"', [False, False]),
+        ("reports/drawing.py", "_LONGEST = 300", "_LONGEST = 30", [False, False]),
         ("exports/neo4j.py", "--strict=true", "--strict=false", [False, False]),
         ("analytics/topics/compute.py", '"document"', '"text"', [False, False]),
         ("analytics/rank/compute.py", "_TOP = 10", "_TOP = 11", [False, True]),

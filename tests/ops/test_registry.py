@@ -98,3 +98,47 @@ def test_every_job_on_a_graph_obeys_its_tasks(tmp_path, monkeypatch):
     graphbuilder_ops.partition(graph.root.uri, 2)
     graphbuilder_ops.rollback(graph)
     assert set(threads) == {3}
+
+
+MISTAKEN = """
+import numpy as np
+from graphbuilder_ops.analytics import Analysis
+from linalg_ops import RowMatrix
+
+class Odd(Analysis):
+    column: str = "ones"
+    rows: int = 40
+    returns: bool = True
+
+    def compute(self, job):
+        ones = RowMatrix.from_numpy(job.space, np.ones((self.rows, 1)))
+        written = job.write({self.column: ones}, {"count": np.int64(3), "first": job.named(np.array([0]))})
+        return written if self.returns else None
+
+    @staticmethod
+    def panel(subject, result):
+        return result.summary["typo"]
+"""
+
+
+def test_an_analysis_s_mistakes_are_named_and_commit_nothing(tmp_path, monkeypatch):
+    clashing = "from graphbuilder_ops.analytics import Analysis\nclass Clash(Analysis):\n    engine: int = 1"
+    points = {"graphbuilder.analyses": {"odd": "mistaken:Odd", "clash": "clashing:Clash"}}
+    install(tmp_path / "site", monkeypatch, points, {"mistaken.py": MISTAKEN, "clashing.py": clashing})
+    graph = build_edges(tmp_path, "e.csv", EDGES)
+    for settings, message in (
+        ({"rows": 39}, "each of the 40 vertices"),
+        ({"rows": 41}, "41 x 1"),
+        ({"column": "key"}, "another name"),
+        ({"returns": False}, "return job.write"),
+        ({"engine": 0.5}, "no engine 0.5"),
+    ):
+        with fails(message):
+            graphbuilder_ops.odd(graph, **settings)
+    assert not graph.results()
+    with fails("clash", "`engine`"):
+        graphbuilder_ops.clash(graph)
+    summary = graphbuilder_ops.odd(graph).summary
+    assert (summary["count"], summary["first"][0]["id"]) == (3, 0)
+    with fails("typo", "--without odd"):
+        graphbuilder_ops.report(graph)

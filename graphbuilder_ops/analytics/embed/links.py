@@ -1,22 +1,18 @@
 """A graph as a symmetric matrix, with its degrees and a random row for each vertex that no snapshot changes."""
 
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
-from graphbuilder_engine.cuts import Cuts, runs
+from graphbuilder_engine.cuts import Cuts
 from graphbuilder_engine.errors import GraphBuilderError
+from graphbuilder_ops.analytics.adjacency import both_ways
 from graphbuilder_ops.analytics.embed import Embed
 from graphbuilder_ops.analytics.job import AnalysisJob
 from graphbuilder_ops.analytics.programs.inputs import column_input
-from graphbuilder_ops.spec.refresh import RefreshJob
-from graphbuilder_ops.tables.edges import EdgeFile, edge_files, read_edges
 from graphbuilder_ops.tables.hashing import hash_pairs
-from linalg_ops import BlockMatrix, CoordinateMatrix, RowMatrix
-from linalg_ops.matrices.coordinates import ENTRY_BYTES, EntryBlock
+from linalg_ops import BlockMatrix, RowMatrix
 from linalg_ops.matrices.implicit import ones
-from linalg_ops.matrices.tiles import Entries
 
 _LEAST_DEGREE = 1e-30  # of the heaviest entry; float32 must hold its inverse
 
@@ -84,7 +80,7 @@ def _reshaped(rows: RowMatrix, cuts: Cuts, width: int) -> RowMatrix:
 def lay_out(job: AnalysisJob, settings: Embed, width: int) -> LinkMatrix:
     """For products with `width` vectors."""
     space, roles = job.space, 1 + settings.directed
-    entries = both_ways(job, settings, roles)
+    entries = both_ways(job.graph, job.space, settings, roles)
     cuts = tuple(sorted({-(-cut // roles) * roles for cut in entries.grid(width)[0]}))
     matrix = entries.to_grid(cuts, cuts)
     if not matrix.magnitude:
@@ -98,33 +94,6 @@ def lay_out(job: AnalysisJob, settings: Embed, width: int) -> LinkMatrix:
     linked, logs = np.sum(sums, axis=0)
     padding = settings.regularization * float(np.exp(logs / linked))
     return LinkMatrix(matrix, roles, degrees, int(linked), padding, _identities(job, cuts, roles), settings.seed)
-
-
-def both_ways(job: AnalysisJob, settings: RefreshJob, roles: int = 1) -> CoordinateMatrix:
-    """The symmetric matrix of the chosen edges. Parallel and opposite edges add up."""
-    graph, space = job.graph, job.space
-    partitions = edge_files(graph, settings, lambda kind: roles == 1 or not kind.directed)
-    files = [file for own in partitions for file in own if file.entries]
-    if not files:
-        raise GraphBuilderError(f"{graph.uri} has no edges{' of those types' * bool(settings.edges)} to learn from.")
-    parts = [
-        EntryBlock(partial(_read, settings.weight, roles, group), roles * sum(file.entries for file in group))
-        for group in runs(files, lambda file: ENTRY_BYTES * roles * file.entries, 2 * space.block_bytes)
-    ]
-    return CoordinateMatrix(space, (roles * graph.manifest.statistics.vertices,) * 2, parts)
-
-
-def _read(weight: str, roles: int, files: list[EdgeFile]) -> Entries:
-    sources, targets, values = entries = read_edges(weight, 0, 0, files)
-    if values[least := values.argmin()] < 0:
-        raise GraphBuilderError(
-            f"The edge between the ids {sources[least]} and {targets[least]} has the {weight!r} {values[least]:g}, "
-            "but a weight says how close two vertices are, from 0 up. Filter such edges out, or use the weight `none`."
-        )
-    if roles == 1:
-        return entries
-    sources, targets = 2 * sources, 2 * targets + 1
-    return Entries.concat([Entries(sources, targets, values), Entries(targets, sources, values)])
 
 
 def _identities(job: AnalysisJob, cuts: Cuts, roles: int) -> RowMatrix:

@@ -16,7 +16,7 @@ from graphbuilder_ops.analytics.programs.settings import FromSources
 from graphbuilder_ops.store import tables
 from graphbuilder_ops.store.graph import Graph
 from graphbuilder_ops.store.lookup import find_keys, vertex_files
-from graphbuilder_ops.tables.edges import numeric_names
+from graphbuilder_ops.tables.arrays import numeric_names
 from linalg_ops import Workspace
 from linalg_ops.matrices.exchange import Mirrors, collect
 

@@ -17,7 +17,7 @@ from graphbuilder_ops.analytics.programs.steps import Finished, run
 from graphbuilder_ops.analytics.propagate import Propagate
 from graphbuilder_ops.analytics.propagate.words import word_vertices
 from graphbuilder_ops.spec.documents import SeedType
-from graphbuilder_ops.tables.edges import numeric_names
+from graphbuilder_ops.tables.arrays import numeric_names
 
 TYPES = get_args(SeedType)
 Evidence = tuple[float, float, float, float]

@@ -12,7 +12,7 @@ from graphbuilder_ops.analytics.job import AnalysisJob, Column, Computed
 from graphbuilder_ops.analytics.train import Train
 from graphbuilder_ops.analytics.train.features import VertexSpan, chosen_features, cuts_of, inputs, vertex_spans
 from graphbuilder_ops.analytics.train.targets import LabelTarget, target_of
-from graphbuilder_ops.exports.learning import split_sides
+from graphbuilder_ops.tables.features import split_sides
 from linalg_ops import MLP, RowMatrix, Workspace
 from linalg_ops.matrices.tiles import Array
 from linalg_ops.nets.sampling import chosen_rows

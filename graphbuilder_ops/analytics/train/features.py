@@ -12,14 +12,14 @@ import scipy.sparse
 from graphbuilder_engine.cuts import Cuts, spans
 from graphbuilder_engine.errors import GraphBuilderError, suggest
 from graphbuilder_engine.storage import Location
-from graphbuilder_ops.analytics.embed.links import both_ways
+from graphbuilder_ops.analytics.adjacency import both_ways
 from graphbuilder_ops.analytics.job import AnalysisJob
 from graphbuilder_ops.analytics.train import Train
-from graphbuilder_ops.exports.learning import as_matrix, feature_names
 from graphbuilder_ops.store import tables
 from graphbuilder_ops.store.graph import Graph
 from graphbuilder_ops.store.results import Result
 from graphbuilder_ops.tables.arrays import whole
+from graphbuilder_ops.tables.features import as_matrix, feature_names
 from linalg_ops import RowMatrix
 from linalg_ops.matrices.tiles import Array
 
@@ -128,7 +128,7 @@ def inputs(
         feature.name: int(cuts[-1] - counts[slice(*span)].min()) for feature, span in zip(features, groups, strict=True)
     }
     if settings.neighbours:
-        edges = both_ways(job, settings).to_grid(cuts, (0, cuts[-1])).to_rows()
+        edges = both_ways(job.graph, job.space, settings).to_grid(cuts, (0, cuts[-1])).to_rows()
         rows = RowMatrix(space, cuts, len(mean) + cuts[-1], lambda i: _beside(standard(i), edges.block(i)), sparse=True)
     return rows.persist(), {name: count for name, count in missing.items() if count}
 

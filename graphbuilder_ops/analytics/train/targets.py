@@ -14,8 +14,7 @@ from graphbuilder_ops.analytics.job import AnalysisJob, Column
 from graphbuilder_ops.analytics.train import Train
 from graphbuilder_ops.analytics.train.features import VertexSpan
 from graphbuilder_ops.exports.values import as_text
-from graphbuilder_ops.tables.arrays import holds, values
-from graphbuilder_ops.tables.edges import numeric_names
+from graphbuilder_ops.tables.arrays import holds, numeric_names, values
 from linalg_ops import RowMatrix
 from linalg_ops.matrices.tiles import Array
 

@@ -9,7 +9,6 @@ import re
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import partial
@@ -17,6 +16,7 @@ from typing import NamedTuple
 
 from pyarrow import fs
 
+from graphbuilder_engine.base import in_threads
 from graphbuilder_engine.errors import GraphBuilderError, suggest
 from graphbuilder_engine.storage import Location, resolve
 from graphbuilder_ops.jobs.building import stage_cache
@@ -245,8 +245,7 @@ def _sweep(garbage: _Garbage, collection: Collection, dry_run: bool) -> None:
     if dry_run:
         return
     garbage.first()
-    with ThreadPoolExecutor(16) as pool:
-        list(pool.map(Location.delete, (folder / path for path in ours if path != garbage.index)))
+    in_threads((folder / path for path in ours if path != garbage.index), Location.delete)
     if garbage.index in ours:
         (folder / garbage.index).delete()
     for emptied in (folder, folder.parent) if garbage.index == RECORD else (folder,):

@@ -9,7 +9,6 @@ from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_engine.storage import Location
 from graphbuilder_engine.version import code_digest
 from graphbuilder_ops.jobs.lifecycle import Job, open_job
-from graphbuilder_ops.jobs.maintenance.rollback import copy_file, retire
 from graphbuilder_ops.jobs.maintenance.verify import verify
 from graphbuilder_ops.spec.load import validated
 from graphbuilder_ops.spec.model import CutSpec, Origin
@@ -23,8 +22,10 @@ from graphbuilder_ops.store.commit import Committed, commit_snapshot, continuing
 from graphbuilder_ops.store.graph import Graph, GraphLike, is_pinned, open_graph
 from graphbuilder_ops.store.log import Entry, Log
 from graphbuilder_ops.store.manifest import Manifest, StageReport
+from graphbuilder_ops.store.tables import copy_file
 from graphbuilder_ops.tables.blocks import Block
 from graphbuilder_ops.tables.runner import Runner
+from graphbuilder_ops.tables.uids import retire
 
 _WARM_UP_EDGES = 64
 

@@ -1,6 +1,5 @@
 """The rollback job: a new snapshot with an old one's content, and with the ledger of all that came between."""
 
-import hashlib
 from functools import partial
 from typing import Any
 
@@ -12,9 +11,9 @@ from graphbuilder_ops.store.commit import commit_snapshot, continuing
 from graphbuilder_ops.store.graph import Graph, GraphLike, is_pinned, open_graph
 from graphbuilder_ops.store.history import predecessor
 from graphbuilder_ops.store.log import Entry, Log
-from graphbuilder_ops.store.manifest import DataFile, Manifest
-from graphbuilder_ops.tables.runner import Runner
-from graphbuilder_ops.tables.uids import ids_and_uids, ledger_blocks, match_by_uid, write_retired
+from graphbuilder_ops.store.manifest import Manifest
+from graphbuilder_ops.store.tables import copy_file
+from graphbuilder_ops.tables.uids import retire
 
 
 def rollback(graph: GraphLike, to: int | None = None, engine: Any = "embedded") -> Graph:
@@ -43,17 +42,3 @@ def rollback(graph: GraphLike, to: int | None = None, engine: Any = "embedded") 
 
     with open_job(old, engine) as job:
         return commit_snapshot(old.root, attempt).graph
-
-
-def retire(runner: Runner, old: Graph, ledger: Graph, folder: Location) -> list[DataFile]:
-    """Write the keys of the ledger that the old snapshot lacks."""
-    return runner.map(
-        match_by_uid(runner, ids_and_uids(old), ledger_blocks(ledger), None), partial(write_retired, folder)
-    )
-
-
-def copy_file(source: Location, target: Location, file: DataFile) -> None:
-    data = (source / file.path).read() if (source / file.path).exists() else b""
-    if hashlib.sha256(data).hexdigest() != file.sha256:
-        raise GraphBuilderError(f"{source / file.path} is missing or was altered. Choose another snapshot.")
-    (target / file.path).write(data, durable=True)

@@ -61,10 +61,14 @@ def run_analysis(graph: Graph, kind: str, analysis: Analysis, engine: Any, tasks
         checkpoints = graph.root / WORK / f"checkpoint-{digest([graph.folder.name, name, identity, job.tasks.size])}"
 
         def compute(folder: Location) -> ResultManifest:
-            from graphbuilder_ops.analytics.job import AnalysisJob
+            from graphbuilder_ops.analytics.job import AnalysisJob, Computed
 
             with job.step(kind), job.workspace(analysis.scratch, analysis.memory) as space:
                 computed = analysis.compute(AnalysisJob(graph, analysis, space, folder, previous, checkpoints))
+            if not isinstance(computed, Computed):
+                raise GraphBuilderError(
+                    f"The analysis {kind} gave no result. End its `compute` with `return job.write(...)`."
+                )
             own = {"name": name, "job": kind, "seconds": time.perf_counter() - started}
             return ResultManifest.model_validate(identity | computed._asdict() | own)
 
@@ -97,6 +101,6 @@ def python_call(kind: str) -> Callable[..., Result]:
         return analyse(graph, kind, given | settings, engine).result
 
     lines = (f"{name}: {field.description}" for name, field in call_settings(model).items())
-    call.__name__ = call.__qualname__ = kind
+    call.__module__, call.__name__, call.__qualname__ = "graphbuilder_ops", kind, kind
     call.__doc__, call.__signature__ = "\n".join([model.__doc__ or "", "", *lines]), signature  # type: ignore[attr-defined]
     return call

@@ -1,21 +1,20 @@
 """The vertices whose vectors are nearest to one vertex's. It streams the result's files, and starts no engine."""
 
-import os
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from collections.abc import Iterable
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from graphbuilder_engine.base import in_threads, usable_cores
 from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_engine.storage import Location
 from graphbuilder_ops.store import tables
 from graphbuilder_ops.store.graph import Graph, GraphLike, open_graph
 from graphbuilder_ops.store.lookup import find_keys, vertex_files
 
-Item = TypeVar("Item")
+_each = partial(in_threads, threads=min(usable_cores(), 8))  # each thread holds a file
 _SCHEMA = pa.schema({"type": pa.string(), "key": pa.string(), "cosine": pa.float64()})
 
 
@@ -96,8 +95,3 @@ def _rows(vectors: pa.ChunkedArray) -> np.ndarray:
 def _best(table: pa.Table, top: int) -> pa.Table:
     order = [("cosine", "descending"), ("uid", "ascending")]
     return table.take(pc.select_k_unstable(table, min(top, len(table)), order)) if len(table) else table
-
-
-def _each(items: list[Item], function: Callable[[Item], object]) -> Iterator:
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
-        yield from pool.map(function, items)

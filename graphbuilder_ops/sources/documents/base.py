@@ -1,4 +1,4 @@
-"""What the readers of documents split."""
+"""What the readers of documents share."""
 
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator

@@ -88,7 +88,7 @@ def parse_pages(stored: pa.Table, columns: list[str], origin: str = "", key: Cal
 def _links(tree: LexborHTMLParser, address: str, target: Callable[[str, str], str | None]) -> list[str]:
     stated = tree.css_first("base[href]")
     base = (stated and web_address(stated.attrs.sget("href"), address)) or address
-    # Only a reference with no path depends on more than the folder, so a folder's pages split what is remembered.
+    # Only a reference with no path depends on more than the folder, so a folder's pages share what is remembered.
     folder = base.partition("?")[0].rpartition("/")[0] + "/"
     references = [node.attrs.sget("href").partition("#")[0] for node in tree.css("a[href], area[href]")]
     targets = {reference: target(reference, base if _NO_PATH(reference) else folder) for reference in set(references)}

@@ -1,4 +1,4 @@
-"""What the kernels that read text split."""
+"""What the kernels that read text share."""
 
 import functools
 import hashlib

@@ -28,7 +28,7 @@ _SCHEMAS = {
 }
 _KEYS = ("key", "source_key", "target_key")
 _MOST_ROWS = 1 << 16
-# What the rows of one table split: their role, their types, and the names of their properties.
+# What the rows of one table share: their role, their types, and the names of their properties.
 Shape = tuple[str, tuple[str, ...], tuple[str, ...]]
 Rows = dict[Shape, list[tuple[Any, ...]]]
 

@@ -127,7 +127,7 @@ class Guesser:
 
 
 def _key_of(table: SampledTable) -> SampledColumn | None:
-    """The first column, or else one named as an id, that no two rows split."""
+    """The first column, or else one named as an id, that no two rows share."""
     unique = [column for column in table.columns if column.is_unique and column.is_full]
     first = table.columns[0]
     if first in unique and (first.is_id or first.reading.get("type") in ("string", "long", None)):

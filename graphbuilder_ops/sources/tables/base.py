@@ -34,7 +34,7 @@ class Batch:
 
 
 class InputPart(NamedTuple):
-    """A share of an input that a task can read by itself."""
+    """A split of an input that a task can read by itself."""
 
     bytes: int
     """About how much it is once decompressed."""

@@ -1,4 +1,4 @@
-"""What CSV and JSON Lines split: decompressing, decoding, and cutting a big file at the ends of records."""
+"""What CSV and JSON Lines share: decompressing, decoding, and cutting a big file at the ends of records."""
 
 import codecs
 import lzma

@@ -72,7 +72,7 @@ def run_extractor(context: Context, records: OpenSource, intake: Intake) -> dict
     reader = Reader(context.scratch, {records.name: SourceReading.of(records)}, limit, intake.names)
     task = _ExtractorTask(reader, extractor, _targets(records, extractor), shared_folder(records))
     in_python = (extractor.holds_gil or any(input.holds_gil for input in inputs)) and not intake.is_sample
-    done = (context.engine.map_python if in_python else context.engine.map)(group_splits(splits, part_bytes), task)
+    done = context.map(group_splits(splits, part_bytes), task, holds_gil=in_python)
     for uri in {uri for block in spooled for uri in block.columns.values()}:  # they are as big as the input
         Location(uri).delete()
     intake.enter([result for result, _ in done])

@@ -51,7 +51,7 @@ class OrderPlan:
 
 @dataclass
 class EntryPlan:
-    """What all mappings of one entry in `vertices` or `edges` split."""
+    """What all mappings of one entry in `vertices` or `edges` share."""
 
     name: str
     properties: pa.Schema = field(default_factory=lambda: pa.schema([]))

@@ -13,7 +13,6 @@ from graphbuilder_engine.base import Piece
 from graphbuilder_engine.buckets import scatter
 from graphbuilder_engine.jit.kernel import I16, I32, I64, MutI16, kernel
 from graphbuilder_engine.scratch import Scratch
-from graphbuilder_engine.storage import Location
 from graphbuilder_ops.spec.partition import Partition
 from graphbuilder_ops.stages.compress.uids import read_ids_and_uids
 from graphbuilder_ops.stages.draft import Draft
@@ -27,7 +26,7 @@ from graphbuilder_ops.tables.blocks import ROW, Block, total_rows
 from graphbuilder_ops.tables.hashing import hash_pairs
 from graphbuilder_ops.tables.joins import edge_buckets
 from graphbuilder_ops.tables.runner import Context
-from graphbuilder_ops.tables.scans import stored_vertices
+from graphbuilder_ops.tables.scans import stored_edges, stored_vertices
 from graphbuilder_ops.tables.uids import match_by_uid
 
 _RANGE_BITS = 16
@@ -75,12 +74,7 @@ def _keep(context: Context, draft: Draft, parent: Graph) -> str | None:
         [parent], partial(_survey, context.scratch, moved, total_rows(draft.vertices), buckets)
     )[0]
     work = _Matching(context.scratch, new_ids, ranges, parts)
-    items: list[Block | tuple[Location, str, int]] = [
-        (parent.folder / file.path, type, file.partition or 0)
-        for type, kind in manifest.edge_types.items()
-        for file in kind.files
-    ]
-    items += draft.edges
+    items = [*((_OLD, block) for block in stored_edges(parent)), *(("", block) for block in draft.edges)]
     matched = context.shuffle(items, work.emit, work.reduce, buckets).reduced
     kept = int(sum(match.loads.sum() for match in matched))
     turnover = notes.turnover_since_cut + (before + edges - 2 * kept) / before
@@ -132,17 +126,16 @@ class _Matching:
     ranges: _SourceRanges
     parts: int
 
-    def emit(self, item: Block | tuple[Location, str, int]) -> Generator[Piece, None, None]:
-        if isinstance(item, Block):
-            edges, tag = item.read(), item.type
-        else:
-            file, type, part = item
-            new_ids, ends = values(self.new_ids.read()["id"]), read_parquet(file, ["src", "dst"])
-            src, dst = (new_ids[values(column)] for column in ends.columns)
-            edges, tag = pa.table({"src": src, "dst": dst, "partition": np.full(len(src), part, np.int16)}), _OLD + type
+    def emit(self, item: tuple[str, Block]) -> Generator[Piece, None, None]:
+        side, block = item
+        edges = block.read(["src", "dst"] if side == _OLD else None)
+        if side == _OLD:
+            new_ids = values(self.new_ids.read()["id"])
+            src, dst = (new_ids[values(column)] for column in edges.columns)
+            edges = pa.table({"src": src, "dst": dst, "partition": np.full(len(src), block.shard, np.int16)})
             if min(src.min(), dst.min()) < 0:
                 edges = edges.filter((src >= 0) & (dst >= 0))
-        yield from scatter(edges, self.ranges.buckets[values(edges["src"]) >> self.ranges.shift], tag)
+        yield from scatter(edges, self.ranges.buckets[values(edges["src"]) >> self.ranges.shift], side + block.type)
 
     def reduce(self, _bucket: int, pieces: Iterator[Piece]) -> _Matched:
         held, result = defaultdict(list), _Matched([], [], np.zeros(self.parts, np.int64))

@@ -30,7 +30,7 @@ def place_loose(
     numbers, firsts = group_pairs(ends, ends)
     state = np.zeros((len(firsts), math.ceil(len(loads) / 64) + 1), np.uint64)
     replicas, vertices = _fill_state(state, Index(ends[firsts]), parent, values(new_ids.read()["id"]))
-    # Where the ends split no partition, the one with more loose edges gets the new replica, as it may serve those too.
+    # Where the ends share no partition, the one with more loose edges gets the new replica, as it may serve those too.
     state[:, 0] += np.bincount(numbers, minlength=len(state)).astype(np.uint64) << np.uint64(32)
     order, placed = sort_order(hash_pairs(src, dst, "order"), places), np.empty(len(src), np.int32)
     sources, targets = numbers[: len(src)][order], numbers[len(src) :][order]
