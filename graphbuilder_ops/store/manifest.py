@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import pyarrow as pa
 from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, PlainValidator, model_serializer
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def _decode_schema(value: Any) -> pa.Schema:
