@@ -6,6 +6,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from graphbuilder_ops.spec.base import Mistake, Model, Names, Text, short_for
 from graphbuilder_ops.spec.sources import Reading
+from graphbuilder_ops.spec.spelling import Spelling
 
 ALL_COLUMNS = "*"
 
@@ -35,14 +36,11 @@ class TypeColumn(Model):
     """The column that holds each row's type."""
 
 
-class Key(Model):
+class Key(Spelling):
     key: Names
     """The column, or the columns, that identify a vertex."""
     split: Text | None = None
     """The separator between several keys in one field."""
-    trim: bool = False
-    """Strip white space around the key."""
-    case: Literal["lower", "upper", "fold"] | None = None
 
     @model_validator(mode="after")
     def _split_one_column(self) -> Self:

@@ -13,6 +13,7 @@ from graphbuilder_ops.spec.loading import Load
 from graphbuilder_ops.spec.mappings import EdgeMapping, EdgeMerge, Mapping, Policies, VertexMapping
 from graphbuilder_ops.spec.partition import Partition
 from graphbuilder_ops.spec.refresh import Refresh
+from graphbuilder_ops.spec.reshaping import check_lookups, with_looked_up
 from graphbuilder_ops.spec.scheduling import Scheduling
 from graphbuilder_ops.spec.sources import AnySource, Source, SourceDefaults
 from graphbuilder_ops.spec.tasks import Tasks
@@ -178,6 +179,7 @@ class Spec(CutSpec):
         for source in self.sources.values():
             for name in self.defaults.model_fields_set - source.model_fields_set:
                 setattr(source, name, getattr(self.defaults, name))
+        check_lookups(self.sources)
         return self
 
     def graph_uri(self) -> str:
@@ -186,6 +188,10 @@ class Spec(CutSpec):
         return resolve(self.out, self.origin.folder)
 
     def used_sources(self) -> dict[str, Source]:
+        used = with_looked_up(self.sources, set(self.mapped_sources()))
+        return {name: source for name, source in self.sources.items() if name in used}
+
+    def mapped_sources(self) -> dict[str, Source]:
         entries: list[Sequence[Mapping]] = [*self.vertices.values(), *self.edges.values()]
         used = {name for mappings in entries for mapping in mappings for name in mapping.from_}
         return {name: source for name, source in self.sources.items() if name in used}

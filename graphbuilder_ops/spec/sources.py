@@ -12,6 +12,7 @@ from graphbuilder_ops.registry import DOCUMENT_FORMATS, TABLE_FORMATS
 from graphbuilder_ops.spec.base import Mistake, Model, Names, Text, TypeName, Zone, one_or_many, short_for
 from graphbuilder_ops.spec.changing import Changes
 from graphbuilder_ops.spec.documents import Extraction
+from graphbuilder_ops.spec.reshaping import Reshaping
 
 _CHARACTER_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "none": ""}
 
@@ -92,7 +93,7 @@ class SourceDefaults(Model):
             raise ValueError(f"{name!r} is not an encoding. Try utf-8, utf-16, cp1252 or latin-1.") from None
 
 
-class Source(Extraction, SourceDefaults):
+class Source(Extraction, Reshaping, SourceDefaults):
     path: Names | None = None
     """A file, folder or glob, or a list of them; local or s3://."""
     wait_for: Text | None = None

@@ -75,6 +75,20 @@ class StageNotes(Record):
     """The run that did the work."""
     source_rows: dict[str, int] = Field(default_factory=dict)
     unreadable_rows: int = 0
+    accepted_rows: dict[str, int] = Field(default_factory=dict)
+    """By source, the rows that some mapping took."""
+    refused_rows: dict[str, int] = Field(default_factory=dict)
+    """By source, the rows that are unreadable, or that every mapping rejected."""
+    refused_inputs: dict[str, list[str]] = Field(default_factory=dict)
+    """By source, the inputs whose every row is rejected."""
+    idle_inputs: dict[str, list[str]] = Field(default_factory=dict)
+    """For those sources, the inputs that gave nothing for another reason."""
+    unmatched_rows: dict[str, int] = Field(default_factory=dict)
+    """For each lookup, the rows that found nothing."""
+    absent_columns: dict[str, int] = Field(default_factory=dict)
+    """For each column that only some of a source's files have, how many lack it."""
+    spec_folder: str = ""
+    """Where the spec's relative paths start, if a source is a database."""
     sampled_sources: list[str] = Field(default_factory=list)
     reused_files: int = 0
     pruned_files: int = 0

@@ -167,7 +167,8 @@ class Pipeline:
 
 def _content(manifest: Manifest) -> list[object]:
     settings = [manifest.name, manifest.spec_digest, manifest.spec.get("partition"), manifest.spec.get("seed")]
-    return [settings, sorted((file.path.rpartition("/")[0], file.sha256) for file in manifest.files())]
+    counts = [(stage.dropped, stage.rejected, stage.notes.unmatched_rows) for stage in manifest.stages.values()]
+    return [settings, counts, sorted((file.path.rpartition("/")[0], file.sha256) for file in manifest.files())]
 
 
 def _is_whole(graph: Graph) -> bool:
