@@ -133,7 +133,7 @@ def open_source(
     if source.query:
         folder = resolve(source.folder or ".", spec.origin.folder)
         inputs = open_query(name, source, folder, context.scratch.task_bytes, stack)
-    elif source.path:
+    elif source.is_listed:
         kept = shaping.prune(files)
         if len(kept) < len(files):
             context.report.notes.pruned_files += len(files) - len(kept)

@@ -18,6 +18,7 @@ from graphbuilder_ops.spec.model import Origin, Spec, require
 from graphbuilder_ops.spec.presets import KINDS, extractors_mappings, preset
 from graphbuilder_ops.spec.refresh import refresh_model
 from graphbuilder_ops.spec.sources import as_source
+from graphbuilder_ops.spec.variables import fill_variables
 from graphbuilder_ops.spec.yaml_text import parse_yaml
 
 SpecLike = str | os.PathLike[str] | Mapping[str, Any] | Spec
@@ -45,6 +46,7 @@ def load_spec(spec: SpecLike, overrides: Overrides = ()) -> Spec:
         origin.places = {name: at for name, at in origin.places.items() if not name.startswith(f"{key}.")}
         origin.places[key] = "--set"
     try:
+        fill_variables(data)
         if (kind := data.get("as")) is not None:
             if str(kind) not in KINDS and not is_users(str(kind)):
                 require(str(kind), KINDS, ("as",), "ready spec")

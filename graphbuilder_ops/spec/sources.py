@@ -1,6 +1,5 @@
 """The `sources` and `defaults` sections."""
 
-import codecs
 import os
 import re
 from typing import Annotated, Any, Literal, Self
@@ -12,6 +11,7 @@ from graphbuilder_ops.registry import DOCUMENT_FORMATS, TABLE_FORMATS
 from graphbuilder_ops.spec.base import Mistake, Model, Names, Text, TypeName, Zone, one_or_many, short_for
 from graphbuilder_ops.spec.changing import Changes
 from graphbuilder_ops.spec.documents import Extraction
+from graphbuilder_ops.spec.origins import Origins, known_encoding
 from graphbuilder_ops.spec.reshaping import Reshaping
 
 _CHARACTER_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "none": ""}
@@ -86,14 +86,10 @@ class SourceDefaults(Model):
     @field_validator("encoding")
     @classmethod
     def _known_encoding(cls, name: str) -> str:
-        try:
-            "".encode(name)
-            return codecs.lookup(name).name.removesuffix("-sig")
-        except LookupError:
-            raise ValueError(f"{name!r} is not an encoding. Try utf-8, utf-16, cp1252 or latin-1.") from None
+        return known_encoding(name)
 
 
-class Source(Extraction, Reshaping, SourceDefaults):
+class Source(Extraction, Origins, Reshaping, SourceDefaults):
     path: Names | None = None
     """A file, folder or glob, or a list of them; local or s3://."""
     wait_for: Text | None = None
@@ -143,7 +139,7 @@ class Source(Extraction, Reshaping, SourceDefaults):
     @property
     def is_versioned(self) -> bool:
         """Whether its settings and the versions of its files fix its rows."""
-        return bool(self.path) and not self.reads_other_files
+        return self.is_listed and not self.reads_other_files
 
     @property
     def hidden_starts(self) -> str:

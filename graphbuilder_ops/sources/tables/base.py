@@ -49,6 +49,8 @@ class Input(ABC):
     """The columns, as `read` gives them. An empty file has none."""
     bytes: int
     file: InputFile | None = None
+    members: tuple[InputFile, ...] = ()
+    """Of a Delta or Iceberg table: its data files, whose versions stay as the table grows."""
     sparse = False
     """Whether rows may have columns that `schema` lacks."""
     encoded = False

@@ -34,7 +34,7 @@ def open_file(file: InputFile, source: Source, wanted: set[str]) -> Input:
     if source.format == "delta":
         raise GraphBuilderError(f"{file.uri} is not in a Delta table. Give the folder that holds _delta_log.")
     if format := source.format or named:
-        return TABLE_FORMATS.load(format).open(file, compression, source, wanted)
+        return TABLE_FORMATS.load(format).open(file, compression, source.for_file(file.uri), wanted)
     raise GraphBuilderError(
         f"{file.uri}: its extension names no format. Set the source's `format` to csv, tsv, jsonl or parquet "
         "(for documents: text, lines, html, warc, feed or mediawiki), "

@@ -104,7 +104,7 @@ class TextInput(Input):
                 yield read
         except UnicodeError as error:
             raise GraphBuilderError(
-                f"{self.name} is not {self.encoding} text: {error}. Set the source's `encoding`."
+                f"{self.name} is not {self.encoding} text: {error}. {self.encoding_advice('cp1252')}"
             ) from None
         except (OSError, EOFError, lzma.LZMAError, zipfile.BadZipFile, zlib.error, pa.ArrowException) as error:
             remedy = f" If it is cut short or is not {self.compression}, fetch it again." if self.compression else ""
@@ -136,11 +136,18 @@ class TextInput(Input):
         self.require_text(data)
         return data.removeprefix(codecs.BOM_UTF8), complete
 
+    def encoding_advice(self, likely: str) -> str:
+        """`encoding` would garble the source's other files."""
+        return (
+            f"Give this file its own, as in the source's `encodings: {{{self.name!r}: {likely}}}`. "
+            f"Only if all its files are alike, set `encoding: {likely}`."
+        )
+
     def require_text(self, data: bytes) -> None:
         if data.startswith((b"\xff\xfe", b"\xfe\xff")) or 4 * data[:256].count(0) > len(data[:256]):
             raise GraphBuilderError(
-                f"{self.name} is not UTF-8 text. If a spreadsheet saved it as Unicode, set the source's "
-                "`encoding: utf-16`. If it is compressed or binary, give it the right extension."
+                f"{self.name} is not UTF-8 text. If it is compressed or binary, give it the right extension. "
+                f"A spreadsheet's Unicode text is utf-16. {self.encoding_advice('utf-16')}"
             )
 
     def blocks(self, span: Span) -> Iterator["TextWindow"]:
@@ -183,7 +190,7 @@ class TextInput(Input):
                 line += int(np.count_nonzero(data[: error.start] == NEWLINE))
                 raise GraphBuilderError(
                     f"{self.name}:{line}: the byte 0x{data[error.start]:02x} is not UTF-8. "
-                    "Set the source's `encoding`; for a file from Windows it is usually cp1252."
+                    f"A file from Windows is usually cp1252. {self.encoding_advice('cp1252')}"
                 ) from None
 
 

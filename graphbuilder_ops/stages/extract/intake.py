@@ -108,6 +108,7 @@ def _identities(source: OpenSource, files: list[InputFile]) -> Iterator[tuple[in
     folder = shared_folder(source) if source.settings.extract else ""
     for input in source.inputs:
         around = digest([source.name, folder, input.surroundings()])
+        by_uri |= {file.uri: file for file in input.members if source.settings.is_versioned}
         for number, name in enumerate(input.names, input.number):
             file = by_uri.get(name)
             yield number, json.dumps([around, name, file.bytes, file.version, file.path_columns]) if file else None
