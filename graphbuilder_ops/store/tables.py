@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from urllib.parse import quote
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -25,6 +26,10 @@ PLACEMENT = pa.schema(
 )
 REJECTED = pa.schema({"file": pa.string(), "place": pa.int64(), "reason": pa.string(), "detail": pa.string()})
 RETIRED = pa.schema({"type": pa.string(), "key": pa.string(), "uid": pa.int64()})
+
+IN_GROUPS = "in_groups"
+"""A column beside PLACEMENT, which older snapshots lack: the `group_bits` of the row groups with edges to a vertex."""
+EDGE_GROUP_ROWS, VERTEX_GROUP_ROWS = 1 << 16, 1 << 14  # a row group is the least that can be read for one vertex
 
 _SAMPLE_ROWS = 4096
 _DISTINCT_SHARE = 0.97  # of the sample; past it a column has over 60,000 values, and a dictionary only costs time
@@ -62,7 +67,12 @@ def type_folder(name: str) -> str:
     return f"type={quote(name, safe='')}"
 
 
-def encode_parquet(table: pa.Table, packed: Iterable[str] = ()) -> pa.Buffer:
+def group_bits(first_sources: np.ndarray) -> np.ndarray:
+    """Which of 64 bits stands for each row group of edges. It follows from the group's first `src`."""
+    return ((first_sources.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(58)).astype(np.uint8)
+
+
+def encode_parquet(table: pa.Table, packed: Iterable[str] = (), group_rows: int | None = None) -> pa.Buffer:
     """The `packed` columns are stored as differences, which suits sorted ids."""
     packed = [name for name in packed if name in table.column_names and table[name].type == pa.int64()]
     sink = pa.BufferOutputStream()
@@ -70,7 +80,10 @@ def encode_parquet(table: pa.Table, packed: Iterable[str] = ()) -> pa.Buffer:
         table,
         sink,
         compression="zstd",
-        use_dictionary=[name for name in table.column_names if name not in packed and _repeats(table[name])],
+        row_group_size=group_rows,
+        use_dictionary=[
+            name for name in table.column_names if name not in (*packed, IN_GROUPS) and _repeats(table[name])
+        ],
         column_encoding=dict.fromkeys(packed, "DELTA_BINARY_PACKED"),
         write_statistics=packed[:1],
         write_batch_size=1 << 14,
@@ -85,7 +98,8 @@ def _repeats(column: pa.ChunkedArray) -> bool:
 
 def write_data_file(snapshot: Location, folder: str, table: pa.Table, partition: int | None = None) -> DataFile:
     packed = ("src", "dst") if folder.startswith("edges/") else ("id", "uid")
-    data, path = encode_parquet(table, packed), f"{folder}/{unique_name()}.parquet"
+    group_rows = EDGE_GROUP_ROWS if folder.startswith("edges/") else VERTEX_GROUP_ROWS
+    data, path = encode_parquet(table, packed, group_rows), f"{folder}/{unique_name()}.parquet"
     (snapshot / path).write(data, durable=True)
     digest = hashlib.sha256(data).hexdigest()
     return DataFile(path=path, rows=len(table), bytes=data.size, sha256=digest, partition=partition)

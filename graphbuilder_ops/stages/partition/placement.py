@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from graphbuilder_engine.base import Piece
 from graphbuilder_engine.jit.kernel import I32, I64, MutI32, MutI64, kernel
-from graphbuilder_ops.store.tables import PLACEMENT
+from graphbuilder_ops.store.tables import EDGE_GROUP_ROWS, IN_GROUPS, PLACEMENT, group_bits
 from graphbuilder_ops.tables.arrays import values
 from graphbuilder_ops.tables.hashing import secret
 
@@ -17,10 +17,16 @@ _OWNER_ROUNDS = 2
 
 
 def replicas(edges: pa.Table) -> pa.Table:
-    """The vertices of edges that are sorted by src: id, and how many edges go `in` and `out`."""
+    """The vertices of a file's edges, which are sorted by src: id, how many edges go `in` and `out`, and IN_GROUPS."""
+    src, dst = values(edges["src"]), values(edges["dst"])
+    marked = dst.astype(np.uint32 if dst.max() < 1 << 26 else np.int64)  # narrow numbers sort twice as fast
+    marked <<= 6
+    marked |= group_bits(src[::EDGE_GROUP_ROWS]).repeat(EDGE_GROUP_ROWS)[: len(src)]
+    marked.sort()
     ids, ins, outs = (np.empty(2 * len(edges), np.int32) for _ in range(3))
-    count = _merge_ends(values(edges["src"]), np.sort(values(edges["dst"])), ids, ins, outs)
-    return pa.table({"id": ids[:count], "in": ins[:count], "out": outs[:count]})
+    groups = np.empty(2 * len(edges), np.int64)
+    count = _merge_ends(src, marked.astype(np.int64, copy=False), ids, ins, outs, groups)
+    return pa.table({"id": ids[:count], "in": ins[:count], "out": outs[:count], IN_GROUPS: groups[:count]})
 
 
 def send_replicas(table: pa.Table, part: int) -> Iterator[Piece]:
@@ -33,11 +39,12 @@ def send_replicas(table: pa.Table, part: int) -> Iterator[Piece]:
 
 def place(first: int, count: int, pieces: Iterator[Piece], parts: int, seed: int) -> pa.Table:
     """PLACEMENT for `count` ids from `first`. Each partition owns as even a share of them as their replicas allow."""
-    ins, outs, sizes = (np.zeros(count, np.int64) for _ in range(3))
+    ins, outs, sizes, groups = (np.zeros(count, np.int64) for _ in range(4))
     last = np.full(count, -1, np.int32)
     held = sorted(((int(tag), table) for _, table, tag in pieces), key=lambda piece: piece[0])
     for part, table in held:
         _tally(values(table["id"]), values(table["in"]), values(table["out"]), first, part, ins, outs, sizes, last)
+        _join_groups(values(table["id"]), values(table[IN_GROUPS]), first, groups)
     offsets = np.concatenate([[0], np.cumsum(sizes)])
     holders, filled = np.empty(offsets[-1], np.int32), offsets[:-1].copy()
     for part, table in held:
@@ -50,7 +57,8 @@ def place(first: int, count: int, pieces: Iterator[Piece], parts: int, seed: int
     owners[isolated] = _fill_up(loads, len(isolated))
     ends = np.concatenate([[0], np.cumsum(np.maximum(sizes - 1, 0))])
     mirrors = pa.ListArray.from_arrays(ends.astype(np.int32), holders[holders != owners.repeat(sizes)])
-    return pa.table([np.arange(first, first + count), owners, mirrors, ins, outs], schema=PLACEMENT)
+    placement = pa.table([np.arange(first, first + count), owners, mirrors, ins, outs], schema=PLACEMENT)
+    return placement.append_column(IN_GROUPS, pa.array(groups))
 
 
 def _fill_up(loads: np.ndarray, count: int) -> np.ndarray:
@@ -61,18 +69,23 @@ def _fill_up(loads: np.ndarray, count: int) -> np.ndarray:
 
 
 @kernel
-def _merge_ends(src: I32, dst: I32, ids: MutI32, ins: MutI32, outs: MutI32) -> int:
-    """Merge two sorted arrays of one length into their distinct ids, with the count in each. It does not branch."""
-    left = right = arriving = leaving = 0
+def _merge_ends(src: I32, marked_dst: I64, ids: MutI32, ins: MutI32, outs: MutI32, groups: MutI64) -> int:
+    """Merge two sorted arrays of one length into their distinct ids, with the count in each. It does not branch.
+
+    The low six bits of `marked_dst` name the bit to set in `groups`.
+    """
+    left = right = arriving = leaving = bits = 0
     count, previous, size = -1, -1, len(src)
     for _ in range(2 * size):
         one = src[left] if left < size else 2**31
-        other = dst[right] if right < size else 2**31
+        mark = marked_dst[right] if right < size else 2**37
+        other = mark >> 6
         vertex, from_src = min(one, other), one <= other
         same = vertex == previous
         count += not same
         leaving, arriving = leaving * same + from_src, arriving * same + (not from_src)
-        ids[count], outs[count], ins[count] = vertex, leaving, arriving
+        bits = bits * same | np.int64(not from_src) << (mark & 63)
+        ids[count], outs[count], ins[count], groups[count] = vertex, leaving, arriving, bits
         left, right, previous = left + from_src, right + (not from_src), vertex
     return count + 1
 
@@ -87,6 +100,12 @@ def _tally(
         outs[vertex] += leaving[row]
         sizes[vertex] += last[vertex] != part
         last[vertex] = part
+
+
+@kernel
+def _join_groups(ids: I32, bits: I64, first: int, groups: MutI64) -> None:
+    for row in range(len(ids)):
+        groups[ids[row] - first] |= bits[row]
 
 
 @kernel
