@@ -5,7 +5,7 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from typing import Any, NamedTuple, TypeVar
 
 import pyarrow as pa
@@ -122,6 +122,7 @@ def read_ipc(data: pa.Buffer) -> pa.Table:
 
 
 def in_threads(items: Iterable[Item], function: Callable[[Item], Result], threads: int = 16) -> list[Result]:
-    """For reads and requests in this process, which start no engine."""
+    """For reads and requests in this process, which start no engine. They read S3 with the caller's credentials."""
+    context = copy_context()
     with ThreadPoolExecutor(threads) as pool:
-        return list(pool.map(function, items))
+        return list(pool.map(lambda item: context.copy().run(function, item), items))

@@ -90,6 +90,14 @@ class Mapping(Model):
 
 class VertexMapping(Mapping, Key):
     merge: VertexMerge | None = None
+    caption: Text | None = None
+    """The property that commands and pages show for a vertex. A column that is not a property yet becomes one."""
+
+    @model_validator(mode="after")
+    def _keep_caption(self) -> Self:
+        if self.caption and self.caption not in self.properties and [self.caption] != self.key:
+            self.properties[self.caption] = Property()
+        return self
 
 
 class Policies(Model):

@@ -107,5 +107,5 @@ def _top(job: AnalysisJob, read: Input, cuts: Cuts) -> list[dict[str, Any]]:
         return list(zip((-ranks[places]).tolist(), (places + span[0]).tolist(), strict=True))
 
     top = sorted(job.space.fold(spans(cuts), best))[:_TOP]
-    names = job.named(np.array([id for _, id in top], np.int64)).select(["type", "key"]).to_pylist()
+    names = job.named(np.array([id for _, id in top], np.int64)).select(["type", "key", "label"]).to_pylist()
     return [name | {"rank": -rank} for name, (rank, _) in zip(names, top, strict=True)]
