@@ -2,12 +2,24 @@
 
 import difflib
 import importlib
+import re
 from collections.abc import Iterable
 from types import ModuleType
 
+_PASSWORDS = re.compile(
+    r"""(?P<login>://[^\s:/'"]*:)(?!\d+/)\S*(?=@)|(?P<option>\b(?:password|pwd)=)[^&;\s]*[^&;\s'"]""", re.IGNORECASE
+)
+
 
 class GraphBuilderError(Exception):
-    """Says what is wrong, where, and what to do about it."""
+    """Says what is wrong, where, and what to do about it. It hides the password of any URI that it quotes."""
+
+    def __init__(self, *arguments: object) -> None:
+        super().__init__(*(without_passwords(text) if isinstance(text, str) else text for text in arguments))
+
+
+def without_passwords(text: str) -> str:
+    return _PASSWORDS.sub(r"\g<login>\g<option>***", text)
 
 
 def suggest(name: str, choices: Iterable[str]) -> str:

@@ -6,12 +6,13 @@ from typing import Annotated, Self
 from pydantic import Field, model_validator
 
 from graphbuilder_ops.spec.base import Mistake, Model, Names, Text
+from graphbuilder_ops.spec.connection_names import ConnectionName
 
 
 class Load(Model):
     into: Text | None = None
     """A Ladybug database's path, or Neo4j's bolt:// or neo4j:// URI, with its database as the path."""
-    connection: Annotated[str, Field(pattern=r"^\w+$")] | None = None
+    connection: ConnectionName | None = None
     """Instead of `into`: the Airflow connection of this name, or the URI in GRAPHBUILDER_CONN_<NAME>."""
     results: Names | None = None
     """Results, such as svd, to carry as properties of the vertices."""
@@ -22,13 +23,13 @@ class Load(Model):
     batch: Annotated[int, Field(ge=1)] = 5000
     """For Neo4j: rows in a transaction."""
     schedule: Text | None = None
-    """For Airflow. Without it, the load runs after each new snapshot and each refresh of its results."""
+    """A cron expression or a preset. Without it, the load runs after each new snapshot and each refresh of its results."""
 
     @model_validator(mode="after")
     def _one_target(self) -> Self:
         if bool(self.into) == bool(self.connection):
             raise Mistake((), "a load takes either `into` or `connection`.")
-        if re.search(r"://.*@", self.into or ""):
+        if re.search(r"://.*(@|password=)", self.into or "", re.IGNORECASE):
             raise Mistake(
                 ("into",), "this must not hold credentials. Set NEO4J_USERNAME and NEO4J_PASSWORD, or use `connection`."
             )
