@@ -25,6 +25,17 @@ _CREATE_TIMEOUT_SECONDS = 10
 _own_variables: ContextVar[Mapping[str, str]] = ContextVar("s3_variables")
 
 
+class DamagedFileError(GraphBuilderError):
+    """A stored file is missing, or is not what was written."""
+
+    def __init__(self, file: "Location", problem: str) -> None:
+        super().__init__(file, problem)
+        self.file, self.problem = file, problem
+
+    def __str__(self) -> str:
+        return f"{self.file} {self.problem}"
+
+
 def unique_name() -> str:
     return uuid.uuid4().hex[:16]
 
@@ -199,10 +210,13 @@ class Location:
         if not self.is_local:
             return self._create_once_on_s3(data)
         draft = self.parent / f".{unique_name()}"
-        draft.write(data, durable=True)
         try:
+            draft.write(data, durable=True)
             os.link(draft.path, self.path)
         except FileExistsError:
+            # NFS sends a request again when its answer is lost, and then reports its own link as being in the way.
+            with contextlib.suppress(FileNotFoundError):
+                return self.read() == data
             return False
         finally:
             draft.delete()

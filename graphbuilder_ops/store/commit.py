@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_engine.storage import Location, unique_name
+from graphbuilder_ops.store.entries import precedence
 from graphbuilder_ops.store.graph import Graph
 from graphbuilder_ops.store.log import Entry, Log
 from graphbuilder_ops.store.manifest import DataFile, Manifest, ResultManifest
@@ -30,7 +31,7 @@ def commit_snapshot(
 
     If the latest snapshot stays, and is older than `holds_at`, the log records that it still holds then.
     """
-    log = Log(root)
+    log = _ready(root)
     while True:
         head, path = log.head(), f"snapshots/{unique_name()}"
         with _discarded_on_failure(folder := root / path):
@@ -42,18 +43,24 @@ def commit_snapshot(
         folder.delete()
         if head and isinstance(made, Graph):
             is_latest = made.id == head.latest.id
-            if not (is_latest and holds_at and holds_at > head.latest.as_of) or log.confirm(
-                head, holds_at, unique_name()
-            ):
+            is_news = holds_at and holds_at > precedence(head.latest.as_of)
+            if not (is_latest and holds_at and is_news) or log.confirm(head, holds_at, unique_name()):
                 return Committed(made, False, is_latest)
 
 
 def commit_result(graph: Graph, name: str, write: Callable[[Location], ResultManifest]) -> Result:
     """`write` gets a new folder, and gives the manifest of what it wrote there."""
-    log, path = Log(graph.root), f"results/{name}/{unique_name()}"
+    log, path = _ready(graph.root), f"results/{name}/{unique_name()}"
     with _discarded_on_failure(folder := graph.root / path):
         _keep_only(folder, (manifest := write(folder)).files)
     return Result.at(log, log.publish_result(path, manifest, graph.manifest.as_of))
+
+
+def _ready(root: Location) -> Log:
+    """Fails before any work is done if the log is lost, or the store cannot keep one."""
+    (log := Log(root)).numbers()
+    log.require_exclusive_creation()
+    return log
 
 
 @contextmanager

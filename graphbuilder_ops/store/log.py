@@ -1,75 +1,29 @@
-"""A graph's commit log. Creating its next numbered entry is the one commit point."""
+"""A graph's commit log. Creating its next numbered entry is the one commit point.
+
+Each entry is copied to a second folder once it is committed. The copies show when entries are lost, and restore them.
+"""
 
 import contextlib
 import hashlib
-import json
 import re
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from datetime import UTC, datetime
-from typing import Any, Literal, TypeVar
-
-from pydantic import Field
+from datetime import datetime
+from typing import Any
 
 from graphbuilder_engine.base import in_threads
 from graphbuilder_engine.errors import GraphBuilderError
-from graphbuilder_engine.storage import Location
+from graphbuilder_engine.storage import DamagedFileError, Location, unique_name
+from graphbuilder_ops.store.entries import REPAIR, Files, Stored, entry_after, sealed
+from graphbuilder_ops.store.entries import Entry as Entry
+from graphbuilder_ops.store.entries import Remains as Remains
+from graphbuilder_ops.store.entries import ResultRef as ResultRef
+from graphbuilder_ops.store.entries import SnapshotRef as SnapshotRef
+from graphbuilder_ops.store.entries import parse as parse
 from graphbuilder_ops.store.manifest import FORMAT_VERSION, Manifest, Record, ResultManifest
 
-Stored = TypeVar("Stored", bound=Record)
-
-
-class SnapshotRef(Record):
-    id: int
-    """The number of the entry that published it."""
-    path: str
-    """Its folder, from the graph's."""
-    manifest_sha256: str
-    as_of: datetime
-
-
-class ResultRef(Record):
-    id: int
-    """The number of the entry that committed it."""
-    path: str
-    manifest_sha256: str
-    name: str
-    snapshot: int
-    as_of: datetime
-    """Its snapshot's."""
-
-    def order(self) -> tuple[datetime, int, int]:
-        return self.as_of, self.snapshot, self.id
-
-
-class Entry(Record):
-    format_version: int = FORMAT_VERSION
-    number: int
-    kind: Literal["snapshot", "unchanged", "result"]
-    """`unchanged` says that the latest snapshot still holds at a later `as_of`, so that no backfill displaces it."""
-    attempt: str
-    committed_at: datetime
-    newest: SnapshotRef
-    """The snapshot published last, which holds the uid ledger."""
-    latest: SnapshotRef
-    """The snapshot with the greatest (as_of, id)."""
-    result: ResultRef | None = None
-    """The result that this entry commits."""
-    results: dict[str, ResultRef] = Field(default_factory=dict)
-    """For each name, the last result of the latest snapshot that has one."""
-
-
-class Remains(Record):
-    """What stays of a snapshot or a result that `gc` removed."""
-
-    format_version: int = FORMAT_VERSION
-    collected_at: datetime = Field(default_factory=lambda: datetime.now(UTC))
-    vertices: int | None = None
-    edges: int | None = None
-    restores: int | None = None
-
-    @classmethod
-    def of(cls, manifest: Manifest) -> "Remains":
-        return cls(vertices=manifest.statistics.vertices, edges=manifest.statistics.edges, restores=manifest.restores)
+LOG, COPIES, COLLECTED = "log", "_log_copy", "collected"
+MANIFEST = "manifest.json"
 
 
 class CollectedError(GraphBuilderError):
@@ -81,32 +35,71 @@ class Log:
     root: Location
 
     def numbers(self) -> list[int]:
-        names = (file.name for file, _ in (self.root / "log").children())
-        return [int(name[:10]) for name in names if re.fullmatch(r"\d{10}\.json", name)]
+        """Of all its entries. It is an error if the last ones are lost, as a build would then give their uids again."""
+        last = max(self.listed(LOG), default=0)
+        if self.file(last + 1, COPIES).exists() or (not last and self._had_entries()):
+            if (again := max(self.listed(LOG), default=0)) == last:  # or else a job has just committed
+                lost = self.file(last + 1) if last else self.root / LOG
+                raise DamagedFileError(lost, f"is missing, and the graph's uids depend on it. {REPAIR}")
+            last = again
+        return list(range(1, last + 1))
+
+    def listed(self, folder: str) -> set[int]:
+        names = (file.name for file, _ in (self.root / folder).children())
+        return {int(name[:10]) for name in names if re.fullmatch(r"\d{10}\.json", name)}
+
+    def _had_entries(self) -> bool:
+        """A first build makes the folder of copies before any manifest, so one that was killed is not mistaken."""
+        folders = [folder for folder, _ in (self.root / "snapshots").children()]
+        has_snapshot = any((folder / MANIFEST).exists() for folder in folders if is_unique_name(folder.name))
+        return bool(self.listed(COPIES)) or (has_snapshot and not self._probe.exists())
+
+    def head(self) -> Entry | None:
+        if not (numbers := self.numbers()):
+            return None
+        head = self.written(numbers[-1])
+        if head.format_version == 1 and head.results:  # its rollbacks left the results as they were
+            manifest = self.remaining_manifest(head.latest)
+            if isinstance(manifest, Manifest) and manifest.restores:
+                entries = in_threads(numbers, self.written)
+                return head.model_copy(update=self._rolled_back(entries, manifest.restores, head.latest.id))
+        return head
 
     def entry(self, number: int) -> Entry:
-        file = self._file(number)
-        return parse(Entry, file.read(), file)
+        """It names the files that its snapshots and results have now."""
+        return self.written(number).seen_from(self._last())
 
     def entries(self) -> list[Entry]:
-        return in_threads(self.numbers(), self.entry)
+        if (head := self.head()) is None:
+            return []
+        return [*(entry.seen_from(head) for entry in in_threads(range(1, head.number), self.written)), head]
+
+    def written(self, number: int, folder: str = LOG) -> Entry:
+        """As it was committed, whatever has been replaced since."""
+        file = self.file(number, folder)
+        try:
+            entry = parse(Entry, file.read(), file)
+        except FileNotFoundError:
+            raise DamagedFileError(file, f"is missing. {REPAIR}") from None
+        if entry.number != number:
+            raise DamagedFileError(file, f"holds entry {entry.number}. {REPAIR}")
+        return entry
 
     def lineage(self) -> int:
         """Tells this graph from any other. It holds when the graph is moved or renamed."""
-        return int.from_bytes(hashlib.sha256(self.entry(1).attempt.encode()).digest()[:7])
+        return int.from_bytes(hashlib.sha256(self.written(1).attempt.encode()).digest()[:7])
 
     def collected(self, number: int) -> Remains | None:
         """Of the snapshot or result that this entry committed."""
-        file = self._file(number, "collected")
-        return parse(Remains, file.read(), file) if file.exists() else None
+        if not (info := (file := self.file(number, COLLECTED)).info()).is_file:
+            return None
+        with contextlib.suppress(DamagedFileError):
+            return parse(Remains, file.read(), file)
+        return Remains(collected_at=info.mtime)  # the file's name says enough, and a full disk has room for no more
 
     def mark_collected(self, number: int, remains: Remains) -> None:
         """From here on it cannot be opened, so its files may go."""
-        self._file(number, "collected").create_once(remains.model_dump_json(exclude_none=True).encode())
-
-    def head(self) -> Entry | None:
-        numbers = self.numbers()
-        return self.entry(numbers[-1]) if numbers else None
+        self.file(number, COLLECTED).create_once(sealed(remains))
 
     def manifest(self, snapshot: SnapshotRef) -> Manifest:
         return self._read_manifest(Manifest, snapshot)
@@ -117,62 +110,121 @@ class Log:
     def remaining_manifest(self, committed: SnapshotRef | ResultRef) -> Manifest | ResultManifest | None:
         """Also of what is collected, as `gc` removes the manifest last. None if it is missing or damaged."""
         model: Any = Manifest if isinstance(committed, SnapshotRef) else ResultManifest
-        file = self.root / committed.path / "manifest.json"
-        with contextlib.suppress(FileNotFoundError):
-            if hashlib.sha256(data := file.read()).hexdigest() == committed.manifest_sha256:
-                return parse(model, data, file)
-        return None
+        return self._whole_manifest(model, committed)
 
     def results(self, snapshot: int) -> dict[str, ResultRef]:
         """The newest result of each name; but a snapshot that is not the latest keeps those that it has of its own."""
-        numbers = self.numbers()
-        head = self.entry(numbers[-1])
+        head = self._last()
         if head.latest.id == snapshot:
             return head.results
-        committed = (self.entry(number).result for number in numbers if number > snapshot)
-        own = {result.name: result for result in committed if result and result.snapshot == snapshot}
+        committed = (entry.result for entry in in_threads(range(snapshot + 1, head.number + 1), self.written))
+        own = {result.name: head.current(result) for result in committed if result and result.snapshot == snapshot}
         return head.results | {name: result for name, result in own.items() if not self.collected(result.id)}
+
+    def best_results(self, entries: list[Entry], withdrawn: Iterable[int]) -> dict[str, ResultRef]:
+        """Of those that are kept, and not of a withdrawn snapshot, the newest of each name."""
+        best, left_out = {}, set(withdrawn)
+        for result in sorted((entry.result for entry in entries if entry.result), key=ResultRef.order, reverse=True):
+            if result.name not in best and result.snapshot not in left_out and not self.collected(result.id):
+                best[result.name] = result
+        return best
+
+    def require_exclusive_creation(self) -> None:
+        """Prove that the store lets only one writer create a file. If not, two builds could publish one number."""
+        if all(self._probe.create_once(unique_name().encode()) for _ in range(2)):
+            raise GraphBuilderError(
+                f"The store of {self.root} ignores If-None-Match, so two builds could overwrite each other's commits. "
+                "Keep the graph on a store that honours it, such as Amazon S3 or a current MinIO, or on a disk."
+            )
 
     def publish(self, head: Entry | None, path: str, manifest: Manifest) -> Entry | None:
         """Commit the snapshot in `path` as the entry after `head`. None if another build got there first."""
-        digest = self._write_manifest(path, manifest)
+        facts = dict(self.write_manifest(path, manifest)) | manifest.model_dump(include={"next_uid", "restores"})
         while True:
-            number = head.number + 1 if head else 1
-            new = SnapshotRef(id=number, path=path, manifest_sha256=digest, as_of=manifest.as_of)
-            latest = head.latest if head and head.latest.as_of > new.as_of else new
-            own = {"kind": "snapshot", "attempt": path, "newest": new, "latest": latest}
-            if entry := self._append(_after(head, own)):
+            new = SnapshotRef(id=head.number + 1 if head else 1, as_of=manifest.as_of, **facts)
+            latest = head.latest if head and head.latest.outlasts(new.as_of) else new
+            undone = self._rolled_back(self.entries(), new.restores, new.id) if new.restores else {}
+            if entry := self.append(head, kind="snapshot", attempt=path, newest=new, latest=latest, **undone):
                 return entry
-            if (head := self.entry(number)).kind != "result":  # a result changes nothing that a build relies on
+            if (head := self.written(new.id)).kind != "result":  # a result changes nothing that a build relies on
                 return None
 
     def confirm(self, head: Entry, as_of: datetime, attempt: str) -> Entry | None:
         """Commit that the latest snapshot holds at `as_of` too."""
         latest = head.latest.model_copy(update={"as_of": as_of})
-        return self._append(_after(head, {"kind": "unchanged", "attempt": attempt, "latest": latest}))
+        return self.append(head, kind="unchanged", attempt=attempt, latest=latest)
 
     def publish_result(self, path: str, manifest: ResultManifest, as_of: datetime) -> ResultRef:
         """Commit the result in `path`, whatever else has been committed meanwhile."""
-        digest, name = self._write_manifest(path, manifest), manifest.name
+        files, name = self.write_manifest(path, manifest), manifest.name
         while True:
-            head = self.entry(self.numbers()[-1])
+            head = self._last()
             as_of = head.latest.as_of if head.latest.id == manifest.snapshot else as_of
-            new = ResultRef(
-                id=head.number + 1,
-                path=path,
-                manifest_sha256=digest,
-                name=name,
-                snapshot=manifest.snapshot,
-                as_of=as_of,
-            )
-            results = head.results | {name: max(new, head.results.get(name, new), key=ResultRef.order)}
-            if self._append(_after(head, {"kind": "result", "attempt": path, "result": new, "results": results})):
+            new = ResultRef(id=head.number + 1, name=name, snapshot=manifest.snapshot, as_of=as_of, **dict(files))
+            best = max(new, head.results.get(name, new), key=ResultRef.order)
+            results = head.results | ({} if new.snapshot in head.withdrawn else {name: best})
+            if self.append(head, kind="result", attempt=path, result=new, results=results):
                 return new
 
-    def _write_manifest(self, path: str, manifest: Record) -> str:
-        data = manifest.model_dump_json(indent=1, exclude_none=False).encode()
-        (self.root / path / "manifest.json").write(data, durable=True)
-        return hashlib.sha256(data).hexdigest()
+    def replace(self, head: Entry, replacements: Mapping[int, tuple[str, Manifest | ResultManifest]]) -> Entry | None:
+        """Commit that these snapshots and results, by id, are now in these new folders, with these manifests.
+
+        None if anything was committed after `head`. The old folders stay until the caller or `gc` removes them.
+        """
+        new = {id: self.write_manifest(path, manifest) for id, (path, manifest) in replacements.items()}
+        return self.append(head, kind="amended", attempt=unique_name(), replaced=head.replaced | new)
+
+    def superseded(self, head: Entry) -> list[SnapshotRef | ResultRef]:
+        """The snapshots and results that were replaced up to `head`, in each folder that they had before."""
+        entries = in_threads(range(1, head.number + 1), self.written)
+        first = {ref.id: ref for entry in entries if (ref := entry.committed)}
+        earlier = {ref.path: ref for ref in first.values()}
+        for id, files in (item for entry in entries for item in entry.replaced.items()):
+            if id in first:
+                earlier[files.path] = first[id].model_copy(update=dict(files))
+        return [ref for path, ref in earlier.items() if path != head.replaced.get(ref.id, first[ref.id]).path]
+
+    def append(self, head: Entry | None, **own: Any) -> Entry | None:
+        """Commit the entry after `head`, with these changes. None if another job got there first."""
+        entry = entry_after(head, **own)
+        if not self.file(entry.number).create_once(sealed(entry)):
+            return None
+        with contextlib.suppress(OSError):  # it is committed, and the next commit makes up for a missing copy
+            self.copy_entries(entry.number)
+        return entry
+
+    def copy_entries(self, last: int) -> None:
+        def copy(number: int) -> None:
+            with contextlib.suppress(DamagedFileError, FileNotFoundError):
+                parse(Entry, data := (file := self.file(number)).read(), file)
+                self.file(number, COPIES).create_once(data)
+
+        in_threads(sorted(set(range(1, last + 1)) - self.listed(COPIES)), copy)
+
+    def write_manifest(self, path: str, manifest: Record) -> Files:
+        data = manifest.model_copy(update={"format_version": FORMAT_VERSION}).model_dump_json(indent=1).encode()
+        (self.root / path / MANIFEST).write(data, durable=True)
+        return Files(path=path, manifest_sha256=hashlib.sha256(data).hexdigest())
+
+    def file(self, number: int, folder: str = LOG) -> Location:
+        return self.root / folder / f"{number:010}.json"
+
+    @property
+    def _probe(self) -> Location:
+        return self.root / COPIES / "probe"
+
+    def _last(self) -> Entry:
+        if (head := self.head()) is None:
+            raise GraphBuilderError(f"{self.root} no longer holds a graph. Make one with `graphbuilder build`.")
+        return head
+
+    def _rolled_back(self, entries: list[Entry], restored: int, rollback: int) -> dict[str, Any]:
+        """`withdrawn` and `results`, once the snapshot `rollback` has the content of `restored`."""
+        old = entries[restored - 1]
+        snapshots = [entry.newest for entry in entries[: rollback - 1] if entry.kind == "snapshot"]
+        later = [ref for ref in snapshots if ref.id > restored or ref.order() > old.newest.order()]
+        withdrawn = sorted({*old.withdrawn, *(ref.id for ref in later if ref.restores != restored)})
+        return {"withdrawn": withdrawn, "results": self.best_results(entries, withdrawn)}
 
     def _read_manifest(self, model: type[Stored], committed: SnapshotRef | ResultRef) -> Stored:
         if collected := self.collected(committed.id):
@@ -181,31 +233,17 @@ class Log:
                 f"{what} {committed.id} of {self.root} was removed by `gc` on {collected.collected_at:%Y-%m-%d}. "
                 "`graphbuilder history` lists what is kept."
             )
-        file = self.root / committed.path / "manifest.json"
-        if not file.exists() or hashlib.sha256(data := file.read()).hexdigest() != committed.manifest_sha256:
-            raise GraphBuilderError(f"{file} is missing or was altered. Restore it from a copy.")
-        return parse(model, data, file)
+        if (manifest := self._whole_manifest(model, committed)) is None:
+            raise DamagedFileError(self.root / committed.path / MANIFEST, f"is missing or was altered. {REPAIR}")
+        return manifest
 
-    def _append(self, entry: Entry) -> Entry | None:
-        return entry if self._file(entry.number).create_once(entry.model_dump_json(indent=1).encode()) else None
-
-    def _file(self, number: int, folder: str = "log") -> Location:
-        return self.root / folder / f"{number:010}.json"
-
-
-def _after(head: Entry | None, own: dict[str, Any]) -> Entry:
-    """The next entry, which carries on all that it does not change."""
-    number = head.number + 1 if head else 1
-    return Entry(**dict(head or {}) | {"number": number, "committed_at": datetime.now(UTC), "result": None} | own)
+    def _whole_manifest(self, model: type[Stored], files: Files) -> Stored | None:
+        file = self.root / files.path / MANIFEST
+        with contextlib.suppress(FileNotFoundError):
+            if hashlib.sha256(data := file.read()).hexdigest() == files.manifest_sha256:
+                return parse(model, data, file)
+        return None
 
 
-def parse(model: type[Stored], data: bytes, file: Location) -> Stored:
-    try:
-        fields = json.loads(data)
-        if (version := fields["format_version"]) > FORMAT_VERSION:
-            raise GraphBuilderError(
-                f"{file} has format version {version}, which is newer than this GraphBuilder. Upgrade."
-            )
-        return model.model_validate(fields)
-    except (ValueError, KeyError, TypeError):
-        raise GraphBuilderError(f"{file} is damaged. Restore it from a copy.") from None
+def is_unique_name(name: str) -> bool:
+    return bool(re.fullmatch(r"[0-9a-f]{16}", name))

@@ -132,7 +132,7 @@ class Pipeline:
         if existing := self._existing(head):
             return existing
         draft = self._draft("partition")
-        replaced = Graph.at(self.log, head.latest) if head and head.latest.as_of <= self.run.as_of else None
+        replaced = Graph.at(self.log, head.latest) if head and not head.latest.outlasts(self.run.as_of) else None
         require_gates(self.run, draft, replaced.manifest if replaced else None)
         with self.job.step("serialize"):
             manifest = self._serialize(draft, self._ledger(head), folder)

@@ -89,6 +89,7 @@ def gc(
     idle = [] if live else stage_cache.abandoned(log.root, before)  # a job may be reading work of any age
     garbage = [
         *_collected(log, entries, attempts, kept.keys() | _kept_results(entries, kept, began, live, loads)),
+        *_replaced(log, entries, attempts),
         *_orphans(log, entries, attempts, before),
         *(_Garbage("abandoned work", folder, bool, partial(stage_cache.remove, folder)) for folder in idle),
     ]
@@ -176,20 +177,27 @@ def _kept_results(
 
 
 def _collected(log: Log, entries: list[Entry], attempts: set[Location], kept: set[int]) -> Iterator[_Garbage]:
-    for entry in (entry for entry in entries if entry.kind != "unchanged" and entry.number not in kept):
-        committed = entry.result or entry.newest
+    for committed in (entry.committed for entry in entries if entry.committed and entry.number not in kept):
         if (folder := log.root / committed.path) not in attempts:
             continue
-        remains = Remains()
-        is_ours: Callable[[str], bool] = _is_named_as_ours
-        if isinstance(manifest := log.remaining_manifest(committed), Manifest):
-            remains, is_ours = Remains.of(manifest), _listed(manifest.files())
-        elif manifest:
-            is_ours = _listed(manifest.files)
-        if entry.kind == "snapshot":
-            yield from _exports(log.root, entry.newest)
-        mark = partial(log.mark_collected, entry.number, remains)
+        remains, is_ours = _contents(log, committed)
+        if isinstance(committed, SnapshotRef):
+            yield from _exports(log.root, committed)
+        mark = partial(log.mark_collected, committed.id, remains)
         yield _Garbage(_described(committed), folder, is_ours, mark, "manifest.json")
+
+
+def _replaced(log: Log, entries: list[Entry], attempts: set[Location]) -> Iterator[_Garbage]:
+    for old in log.superseded(entries[-1]) if any(entry.replaced for entry in entries) else []:
+        if (folder := log.root / old.path) in attempts:
+            is_ours = _contents(log, old)[1]
+            yield _Garbage(f"replaced files of {_described(old)}", folder, is_ours, index="manifest.json")
+
+
+def _contents(log: Log, committed: SnapshotRef | ResultRef) -> tuple[Remains, Callable[[str], bool]]:
+    if isinstance(manifest := log.remaining_manifest(committed), Manifest):
+        return Remains.of(manifest), _listed(manifest.files())
+    return Remains(), _listed(manifest.files) if manifest else _is_named_as_ours
 
 
 def _listed(files: list[DataFile]) -> Callable[[str], bool]:
@@ -215,7 +223,8 @@ def _exports(root: Location, snapshot: SnapshotRef) -> Iterator[_Garbage]:
 
 
 def _orphans(log: Log, entries: list[Entry], attempts: set[Location], before: float) -> Iterator[_Garbage]:
-    uncommitted = sorted(attempts - {log.root / entry.attempt for entry in entries})
+    replacements = {files.path for entry in entries for files in entry.replaced.values()}
+    uncommitted = sorted(attempts - {log.root / path for path in {*replacements, *(e.attempt for e in entries)}})
     drafts = [
         folder for folder in _subfolders(log.root / "exports", 2) if re.fullmatch(rf"\..+-{_UNIQUE}", folder.name)
     ]
