@@ -67,6 +67,8 @@ class VertexMerge(Model):
     """An order column: each property takes its latest value that is not null."""
     collect: Names | None = None
     """Properties whose values are all kept, as a list."""
+    prefer: Names | None = None
+    """An order of sources: each property takes its value from the first that has one. Then `latest` decides."""
 
 
 class EdgeMerge(VertexMerge):

@@ -41,6 +41,8 @@ class Draft(Record):
     vertices: list[Block]
     """One block for each type and shard, sorted by fingerprint. A shard is a range of fingerprints."""
     edges: list[Block]
+    declared: list[Block] = Field(default_factory=list)
+    """The rows that `vertices` entries gave, before any merging. Only until `transform`."""
     shards: int = 0
     salt: int
     inputs: list[str] = Field(default_factory=list)
@@ -59,7 +61,8 @@ class Draft(Record):
 
     def files(self) -> set[Location]:
         uids = [*filter(None, self.uids.known), *self.uids.retired] if self.uids else []
-        blocks = [*self.vertices, *self.edges, *self.rejects, *uids, *(self.cache.blocks() if self.cache else [])]
+        cached = self.cache.blocks() if self.cache else []
+        blocks = [*self.vertices, *self.edges, *self.declared, *self.rejects, *uids, *cached]
         return {Location(uri) for block in blocks for uri in block.columns.values()}
 
 

@@ -15,6 +15,7 @@ from graphbuilder_ops.tables.sql import query
 # Marks on a property's field: its values are all kept, or it is the raw count that tabulation keeps.
 COLLECTED = {b"merge": b"collect"}
 COUNTED = {b"merge": b"count"}
+PREFERENCE = "_preference"  # a column: the higher it is, the earlier the row's source comes in `prefer`
 _FOLDS = {"sum": np.add, "mean": np.add, "max": np.maximum, "min": np.minimum}
 
 
@@ -39,6 +40,13 @@ class Conflict(Exception):
         return GraphBuilderError(
             f"{facts} Mend the data, or give its type a rule: `merge: {{latest: COLUMN}}` or `merge: {{{keep_all}}}`."
         )
+
+
+def preference(merge: VertexMerge | None, source: str) -> int | None:
+    """The PREFERENCE of a source's rows. Sources that `prefer` does not list come last."""
+    if not merge or not merge.prefer:
+        return None
+    return len(merge.prefer) - merge.prefer.index(source) if source in merge.prefer else 0
 
 
 def property_rules(merge: VertexMerge | None, properties: pa.Schema) -> dict[str, str]:
