@@ -10,6 +10,7 @@ from graphbuilder_ops.tables.blocks import Block, total_rows
 DECLARED = 1  # a vertex's flags: a `vertices` entry lists it,
 CREATED = 2  # an edge that may create it ends there,
 UNASKED = 4  # and does so only by default.
+PAIRS = "\0pairs of "  # before a type's name: the edges, and their ends, that its source of pairs gives until `resolve`
 
 
 class ExtractionCache(Record):

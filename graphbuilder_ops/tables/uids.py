@@ -159,9 +159,7 @@ def result_blocks(runner: Runner, graph: Graph, result: Result, columns: list[st
     return rows if result.snapshot == graph.id else match_by_uid(runner, ids_and_uids(graph), rows, "id")
 
 
-def match_by_uid(
-    runner: Runner, today: Sequence[Reader], earlier: Sequence[Block], id_column: str
-) -> list[Block]:
+def match_by_uid(runner: Runner, today: Sequence[Reader], earlier: Sequence[Block], id_column: str) -> list[Block]:
     """The `earlier` rows whose uid is among today's, with today's id in `id_column`."""
     buckets = runner.scratch.task_count(sum(block.bytes for block in earlier))
     emit, reduce = partial(_by_uid, buckets), partial(_match, runner.scratch, id_column)
