@@ -64,6 +64,18 @@ class EdgeType(Record):
     files: list[DataFile] = Field(default_factory=list)
 
 
+class SourceColumns(Record):
+    """Which line of a source's first file was its header, and which columns became what."""
+
+    header_line: int | None = None
+    """0 where a text file has none."""
+    source: list[str] = Field(default_factory=list)
+    target: list[str] = Field(default_factory=list)
+    weight: str | None = None
+    type: str | None = None
+    properties: list[str] = Field(default_factory=list)
+
+
 class StageNotes(Record):
     """What a stage found out. Each sets only its own."""
 
@@ -74,6 +86,7 @@ class StageNotes(Record):
     run: str = ""
     """The run that did the work."""
     source_rows: dict[str, int] = Field(default_factory=dict)
+    source_columns: dict[str, SourceColumns] = Field(default_factory=dict)
     unreadable_rows: int = 0
     accepted_rows: dict[str, int] = Field(default_factory=dict)
     """By source, the rows that some mapping took."""
