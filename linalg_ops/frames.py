@@ -43,5 +43,9 @@ def powered_axes(gramian: np.ndarray, power: float) -> tuple[np.ndarray, np.ndar
 
 def procrustes(rows: RowMatrix, target: RowMatrix) -> np.ndarray:
     """The orthogonal Q that brings `rows` Q nearest to `target`. Rows that are zero in either have no say."""
-    left, _, right = np.linalg.svd(rows.fold(cross, target, result_bytes=8 * rows.shape[1] ** 2))
+    return nearest_rotation(rows.fold(cross, target, result_bytes=8 * rows.shape[1] ** 2))
+
+
+def nearest_rotation(square: np.ndarray) -> np.ndarray:
+    left, _, right = np.linalg.svd(square)
     return left @ right

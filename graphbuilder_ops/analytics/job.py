@@ -73,8 +73,9 @@ class AnalysisJob:
 
     def previous_with(self, *same: str) -> Result | None:
         """The last result, if it had the same values of these settings."""
-        before = self.previous.manifest.settings if self.previous else {}
-        return self.previous if all(before.get(name) == getattr(self.settings, name) for name in same) else None
+        before, fields = self.previous.manifest.settings if self.previous else {}, type(self.settings).model_fields
+        unchanged = all(before.get(name, fields[name].default) == getattr(self.settings, name) for name in same)
+        return self.previous if unchanged else None
 
     def adjacency(self, settings: RefreshJob) -> Adjacency:
         return adjacency(self.graph, self.space, settings)

@@ -13,6 +13,10 @@ from graphbuilder_ops.cli.options import Command, with_options
 from graphbuilder_ops.registry import ANALYSES
 
 
+def _given(options: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
+
+
 def analysis_command(kind: str) -> Command:
     model = ANALYSES.load(kind)
 
@@ -20,7 +24,7 @@ def analysis_command(kind: str) -> Command:
     def command(graph: GraphArgument, engine: EngineOption = "embedded", **settings: Any) -> None:
         from graphbuilder_ops.jobs.results.analyse import analyse
 
-        result, is_new = analyse(graph, kind, settings, engine)
+        result, is_new = analyse(graph, kind, _given(settings), engine)
         name, snapshot = result.manifest.name, f"{result.root}@{result.snapshot}"
         if is_new:
             text.say(f"Committed {name} for {snapshot} in {result.manifest.seconds:.1f} s.")
@@ -44,7 +48,7 @@ def report(
     """Describe a snapshot and its results in one HTML file, which needs no network."""
     from graphbuilder_ops.jobs.results.report import report
 
-    text.say(f"Wrote {report(graph, out, engine, **settings)}")
+    text.say(f"Wrote {report(graph, out, engine, **_given(settings))}")
 
 
 def similar(

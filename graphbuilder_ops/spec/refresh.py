@@ -4,7 +4,7 @@ import functools
 import re
 from typing import Annotated, Any, ClassVar
 
-from pydantic import AfterValidator, BeforeValidator, Field, SerializeAsAny, create_model
+from pydantic import AfterValidator, BeforeValidator, Field, SerializeAsAny, create_model, model_validator
 
 from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_ops.registry import ANALYSES
@@ -36,6 +36,17 @@ class RefreshJob(Model):
     reads_all: ClassVar[bool] = False
     """Whether it reads every other result, and so runs last."""
 
+    @model_validator(mode="before")
+    @classmethod
+    def _no_weight(cls, data: Any) -> Any:
+        """As in networkx, a weight of None counts each edge as 1."""
+        return data | {"weight": UNWEIGHTED} if isinstance(data, dict) and data.get("weight", "") is None else data
+
+    @property
+    def is_trial(self) -> bool:
+        """Whether it only measures itself, and commits nothing."""
+        return False
+
     def reads(self) -> list[str]:
         """The names of the results that it may read."""
         return []
@@ -62,6 +73,10 @@ def _analyses(section: Any) -> Any:
         *(name for name in section if name not in ANALYSES.own),
     )
     jobs = [(name, job) for name, job in refresh_model(names).model_validate(section) if job]
+    for name in (name for name, job in jobs if job.is_trial):
+        raise Mistake(
+            (name, "holdout"), f"this only prints scores. Remove it, and run `graphbuilder {name} --holdout`."
+        )
     return dict(sorted(jobs, key=lambda named: named[1].reads_all))
 
 

@@ -24,6 +24,7 @@ MAX_TOPICS = np.iinfo(np.int16).max
 MAX_TASK_TOKENS = 200_000_000
 _FIRST_ALPHA, _LEAST_ALPHA = 0.1, 1e-3
 _AVERAGED = 0.2  # of the rounds, the last
+_CONVICTION = 1000  # how far an earlier model outweighs the random topics that the tokens start with
 
 
 class TopicModel(NamedTuple):
@@ -32,8 +33,21 @@ class TopicModel(NamedTuple):
     words: RowMatrix
     """p(word | topic): each column adds up to 1. A word that does not occur has zeros."""
     shares: np.ndarray
-    """Each topic's share of the tokens, from the largest down."""
+    """Each topic's share of the tokens. `lda` gives them from the largest down."""
     tokens: int
+
+    def numbered_like(self, words: RowMatrix) -> "TopicModel":
+        """Each topic takes the number of the one among these earlier `words` that it is most like, one to one."""
+        from scipy.optimize import linear_sum_assignment
+
+        count, shared = len(self.shares), min(len(self.shares), words.shape[1])
+        likeness = words.map(np.sqrt).inner(self.words.map(np.sqrt))[:shared]
+        if not likeness.any():
+            return self
+        matched = linear_sum_assignment(likeness, maximize=True)[1]
+        order = np.r_[matched, np.setdiff1d(np.arange(count), matched)]
+        documents, words = (rows.map(lambda block: block[:, order]) for rows in (self.documents, self.words))
+        return TopicModel(documents, words, self.shares[order], self.tokens)
 
 
 def lda(
@@ -45,11 +59,12 @@ def lda(
     beta: float = 0.01,
     sync_every: int = 5,
     seed: int = 0,
+    start: tuple[RowMatrix, RowMatrix] | None = None,
     checkpoints: Checkpoints = NO_CHECKPOINTS,
 ) -> TopicModel:
     """The topics of a matrix of whole counts, with a row for each document and a column for each word.
 
-    Without `alpha`, each topic learns its own.
+    Without `alpha`, each topic learns its own. `start` is an earlier model's documents and words, with zeros for new ones.
     """
     if not (1 <= topics <= MAX_TOPICS and min(iterations, 1 if alpha is None else alpha, beta, sync_every) > 0):
         raise GraphBuilderError(f"Give 1 to {MAX_TOPICS:,} topics, and iterations, alpha, beta and sync_every above 0.")
@@ -63,7 +78,7 @@ def lda(
             f"One task's documents hold {most:,.0f} words, and the limit is {MAX_TASK_TOKENS:,}. "
             "Check that the weights are counts."
         )
-    documents, (words, totals, vocabulary, alphas) = _Sampler(side, topics, alpha, beta, seed).fit(
+    documents, (words, totals, vocabulary, alphas) = _Sampler(side, topics, alpha, beta, seed, start).fit(
         iterations, sync_every, checkpoints
     )
     order = np.argsort(-totals[:topics], kind="stable")
@@ -112,6 +127,7 @@ class _Sampler:
     alpha: float | None
     beta: float
     seed: int
+    start: tuple[RowMatrix, RowMatrix] | None
 
     def fit(self, iterations: int, sync_every: int, checkpoints: Checkpoints) -> tuple[Factors, _Shared]:
         """The documents' counts and what is shared, with the counts averaged over the last rounds."""
@@ -151,7 +167,7 @@ class _Sampler:
     def advance(
         self, scratch: Scratch, shared: _Shared | None, turn: int, sweeps: int, samples: int, task: tuple[int, _Chain]
     ) -> _Chain:
-        """With nothing shared yet, the tokens get random topics."""
+        """With nothing shared yet, the tokens get random topics, or those that the `start` makes likely."""
         (index, chain), width, evidence = task, self.side.width, np.empty(0)
         csr = self.side.blocks[index]
         random, (starts, cols, values) = np.random.default_rng([self.seed, turn, csr.top]), csr.read()
@@ -159,6 +175,16 @@ class _Sampler:
         rows, cols = np.arange(height, dtype=np.int32).repeat(np.diff(starts)).repeat(repeats), cols.repeat(repeats)
         topics = chain.topics.read().copy() if shared else random.integers(self.topics, size=len(rows), dtype=np.int16)
         documents = _tally(rows, topics, height, width)
+        if self.start and not shared:
+            mixtures, chances = self.start
+            weight = _CONVICTION * float(len(rows))
+            documents += padded(mixtures.rows(csr.top, csr.top + height), width) * weight
+            words = padded(chances.take(csr.needed.ids(self.side.col_cuts)), width) * weight
+            words += _tally(cols, topics, len(words), width)
+            counts = documents.reshape(-1), words.reshape(-1), np.full(width, weight)
+            state, work = random.integers(1 << 63, dtype=np.uint64), np.zeros((2, width), np.float32)
+            flat = padded(np.full((1, self.topics), _FIRST_ALPHA), width)[0]
+            resample(topics, *counts, rows, cols, self.topics, flat, self.beta, 0.0, state, *work)
         if shared:
             words = csr.needed.fetch(shared.words.published, index)
             counts = documents.reshape(-1), words.reshape(-1), shared.totals.copy()

@@ -133,6 +133,16 @@ class RowMatrix(Operator):
         parts = [self.block(index)[max(start - cuts[index], 0) : stop - cuts[index]] for index in indexes]
         return scipy.sparse.vstack(parts, "csr") if self.sparse else joined(parts)
 
+    def take(self, rows: np.ndarray) -> np.ndarray:
+        """These rows, whose numbers are in order, in the calling process. It reads one block at a time."""
+        bounds = spans(tuple(np.searchsorted(rows, self.row_cuts)))
+        parts = [
+            dense(self.block(index)[rows[start:stop] - self.row_cuts[index]])
+            for index, (start, stop) in enumerate(bounds)
+            if start < stop
+        ]
+        return joined(parts or [np.empty((0, self.shape[1]))])
+
     def recut(self, cuts: Cuts) -> "RowMatrix":
         """The same matrix in other row blocks."""
         if cuts == self.row_cuts:

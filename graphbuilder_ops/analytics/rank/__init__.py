@@ -5,7 +5,7 @@ from typing import Annotated, Self
 from pydantic import Field, model_validator
 
 from graphbuilder_ops.analytics.base import Warm
-from graphbuilder_ops.analytics.programs.settings import Damping, FromSources
+from graphbuilder_ops.analytics.programs.settings import Damping, Direction, FromSources
 from graphbuilder_ops.reports import Panel, Subject, table
 from graphbuilder_ops.spec.base import Mistake, Option, Text
 from graphbuilder_ops.store.lookup import vertex_files
@@ -23,6 +23,8 @@ class Rank(FromSources):
     """Run exactly so many, from 1/n."""
     restart: Annotated[Text | None, Option(metavar="PROPERTY")] = None
     """A numeric vertex property, in proportion to which the walk restarts."""
+    direction: Direction = "forward"
+    """`backward` walks against the edges' direction, and `both` ignores it."""
     warm: Warm = True
 
     panel_title = "Top-ranked vertices"

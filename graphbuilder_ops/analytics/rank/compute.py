@@ -1,5 +1,6 @@
 """PageRank."""
 
+import dataclasses
 import math
 from typing import Any
 
@@ -14,7 +15,7 @@ from graphbuilder_ops.analytics.programs.program import Program
 from graphbuilder_ops.analytics.programs.steps import run
 from graphbuilder_ops.analytics.rank import Rank
 
-_SAME_WALK = ("edges", "weight", "sources", "source_type", "restart")
+_SAME_WALK = ("edges", "weight", "sources", "source_type", "restart", "direction")
 _TOP = 10
 
 
@@ -55,7 +56,8 @@ PAGERANK = Program(
 def compute(job: AnalysisJob, settings: Rank) -> Computed:
     count, exact = job.graph.manifest.statistics.vertices, settings.iterations is not None
     restart = _restart(job, settings)
-    layout = lay_out(job, settings, PAGERANK)
+    program = dataclasses.replace(PAGERANK, direction=settings.direction)
+    layout = lay_out(job, settings, program)
 
     def even(start: int, stop: int) -> np.ndarray:
         return np.full(stop - start, 1 / max(count, 1))
@@ -74,7 +76,7 @@ def compute(job: AnalysisJob, settings: Rank) -> Computed:
     finished = run(
         job,
         settings,
-        PAGERANK,
+        program,
         layout,
         inputs={"restart": restart or even, "rank": even if exact else warm or restart or even},
         parameters={"damping": settings.damping},

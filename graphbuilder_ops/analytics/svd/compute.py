@@ -2,11 +2,18 @@
 
 import dataclasses
 
+import numpy as np
+
 import linalg_ops
+from graphbuilder_engine.cuts import spans
 from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_ops.analytics.job import AnalysisJob, Computed, vectors
 from graphbuilder_ops.analytics.svd import Svd
-from linalg_ops.solvers.decompose import choose_method
+from linalg_ops import RowMatrix
+from linalg_ops.frames import nearest_rotation
+from linalg_ops.solvers.decompose import SVD, choose_method
+
+_EQUAL = 1e-9  # of a singular value: how close another must be for their vectors to be interchangeable
 
 
 def compute(job: AnalysisJob, settings: Svd) -> Computed:
@@ -20,13 +27,15 @@ def compute(job: AnalysisJob, settings: Svd) -> Computed:
     lay_out = linalg_ops.CutMatrix.of if settings.layout == "cut" else linalg_ops.CoordinateMatrix.to_blocks
     blocks = lay_out(matrix, settings.rank)
     method = choose_method(settings.method, matrix.shape, settings.rank, settings.tolerance)
+    before = job.carried("v", cols.first_id, blocks.col_cuts) if job.previous else None
     previous = job.previous_with("edges", "weight") if settings.warm and method not in ("gramian", "tsqr") else None
     found = linalg_ops.svd(
         blocks,
         settings.rank,
-        start=job.carried("v", cols.first_id, blocks.col_cuts) if previous else None,
+        start=before if previous else None,
         **settings.model_dump(include={"method", "tolerance", "seed", "max_passes"}),
     )
+    found = _lined_up(found, before, min(settings.tolerance, _EQUAL)) if before else found
     summary = {
         "values": found.values.tolist(),
         "residuals": found.residuals.tolist(),
@@ -39,3 +48,14 @@ def compute(job: AnalysisJob, settings: Svd) -> Computed:
         **dataclasses.asdict(found.usage),
     }
     return job.write({"u": vectors(found.u, rows.first_id), "v": vectors(found.v, cols.first_id)}, summary)
+
+
+def _lined_up(found: SVD, before: RowMatrix, equal: float) -> SVD:
+    """Each pair of vectors takes the sign of the one before it. Those of equal values are rotated together."""
+    values, shared = found.values, min(len(found.values), before.shape[1])
+    turn, overlaps = np.eye(len(values)), found.v.inner(before)
+    gaps = np.flatnonzero(-np.diff(values[:shared]) > equal * values[1:shared]) + 1
+    for start, stop in spans((0, *gaps.tolist(), shared)):
+        if np.abs(own := overlaps[start:stop, start:stop]).max() > _EQUAL:
+            turn[start:stop, start:stop] = nearest_rotation(own)
+    return dataclasses.replace(found, u=found.u.times_local(turn), v=found.v.times_local(turn))

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from pydantic import Field
 
+from graphbuilder_ops.analytics.base import Warm
 from graphbuilder_ops.analytics.bipartite import Bipartite, Strength, matrix_text
 from graphbuilder_ops.reports import Panel, Subject
 from graphbuilder_ops.reports.drawing import draw, word_cloud
@@ -23,13 +24,14 @@ class Topics(Bipartite):
     words: Annotated[int, Field(ge=1, le=1000)] = 30
     """How many of each topic's words the summary lists."""
     iterations: Annotated[int, Field(ge=1)] = 500
-    """Sweeps over all words."""
+    """Sweeps over all words. A warm run makes fewer if few documents are new."""
     alpha: Strength | None = None
     """The prior count of each topic in a document. By default each topic learns its own."""
     beta: Strength = 0.01
     """The prior count of each word in a topic."""
     sync_every: Annotated[int, Field(ge=1)] = 5
     """Sweeps that a task makes before the tasks share their counts."""
+    warm: Warm = True
 
     positional = "topics"
     panel_title = "Word clouds (documents, words)"

@@ -1,10 +1,12 @@
 """The topics of a document-word graph."""
 
+import math
 from functools import partial
 
 import numpy as np
 import pyarrow as pa
 
+from graphbuilder_ops.analytics.adjacency import VertexRange
 from graphbuilder_ops.analytics.bipartite import choose_edges
 from graphbuilder_ops.analytics.job import AnalysisJob, Column, Computed, vectors
 from graphbuilder_ops.analytics.topics import Topics
@@ -12,6 +14,8 @@ from graphbuilder_ops.tables.merging import COUNTED
 from linalg_ops import RowMatrix
 from linalg_ops.factors.lda import lda
 from linalg_ops.formats.vectors import as_array
+
+_LEAST_EFFORT = 0.2  # of the iterations, which a warm run makes even if no document is new
 
 
 def compute(job: AnalysisJob, settings: Topics) -> Computed:
@@ -27,7 +31,19 @@ def compute(job: AnalysisJob, settings: Topics) -> Computed:
 def _learn(job: AnalysisJob, settings: Topics) -> Computed:
     counts, rows, cols = counted = job.adjacency(settings)
     options = settings.model_dump(include={"iterations", "alpha", "beta", "sync_every", "seed"})
-    found = lda(counts, settings.topics, **options, checkpoints=job.checkpoints())
+
+    def carried(column: str, side: VertexRange) -> RowMatrix:
+        return job.carried(column, side.first_id, job.space.cuts(side.vertices, 8 * settings.topics))
+
+    before = carried("probabilities", cols) if job.previous else None
+    warm, start = job.previous_with("edges", "weight", "topics", "alpha", "beta", "seed"), None
+    if before and warm and settings.warm and warm.snapshot != job.graph.id:
+        start = carried("topics", rows), before
+        new = start[0].fold(lambda block: np.count_nonzero(~block.any(axis=1))) / rows.vertices
+        options["iterations"] = math.ceil(settings.iterations * min(_LEAST_EFFORT + 2 * new, 1))
+    warm_start = warm.id if warm and start else None
+    found = lda(counts, settings.topics, **options, start=start, checkpoints=job.checkpoints(warm_start))
+    found = found.numbered_like(before) if before else found
     places, chances = _likeliest(found.words, settings.words)
     names = job.named(places.ravel() + cols.first_id)
     keys = np.array(names["key"].to_pylist(), object).reshape(places.shape)
@@ -41,7 +57,8 @@ def _learn(job: AnalysisJob, settings: Topics) -> Computed:
         "topics": mixtures,
         "probabilities": vectors(found.words, cols.first_id, pa.float32()),
     }
-    return job.write(columns, settings.about(counted) | {"tokens": found.tokens, "topics": topics})
+    summary = {"tokens": found.tokens, "topics": topics, "sweeps": options["iterations"], "warm_start": warm_start}
+    return job.write(columns, settings.about(counted) | summary)
 
 
 def _likeliest(words: RowMatrix, count: int) -> tuple[np.ndarray, np.ndarray]:
