@@ -91,6 +91,7 @@ def check_report(checked: "Checked") -> str:
         "Unmapped columns"
         + ("".join(f"\n  {name}: {', '.join(columns)}" for name, columns in unmapped.items()) or ": none")
     )
+    parts.append("\n".join([*_findings(manifest), *manifest.stages["transform"].notes.violations]))
     parts.append(f"Edges with an endpoint that matches nothing: {checked.unmatched:,}")
     if checked.unmatched:
         parts[-1] += " (left out above; in a build, `dangling` decides)"
@@ -138,10 +139,16 @@ def _accounts(graph: "Graph") -> list[str]:
         if counts:
             listed = ", ".join(f"{count:,} {name}" for name, count in counts.items())
             lines.append(f"  {label:<10} {listed}" + " that only edges name" * (label == "created"))
+    lines += [f"  {line}" for line in _findings(manifest)]
     if manifest.rejected:
         lines.append(f"             such as {_rejected_row(graph.first_rejected())}")
         lines.append(f"             all are listed in {graph.folder / 'rejected'}")
     return lines
+
+
+def _findings(manifest: "Manifest") -> list[str]:
+    found = [(stage.notes.resolved | stage.notes.projected).items() for stage in manifest.stages.values()]
+    return [line for own in found for type, finding in own for line in finding.describe(type)]
 
 
 def _schema(manifest: "Manifest") -> list[str]:

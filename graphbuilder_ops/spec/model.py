@@ -7,8 +7,10 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, Private
 
 from graphbuilder_engine.errors import GraphBuilderError, suggest
 from graphbuilder_engine.storage import resolve
+from graphbuilder_ops.spec.assertions import DegreeGates, PropertyGates
 from graphbuilder_ops.spec.base import PERCENT, KeyPath, Mistake, Model, Names, Text, one_or_many, short_for
 from graphbuilder_ops.spec.changing import Incremental, Window, on_or_off
+from graphbuilder_ops.spec.deriving import Pairs, Projection, Resolve
 from graphbuilder_ops.spec.loading import Load
 from graphbuilder_ops.spec.mappings import EdgeMapping, EdgeMerge, Mapping, Policies, VertexMapping
 from graphbuilder_ops.spec.partition import Partition
@@ -57,6 +59,13 @@ class Subgraph(Model):
 
 class Transform(Policies):
     subgraph: Subgraph = Field(default_factory=Subgraph)
+    resolve: dict[Text, Resolve] = Field(default_factory=dict)
+    """For a vertex type, what makes several of its vertices one."""
+    project: dict[Text, Projection] = Field(default_factory=dict)
+    """New edge types, between vertices that share a neighbour."""
+
+    def pairs(self) -> dict[str, Pairs]:
+        return {type: resolve.pairs for type, resolve in self.resolve.items() if resolve.pairs}
 
 
 CountsByType = Annotated[dict[Text, Count], short_for(ALL_TYPES, dict[str, int], int)]
@@ -76,6 +85,10 @@ class Gates(Model):
     min_vertices: CountsByType = Field(default_factory=dict)
     """The least number of vertices: in all, or as {type: count}."""
     min_edges: CountsByType = Field(default_factory=dict)
+    properties: PropertyGates = Field(default_factory=dict)
+    """What every value must be, as {vertex or edge type: {property: gate}}."""
+    degrees: DegreeGates = Field(default_factory=dict)
+    """How many edges every vertex must have, as {edge type: {vertex type, `source` or `target`: count or range}}."""
 
 
 def is_too_many(count: int, rows: int, limit: float) -> bool:
@@ -194,6 +207,7 @@ class Spec(CutSpec):
     def mapped_sources(self) -> dict[str, Source]:
         entries: list[Sequence[Mapping]] = [*self.vertices.values(), *self.edges.values()]
         used = {name for mappings in entries for mapping in mappings for name in mapping.from_}
+        used |= {pairs.from_ for pairs in self.transform.pairs().values()}
         return {name: source for name, source in self.sources.items() if name in used}
 
     def policies(self, entry: str) -> Policies:

@@ -8,6 +8,8 @@ from typing import Annotated, Any
 import pyarrow as pa
 from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, PlainValidator, model_serializer
 
+from graphbuilder_ops.store.findings import Projected, Resolved
+
 FORMAT_VERSION = 2
 
 
@@ -109,6 +111,10 @@ class StageNotes(Record):
     """The times, in microseconds, between which any `as_of` gives the same rows."""
     created_vertices: dict[str, int] = Field(default_factory=dict)
     unmapped_columns: dict[str, list[str]] = Field(default_factory=dict)
+    resolved: dict[str, Resolved] = Field(default_factory=dict)
+    projected: dict[str, Projected] = Field(default_factory=dict)
+    violations: list[str] = Field(default_factory=list)
+    """What the gates on properties and degrees found. Only a trial on a sample is published with any."""
     bytes_before: int = 0
     bytes_after: int = 0
     """Of the edges' endpoints in memory: as keys, and as ids with the dictionary."""

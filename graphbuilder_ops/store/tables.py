@@ -25,7 +25,6 @@ PLACEMENT = pa.schema(
     }
 )
 REJECTED = pa.schema({"file": pa.string(), "place": pa.int64(), "reason": pa.string(), "detail": pa.string()})
-RETIRED = pa.schema({"type": pa.string(), "key": pa.string(), "uid": pa.int64()})
 
 IN_GROUPS = "in_groups"
 """A column beside PLACEMENT, which older snapshots lack: the `group_bits` of the row groups with edges to a vertex."""

@@ -20,6 +20,7 @@ def require_gates(run: Run, draft: Draft, parent: Manifest | None) -> None:
         return
     gates = run.spec.gates
     failed = [*_too_few(gates, draft), *_too_many_skipped(gates, draft)]
+    failed += draft.reports["transform"].notes.violations
     if parent:
         failed += _too_much_change(gates, draft, parent, same_spec=parent.spec_digest == run.spec_digest())
     if failed:

@@ -85,7 +85,7 @@ class Run:
         return digest(
             [
                 [sources, *(data.get(section) for section in ("as", "vertices", "edges", "window"))],
-                [spec.transform.dangling, [step.edges for step in spec.tabulate]],
+                [spec.transform.dangling, [step.edges for step in spec.tabulate], repr(spec.transform.pairs())],
                 [code_digest(*_EXTRACTION_CODE, *added), self.root.uri],
             ]
         )
@@ -110,10 +110,11 @@ class Run:
             ],
             "tabulate": [
                 data.get("tabulate"),
+                spec.tabulate and repr(spec.transform.resolve),  # which then runs first
                 any(step.function not in FUNCTIONS for step in spec.tabulate) and self.id,
                 code_digest("graphbuilder_ops.stages"),
             ],
-            "transform": data.get("transform"),
+            "transform": [data.get("transform"), repr([spec.gates.properties, spec.gates.degrees])],
             "compress": None,
             "partition": [spec.partition.model_dump(), spec.seed, spec.incremental.model_dump()],
             "serialize": spec.name,

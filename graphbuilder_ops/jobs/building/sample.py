@@ -21,6 +21,8 @@ def on_sample(run: Run, rows: dict[str, int]) -> Run:
     """The run on about so many rows of each source. Its edges name vertices beyond that, which must not fail it."""
     spec = run.spec.model_copy(deep=True)
     spec.gates.max_created, spec.gates.max_rejected = 1, 1e18
+    for degrees in (degrees for by_end in spec.gates.degrees.values() for degrees in by_end.values()):
+        degrees.min = 0
     for policies in (spec.transform, *(mapping for mappings in spec.edges.values() for mapping in mappings)):
         if policies.dangling == "fail":
             policies.dangling = "drop"

@@ -25,7 +25,7 @@ from graphbuilder_ops.store.manifest import Manifest, StageReport
 from graphbuilder_ops.store.tables import copy_file
 from graphbuilder_ops.tables.blocks import Block
 from graphbuilder_ops.tables.runner import Runner
-from graphbuilder_ops.tables.uids import retire
+from graphbuilder_ops.tables.uids import has_plain_keys, retire
 
 _WARM_UP_EDGES = 64
 
@@ -113,7 +113,8 @@ def _write(job: Job, runner: Runner, spec: CutSpec, old: Graph, ledger: Graph, f
     known: list[Block | None] = [block.only(["uid"]) for block in draft.vertices]
     uids = Uids(ledger=ledger.id, known=known, first_new=[0] * len(known), next_uid=0, retired=[])
     with job.step("serialize"):
-        written, same_ledger = serialize(runner, spec, draft, uids, folder), ledger.id == old.id
+        written = serialize(runner, spec, draft, uids, folder)
+        same_ledger = ledger.id == old.id and not has_plain_keys(old)
         runner.map([*before.rejected, *before.retired * same_ledger], partial(copy_file, old.folder, folder))
         retired = before.retired if same_ledger else retire(runner, old, ledger, folder)
     own = {

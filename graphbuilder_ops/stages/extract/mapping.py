@@ -21,6 +21,7 @@ from graphbuilder_ops.stages.extract.plan import EntryPlan, KeyPlan, MappingPlan
 from graphbuilder_ops.tables import hashing
 from graphbuilder_ops.tables.arrays import holds, values, whole
 from graphbuilder_ops.tables.blocks import ORDER, PLACE_BITS, ROW
+from graphbuilder_ops.tables.merging import PREFERENCE
 
 MAX_TYPES = 1000
 _TEXT = ValueType(pa.string())
@@ -254,6 +255,8 @@ def _values(plan: MappingPlan, rows: Rows, alive: np.ndarray) -> dict[str, pa.Ar
     columns |= {field.name: found.get(field.name, pa.nulls(len(rows), field.type)) for field in entry.properties}
     if plan.order and (entry.properties.names or entry.weighted or entry.keyed):
         columns[ORDER] = order_of(plan.order, rows, alive)
+    if plan.preference is not None and (entry.properties.names or entry.weighted or entry.keyed):
+        columns[PREFERENCE] = pa.array(np.full(len(rows), plan.preference, np.int16))
     return columns
 
 

@@ -13,9 +13,9 @@ from graphbuilder_ops.spec.model import Spec, stated
 from graphbuilder_ops.stages.draft import CREATED, UNASKED
 from graphbuilder_ops.store.tables import free_name
 from graphbuilder_ops.tables.blocks import FINGERPRINT, FLAGS, ORDER, ROW
-from graphbuilder_ops.tables.merging import COLLECTED
+from graphbuilder_ops.tables.merging import COLLECTED, PREFERENCE, preference
 
-_INTERNAL = (FINGERPRINT, FLAGS, ORDER, ROW)
+_INTERNAL = (FINGERPRINT, FLAGS, ORDER, PREFERENCE, ROW)
 _TEXT = pa.string()
 
 
@@ -76,6 +76,7 @@ class MappingPlan:
     weight: str | None = None
     default_weight: float | None = None
     decimal: str = "."
+    preference: int | None = None
 
 
 @dataclass
@@ -113,6 +114,7 @@ class _Planner:
             for name in mapping.from_:
                 source = self.sources.get(role_source(name, str(path[0])), self.sources[name])
                 plan = self._mapping(entry, (*path, index), mapping, stated(mappings, "merge"), source)
+                plan.preference = preference(stated(mappings, "merge"), name)
                 self.plan.mappings[source.name].append(plan)
                 plans.append(plan)
         self._settle_properties(entry, path, plans, stated(mappings, "merge"), [*ours, *_INTERNAL])

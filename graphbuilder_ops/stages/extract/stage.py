@@ -18,6 +18,7 @@ from graphbuilder_ops.stages.extract.extracting import run_extractor
 from graphbuilder_ops.stages.extract.finish import finish, narrow_properties
 from graphbuilder_ops.stages.extract.intake import Intake, Outdated
 from graphbuilder_ops.stages.extract.mapping import MAX_TYPES, Tag
+from graphbuilder_ops.stages.extract.pairs import add_pair_mappings
 from graphbuilder_ops.stages.extract.plan import Plan, make_plan
 from graphbuilder_ops.stages.extract.redirects import REDIRECT, add_redirect_mappings
 from graphbuilder_ops.stages.extract.sending import Sender, kept_vertices
@@ -64,6 +65,7 @@ def _extract(
         sources = opened | roles
         plan = make_plan(context.spec, sources)
         add_redirect_mappings(plan, list(ran))
+        add_pair_mappings(plan, context.spec, sources)
         inputs = [
             (name, input)
             for name, source in sources.items()
@@ -158,6 +160,7 @@ def _drafted(
 ) -> Draft:
     """The steps that look across files."""
     tagged = [(Tag.parse(block.type), block) for block in intake.mapped.blocks if block.type != REJECTS]
+    rows = [block.model_copy(update={"type": tag.type}) for tag, block in tagged if tag.flags == DECLARED]
     tagged = [(tag, block) for tag, block in tagged if tag.flags != DECLARED]
     edges = [
         block.only(name for name in block.columns if name != INPUT).model_copy(update={"type": tag.type})
@@ -181,6 +184,7 @@ def _drafted(
         edge_entries=edge_entries,
         vertices=[block for shard in shards for block in shard.blocks],
         edges=[block for block in edges if block.type != REDIRECT],
+        declared=[block.only(name for name in block.columns if name != INPUT) for block in rows],
         shards=count,
         salt=salt,
         inputs=intake.names,

@@ -17,7 +17,7 @@ from graphbuilder_ops.stages.transform import reroute
 from graphbuilder_ops.tables import hashing
 from graphbuilder_ops.tables.arrays import sort_order, values, whole
 from graphbuilder_ops.tables.blocks import FINGERPRINT, FLAGS, ORDER, ROW, Block
-from graphbuilder_ops.tables.merging import Conflict, merge_groups
+from graphbuilder_ops.tables.merging import PREFERENCE, Conflict, merge_groups
 
 
 class Collision(Exception):
@@ -93,7 +93,7 @@ class ShardMerger:
                 )
             except Conflict as conflict:
                 raise conflict.explained(f"{type} {conflict.first['key']!r}", self.inputs) from None
-            properties = declared.drop_columns([name for name in ("key", ROW, ORDER) if name in declared.column_names])
+            properties = declared.drop_columns(list({"key", ROW, ORDER, PREFERENCE} & {*declared.column_names}))
             properties = properties.take(pa.array(order, mask=order >= len(declared)))
             columns |= dict(zip(properties.column_names, properties.columns, strict=True))
         return pa.table(columns)
