@@ -16,6 +16,7 @@ from graphbuilder_ops.spec.mappings import EdgeMapping, EdgeMerge, Mapping, Poli
 from graphbuilder_ops.spec.partition import Partition
 from graphbuilder_ops.spec.refresh import Refresh
 from graphbuilder_ops.spec.reshaping import check_lookups, with_looked_up
+from graphbuilder_ops.spec.retention import Retain
 from graphbuilder_ops.spec.scheduling import Scheduling
 from graphbuilder_ops.spec.sources import AnySource, Source, SourceDefaults
 from graphbuilder_ops.spec.tasks import Tasks
@@ -103,7 +104,7 @@ class ExportEntry(Model):
     out: Text | None = None
     """Each snapshot gets a folder of its own in here. By default it is the graph's `exports` folder."""
     schedule: Text | None = None
-    """For Airflow. Without it, the export runs whenever a new snapshot appears."""
+    """A cron expression or a preset. Without it, the export runs whenever a new snapshot appears."""
 
     @model_validator(mode="after")
     def _name_results(self) -> Self:
@@ -186,6 +187,8 @@ class Spec(CutSpec):
     )
     load: Annotated[list[Load], one_or_many(Load)] = Field(default_factory=list)
     refresh: Refresh = Field(default_factory=dict)
+    retain: Retain | None = None
+    """What `gc` keeps at the end of `run`, and in Airflow. Without it, nothing is collected."""
 
     @model_validator(mode="after")
     def _apply_defaults(self) -> Self:

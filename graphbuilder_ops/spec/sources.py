@@ -10,6 +10,7 @@ from graphbuilder_engine.errors import suggest
 from graphbuilder_ops.registry import DOCUMENT_FORMATS, TABLE_FORMATS
 from graphbuilder_ops.spec.base import Mistake, Model, Names, Text, TypeName, Zone, one_or_many, short_for
 from graphbuilder_ops.spec.changing import Changes
+from graphbuilder_ops.spec.connection_names import ConnectionName
 from graphbuilder_ops.spec.documents import Extraction
 from graphbuilder_ops.spec.origins import Origins, known_encoding
 from graphbuilder_ops.spec.reshaping import Reshaping
@@ -98,7 +99,7 @@ class Source(Extraction, Origins, Reshaping, SourceDefaults):
     """A SQL query on `database` or `connection`."""
     database: Text | None = None
     """A SQLite file, or a postgresql:// URI without a password."""
-    connection: Annotated[str, Field(pattern=r"^\w+$")] | None = None
+    connection: ConnectionName | None = None
     """The Airflow connection of this name, or the URI in the variable GRAPHBUILDER_CONN_<NAME>."""
     range_column: Text | None = None
     """An integer column of the query, by whose ranges it is read in parallel."""
