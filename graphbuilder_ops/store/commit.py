@@ -52,7 +52,7 @@ def commit_result(graph: Graph, name: str, write: Callable[[Location], ResultMan
     """`write` gets a new folder, and gives the manifest of what it wrote there."""
     log, path = _ready(graph.root), f"results/{name}/{unique_name()}"
     with _discarded_on_failure(folder := graph.root / path):
-        _keep_only(folder, (manifest := write(folder)).files)
+        _keep_only(folder, (manifest := write(folder)).all_files())
     return Result.at(log, log.publish_result(path, manifest, graph.manifest.as_of))
 
 

@@ -221,6 +221,11 @@ class ResultManifest(Record):
     """Besides `id` and `uid`."""
     files: list[DataFile]
     """A row for each vertex of the snapshot, in the order of `id`."""
+    model: list[DataFile] = Field(default_factory=list)
+    """What the job learnt, for use on other vertices."""
     summary: dict[str, Any]
     """What the job found that is not about one vertex."""
     seconds: float
+
+    def all_files(self) -> list[DataFile]:
+        return [*self.files, *self.model]

@@ -197,7 +197,7 @@ def _replaced(log: Log, entries: list[Entry], attempts: set[Location]) -> Iterat
 def _contents(log: Log, committed: SnapshotRef | ResultRef) -> tuple[Remains, Callable[[str], bool]]:
     if isinstance(manifest := log.remaining_manifest(committed), Manifest):
         return Remains.of(manifest), _listed(manifest.files())
-    return Remains(), _listed(manifest.files) if manifest else _is_named_as_ours
+    return Remains(), _listed(manifest.all_files()) if manifest else _is_named_as_ours
 
 
 def _listed(files: list[DataFile]) -> Callable[[str], bool]:

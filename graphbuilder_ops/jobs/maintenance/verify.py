@@ -20,7 +20,7 @@ def verify(graph: Graph, engine: Any = "embedded") -> list[str]:
     manifest = graph.manifest
     first_ids: dict[str, int] = {}
     folders = {graph.folder: manifest.files()} | {
-        result.folder: result.manifest.files for result in graph.results().values()
+        result.folder: result.manifest.all_files() for result in graph.results().values()
     }
     numbered = [
         (kind.first_id, files) for kind in manifest.vertex_types.values() for files in (kind.files, kind.placement)

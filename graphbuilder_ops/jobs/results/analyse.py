@@ -72,7 +72,10 @@ def run_analysis(graph: Graph, kind: str, analysis: Analysis, engine: Any, tasks
             own = {"name": name, "job": kind, "seconds": time.perf_counter() - started}
             return ResultManifest.model_validate(identity | computed._asdict() | own)
 
-        result = commit_result(graph, name, compute)
+        if analysis.is_trial:  # it writes no files, and has only a summary
+            result = Result(graph.root, 0, checkpoints, compute(checkpoints))
+        else:
+            result = commit_result(graph, name, compute)
         checkpoints.delete()
         return Refreshed(result, is_new=True)
 
