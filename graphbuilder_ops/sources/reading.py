@@ -63,6 +63,9 @@ class Reader:
             for own in (places, *(bad.places for bad in malformed)) if input.counted else ():
                 for account, rows in tally.splits(own):
                     account.rows[split.source] += rows.stop - rows.start
+            if batch.provisional is not None and len(batch.provisional):
+                for account, _ in tally.splits(batch.provisional + first):
+                    account.until = account.since
             if batch.skipped:
                 tally.accounts[input.number].rows[split.source] += batch.skipped.total()
                 tally.accounts[input.number].dropped += batch.skipped

@@ -31,6 +31,8 @@ class Batch:
     """Each row's line in a text file, or else its row number; from 1."""
     malformed: list[Malformed] = field(default_factory=list)
     skipped: Counter[str] = field(default_factory=Counter)
+    provisional: np.ndarray | None = None
+    """The places of rows that depend on which other files there are. No later build reuses their files."""
 
 
 class InputPart(NamedTuple):
