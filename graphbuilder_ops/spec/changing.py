@@ -60,4 +60,5 @@ class Incremental(Model):
 
 
 def on_or_off(value: Any) -> Any:
-    return {"extract": value, "partition": value} if isinstance(value, bool) else value
+    """YAML and `--set` give "false" as text."""
+    return {"extract": value, "partition": value} if isinstance(value, bool | str) else value

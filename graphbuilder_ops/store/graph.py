@@ -1,5 +1,6 @@
 """Reading a snapshot."""
 
+import contextlib
 import os
 import re
 from collections.abc import Iterable, Mapping
@@ -12,10 +13,10 @@ import pyarrow.compute as pc
 
 from graphbuilder_engine.base import in_threads
 from graphbuilder_engine.errors import GraphBuilderError, suggest
-from graphbuilder_engine.storage import Location, resolve
+from graphbuilder_engine.storage import DamagedFileError, Location, resolve
 from graphbuilder_ops.spec.tasks import Tasks
 from graphbuilder_ops.store import tables
-from graphbuilder_ops.store.log import Log, SnapshotRef
+from graphbuilder_ops.store.log import Log, ResultRef, SnapshotRef
 from graphbuilder_ops.store.manifest import DataFile, EdgeType, Manifest, VertexType
 from graphbuilder_ops.store.results import Result
 
@@ -97,8 +98,16 @@ class Graph:
 
     def results(self) -> dict[str, Result]:
         """The newest result of each name, as the log has them now. It may come from another snapshot."""
+        log, found = Log(self.root), {}
+        for name, result in sorted(log.results(self.id).items()):
+            with contextlib.suppress(DamagedFileError):
+                found[name] = Result.at(log, result)
+        return found
+
+    def damaged_results(self) -> dict[str, ResultRef]:
+        """Those that `results` leaves out, as their manifests are missing or altered."""
         log = Log(self.root)
-        return {name: Result.at(log, result) for name, result in sorted(log.results(self.id).items())}
+        return {name: result for name, result in log.results(self.id).items() if not log.remaining_manifest(result)}
 
     def find_result(self, name: str) -> Result | None:
         log = Log(self.root)

@@ -196,9 +196,14 @@ class Manifest(Record):
     statistics: Statistics
     restores: int | None = None
     """After a rollback, the snapshot whose content it has."""
+    repairs: int | None = None
+    """If `repair` wrote it, the snapshot that held the ledger before."""
 
     def vertex_files(self) -> list[DataFile]:
         return [file for kind in self.vertex_types.values() for file in kind.files]
+
+    def ledger_files(self) -> list[DataFile]:
+        return [*self.vertex_files(), *self.retired]
 
     def placement_files(self) -> list[DataFile]:
         return [file for kind in self.vertex_types.values() for file in kind.placement]

@@ -15,6 +15,7 @@ from graphbuilder_ops.sources.arrival import on_date, require_arrived
 from graphbuilder_ops.sources.listing import list_inputs, listing_digest
 from graphbuilder_ops.spec.load import load_spec
 from graphbuilder_ops.spec.model import FUNCTIONS, STAGES, Origin, Spec
+from graphbuilder_ops.store.entries import is_ahead
 from graphbuilder_ops.store.leases import WORK
 from graphbuilder_ops.store.manifest import InputFile, Record
 
@@ -50,6 +51,11 @@ class Run:
             raise GraphBuilderError(f"{root} is a file, but a graph needs a folder. Choose another `out`.")
         spec_exports(spec)
         moment = _moment(as_of)
+        if is_ahead(moment):
+            raise GraphBuilderError(
+                f"The date {moment:%Y-%m-%d} is over a day ahead: today is {datetime.now(UTC):%Y-%m-%d} in UTC. "
+                "Give the date that the input is from."
+            )
         require_arrived(dated := on_date(spec, moment))
         return cls(root, spec, moment, as_of is not None, list_inputs(dated, root))
 
