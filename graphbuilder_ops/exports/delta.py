@@ -7,7 +7,7 @@ changed. Just those pairs' edges get their identities.
 import os
 from abc import abstractmethod
 from collections import Counter
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Annotated, Any
@@ -24,6 +24,8 @@ from graphbuilder_ops.exports.base import Export, Format
 from graphbuilder_ops.exports.blocks import DST_UID, EDGE_ID, SRC_UID
 from graphbuilder_ops.exports.digests import digests
 from graphbuilder_ops.spec.base import Text
+from graphbuilder_ops.store.erasures import Unseen
+from graphbuilder_ops.store.holdings import Held
 from graphbuilder_ops.tables.arrays import values, whole, with_column
 from graphbuilder_ops.tables.blocks import Block
 from graphbuilder_ops.tables.hashing import group_pairs, hash_keys, hash_pairs
@@ -56,15 +58,22 @@ class Difference:
 class Delta:
     old: Export
     new: Export
+    unseen: Unseen = field(default_factory=lambda: Unseen.of([]))
+    """What `erase` took from `old` after the database got it. Its removed vertices must go first, with their edges."""
+
+    @classmethod
+    def since(cls, held: Held, new: Export) -> "Delta":
+        return cls(new.of(held.graph, held.results), new, held.unseen)
 
     @cached_property
     def vertices(self) -> Difference:
         same_results = [result.uri for result in self.old.results.values()] == [
             result.uri for result in self.new.results.values()
         ]
-        if self.old.graph.folder == self.new.graph.folder and same_results:
+        if self.old.graph.folder == self.new.graph.folder and same_results and not self.unseen.changed:
             return Difference()
-        return _compare(self.new.runner, self.old.vertices, self.new.vertices, _uid, {"id", "uid", "key"})
+        old, new = self.old.vertices, self.new.vertices
+        return _compare(self.new.runner, old, new, _uid, {"id", "uid", "key"}, self.unseen.changed)
 
     @cached_property
     def edges(self) -> Difference:
@@ -180,11 +189,14 @@ def _edge_id(edges: pa.Table) -> tuple[np.ndarray, np.ndarray]:
     return hash_keys(whole(edges[EDGE_ID]), 0)
 
 
-def _compare(runner: Runner, old: list[Block], new: list[Block], identity: _Identity, ignored: set[str]) -> Difference:
+def _compare(
+    runner: Runner, old: list[Block], new: list[Block], identity: _Identity, ignored: set[str], stale: Sequence[int] = ()
+) -> Difference:
+    """The vertices whose uids are `stale` count as changed in every column."""
     if not (items := _sided(old, new)):
         return Difference()
     buckets, total = _buckets(runner, items), Difference()
-    emit, reduce = partial(_by_identity, identity, buckets), partial(_match, runner.scratch, identity, ignored)
+    emit, reduce = partial(_by_identity, identity, buckets), partial(_match, runner.scratch, identity, ignored, stale)
     for found in runner.shuffle(items, emit, reduce, buckets).reduced:
         total = Difference(**{name: own + getattr(found, name) for name, own in vars(total).items()})
     return total
@@ -197,7 +209,7 @@ def _by_identity(identity: _Identity, buckets: int, item: _Sided) -> Generator[P
 
 
 def _match(
-    scratch: Scratch, identity: _Identity, ignored: set[str], _bucket: int, pieces: Iterator[Piece]
+    scratch: Scratch, identity: _Identity, ignored: set[str], stale: Sequence[int], _bucket: int, pieces: Iterator[Piece]
 ) -> Difference:
     found = Difference()
     for type, old, new in _sides(pieces):
@@ -205,8 +217,9 @@ def _match(
         groups = group_pairs(*map(np.concatenate, zip(identity(old), identity(new), strict=True)))[0][len(old) :]
         new_rows = np.flatnonzero(groups < len(old))
         old_rows, differs = groups[new_rows], np.zeros(len(new_rows), bool)
+        is_stale = np.isin(values(new["uid"])[new_rows], stale) if stale else False
         for name in sorted({*old.column_names, *new.column_names} - ignored):
-            unequal = _column_digests(old, name)[old_rows] != _column_digests(new, name)[new_rows]
+            unequal = (_column_digests(old, name)[old_rows] != _column_digests(new, name)[new_rows]) | is_stale
             found.columns[type, _SHOWN.get(name, name)] = int(np.count_nonzero(unequal))
             differs |= unequal
         is_gone = np.ones(len(old), bool)

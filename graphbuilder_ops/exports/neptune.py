@@ -73,6 +73,8 @@ class Gremlin(DeltaFormat):
         if any(is_renamed(one.elements, other.elements) for one, other in zip(before, now, strict=True)):
             raise GraphBuilderError("A label or a property has another name now. Export whole, for an empty database.")
         deletes = Deletes(old.folder / "delete", self.language)
+        if erased := [uid for uids in delta.unseen.removed.values() for uid in uids]:
+            deletes.erased(as_text(pa.array(erased)))
         old.each([*edges.removed, *edges.outdated], partial(before[1].delete_edges, deletes))
         old.each(vertices.removed, partial(before[0].delete_vertices, deletes))
         old.each(vertices.outdated, partial(before[0].delete_values, deletes))

@@ -14,6 +14,7 @@ from graphbuilder_ops.exports.values import concatenated, write_texts
 
 Language = Literal["gremlin", "opencypher"]
 _IDS_IN_A_QUERY = 200
+_DETACH = "MATCH (it) WHERE id(it) IN $ids DETACH DELETE it"
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,11 @@ class Deletes:
         self._write(f"1-edges-{part:05}", ids, ("E", ""), "MATCH ()-[it]->() WHERE id(it) IN $ids DELETE it")
 
     def vertices(self, part: int, ids: pa.Array) -> None:
-        self._write(f"2-vertices-{part:05}", ids, ("V", ""), "MATCH (it) WHERE id(it) IN $ids DETACH DELETE it")
+        self._write(f"2-vertices-{part:05}", ids, ("V", ""), _DETACH)
+
+    def erased(self, ids: pa.Array) -> None:
+        """Their edges are unknown by now, and go with them."""
+        self._write("2-vertices-erased", ids, ("V", ""), _DETACH)
 
     def values(self, part: int, ids: pa.Array, names: list[str]) -> None:
         if names:  # Gremlin would take none to mean all

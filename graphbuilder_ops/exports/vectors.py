@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 from pydantic import Field
 
 from graphbuilder_engine.storage import Location
+from graphbuilder_ops.exports.attempts import AtomicLocation
 from graphbuilder_ops.exports.base import Export, Format, Part
 from graphbuilder_ops.exports.values import concatenated, count, join_files, write_texts
 from graphbuilder_ops.spec.base import Names, Text
@@ -139,7 +140,7 @@ def _escaped(words: pa.Array) -> pa.Array:
 
 
 def _parts(export: Export) -> Location:
-    return export.runner.scratch.folder / "vector-parts"
+    return AtomicLocation((export.runner.folder / "vector-parts").uri, export.runner.folder)
 
 
 def _join(export: Export, name: str, header: str | bytes, written: _VectorFile) -> None:

@@ -21,7 +21,7 @@ def deltas_from(holdings: list[Holding], export: Export) -> list[Delta]:
     for holding in holdings:
         if not (base := holding.open(export.graph.root)):
             return no_delta(export, f"snapshot {holding.snapshot}, which it held, or one of its results is gone")
-        deltas.append(Delta(export.of(*base), export))
+        deltas.append(Delta.since(base, export))
     return deltas
 
 

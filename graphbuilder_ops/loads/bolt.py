@@ -35,7 +35,9 @@ Cell = tuple[int, int]
 
 def address(settings: Load) -> str:
     """The server and the database, without credentials."""
-    scheme, _, rest = _uri(settings).partition("://")
+    scheme, found, rest = _uri(settings).partition("://")
+    if not found:
+        raise GraphBuilderError("Neo4j's address must be a URI, such as bolt://HOST:7687.")
     return f"{scheme}://{rest.rpartition('@')[2].partition('?')[0]}".rstrip("/")
 
 

@@ -48,7 +48,11 @@ def delta_statements(delta: Delta, tables: Tables) -> list[str]:
         for action, file in steps:
             files[action].append(file)
     changes = [f"LOAD FROM {file_list(own)} {action}" for action, own in files.items()]
-    return [*changes, *write_files(new.only(vertices.added, delta.touched[1]), tables)]
+    erased = [
+        f"UNWIND {uids} AS uid MATCH (vertex:{tables.nodes[type].name} {{uid: uid}}) DETACH DELETE vertex"
+        for type, uids in delta.unseen.removed.items()
+    ]
+    return [*erased, *changes, *write_files(new.only(vertices.added, delta.touched[1]), tables)]
 
 
 @dataclass(frozen=True)

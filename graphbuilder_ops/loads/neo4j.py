@@ -72,6 +72,7 @@ class _Loader:
             name: own.get(name, set()) | earlier.properties.get(name, set()) for name in {*own, *earlier.properties}
         }
         self.writer = replace(self.writer, dropped={name: sorted(known[name] - own[name]) for name in own})
+        self._remove_erased(earlier.holdings)
         deltas = [] if self.writer.settings.whole else deltas_from(earlier.holdings, export)
         if any(self._is_renamed(delta) for delta in deltas):
             deltas = no_delta(export, "a label or a property has another name now")
@@ -92,6 +93,15 @@ class _Loader:
                 f"{kept:,} node(s) left the graph but are kept, as they have relationships that it did not load."
             )
         return Applied(deltas, self.retries)
+
+    def _remove_erased(self, holdings: list[Holding]) -> None:
+        """Unlike a vertex that only left the graph, an erased one goes even if others' relationships lead to it."""
+        for held in filter(None, (holding.open(self.export.graph.root) for holding in holdings)):
+            for type, uids in held.unseen.removed.items():
+                pattern = node_pattern(elements(self.export.of(held.graph, held.results), _OURS)[0][type])
+                cypher = f"MATCH {pattern} WHERE it.uid IN $uids AND it._graph = $graph DETACH DELETE it"
+                with open_session(self.writer.settings) as session:
+                    session.run(cypher, self.writer.marks | {"uids": uids}).consume()
 
     def _types(self) -> list[tuple[str, Element, int]]:
         """Each one's pattern, element and number of rows."""

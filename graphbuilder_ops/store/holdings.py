@@ -5,9 +5,11 @@ import hashlib
 import re
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from typing import NamedTuple
 
 from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_engine.storage import Location
+from graphbuilder_ops.store.erasures import Unseen, earlier_states
 from graphbuilder_ops.store.graph import Graph
 from graphbuilder_ops.store.log import Log, parse
 from graphbuilder_ops.store.manifest import FORMAT_VERSION, Record
@@ -15,6 +17,20 @@ from graphbuilder_ops.store.results import Result
 from graphbuilder_ops.store.tables import are_whole
 
 _FOLDER = "loads"
+
+
+class Held(NamedTuple):
+    """What a database holds, as the graph has it now."""
+
+    graph: Graph
+    results: dict[str, Result]
+    unseen: Unseen
+
+    @classmethod
+    def as_first_published(cls, graph: Graph) -> "Held":
+        """For a database that may have got the snapshot before any erasure."""
+        states = earlier_states(graph.root, [graph.folder.name])
+        return cls(graph, {}, states[-1][1] if states else Unseen.of([]))
 
 
 class Holding(Record):
@@ -25,12 +41,13 @@ class Holding(Record):
 
     @classmethod
     def of(cls, graph: Graph, results: dict[str, Result]) -> "Holding":
-        digest = _digest(
-            " ".join(stored.name for stored in [graph.folder, *(result.folder for result in results.values())])
-        )
-        return cls(snapshot=graph.id, results={name: result.id for name, result in results.items()}, digest=digest)
+        return cls.named(graph.id, {name: result.id for name, result in results.items()}, _folders(graph, results))
 
-    def open(self, root: Location) -> tuple[Graph, dict[str, Result]] | None:
+    @classmethod
+    def named(cls, snapshot: int, results: dict[str, int], folders: list[str]) -> "Holding":
+        return cls(snapshot=snapshot, results=results, digest=_digest(" ".join(folders)))
+
+    def open(self, root: Location) -> Held | None:
         """None unless the graph still has all of it."""
         log = Log(root)
         try:
@@ -43,8 +60,17 @@ class Holding(Record):
         needed = {graph.folder: graph.manifest.files()} | {
             result.folder: result.manifest.files for result in results.values()
         }
-        is_whole = all(are_whole(folder, files) for folder, files in needed.items())
-        return (graph, results) if is_whole and Holding.of(graph, results) == self else None
+        if not all(are_whole(folder, files) for folder, files in needed.items()):
+            return None
+        folders = _folders(graph, results)
+        for names, unseen in [(folders, Unseen.of([])), *earlier_states(root, folders)]:
+            if Holding.named(graph.id, {name: result.id for name, result in results.items()}, names) == self:
+                return Held(graph, results, unseen)
+        return None
+
+
+def _folders(graph: Graph, results: dict[str, Result]) -> list[str]:
+    return [graph.folder.name, *(result.folder.name for result in results.values())]
 
 
 class LoadRecord(Record):

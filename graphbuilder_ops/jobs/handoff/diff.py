@@ -9,7 +9,7 @@ from graphbuilder_engine.storage import Location, resolve
 from graphbuilder_ops.exports.base import Export
 from graphbuilder_ops.exports.changes import Counts, counted, write_changes
 from graphbuilder_ops.exports.delta import Delta
-from graphbuilder_ops.jobs.handoff.export import write_whole
+from graphbuilder_ops.jobs.handoff.export import open_export, write_whole
 from graphbuilder_ops.jobs.lifecycle import open_job
 from graphbuilder_ops.store.graph import Graph, GraphLike, open_graph
 from graphbuilder_ops.store.history import predecessor
@@ -44,7 +44,7 @@ def diff(
 ) -> Diff:
     """Compare two snapshots; or one with the snapshot that was the latest before it. `out` gets the rows as Parquet."""
     before, after = _snapshots(open_graph(old), None if new is None else open_graph(new))
-    earlier, found = before.require_results(results), []
+    earlier, later, found = before.require_results(results), after.require_results(results), []
 
     def compare(export: Export) -> Delta:
         delta = Delta(export.of(before, earlier), export)
@@ -53,11 +53,11 @@ def diff(
 
     with open_job(after, engine) as job, lease(before.root, before.id), job.step("diff"):
         if out is None:
-            with job.workspace() as runner:
-                compare(Export(after, runner.folder, runner.folder, runner, after.require_results(results)))
+            with open_export(job, after, later) as export:
+                compare(export)
             return Diff(before, after, *found[0], None)
-        origin, place = {"since": before.id}, Location(resolve(out))
-        write_whole(job, after, results, origin, lambda export: write_changes(compare(export)), place)
+        place = Location(resolve(out))
+        write_whole(job, after, later, lambda export: write_changes(compare(export)), place, to="diff", since=before.id)
         return Diff(before, after, *found[0], place.uri)
 
 

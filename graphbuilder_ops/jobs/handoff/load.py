@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_engine.storage import Location, resolve
-from graphbuilder_ops.exports.base import Export
+from graphbuilder_ops.jobs.handoff.export import open_export
 from graphbuilder_ops.jobs.lifecycle import open_job
 from graphbuilder_ops.loads import bolt, ladybug, neo4j
 from graphbuilder_ops.spec.load import validated
@@ -32,22 +32,28 @@ def load(
     **settings: Any,
 ) -> Loaded:
     """Make a Ladybug database or a running Neo4j hold the snapshot. `settings` are those of a spec's `load`."""
-    checked, scratch = validated(Load, {"into": into, **settings}, "load"), None
-    snapshot, place = open_graph(graph), (checked.into or "").removeprefix("ladybug://")
-    if checked.connection or place.startswith(("bolt:", "bolt+", "neo4j:", "neo4j+")):
-        database, target = neo4j.load, bolt.address(checked)
-    elif "://" in place:
-        raise GraphBuilderError(
-            f"Cannot load into {place}. Give a Ladybug database's path, or a bolt:// or neo4j:// URI."
-        )
-    else:  # the database is a file on this machine, so its input is too
-        database, target, engine, scratch = ladybug.load, resolve(place), "embedded", tempfile.gettempdir()
+    checked, snapshot = validated(Load, {"into": into, **settings}, "load"), open_graph(graph)
+    database, target, scratch = neo4j.load, target_of(checked), None
+    if "://" not in target:  # the database is a file on this machine, so its input is too
+        database, engine, scratch = ladybug.load, "embedded", tempfile.gettempdir()
         checked = checked.model_copy(update={"into": target})
         os.makedirs(Location(target).parent.path, exist_ok=True)  # noqa: PTH103
-    with open_job(snapshot, engine) as job, job.step("load"), job.workspace(scratch) as runner:
-        export = Export(snapshot, runner.folder, runner.folder, runner, snapshot.require_results(checked.results))
-        recorder = Recorder(snapshot.root, target, Holding.of(snapshot, export.results), export.notes)
+    holding = Holding.of(snapshot, results := snapshot.require_results(checked.results))
+    with open_job(snapshot, engine) as job, job.step("load"), open_export(job, snapshot, results, None, scratch) as export:
+        recorder = Recorder(snapshot.root, target, holding, export.notes)
         applied = database(export, checked, Log(snapshot.root).lineage(), recorder.begin)
         recorder.finish()
     since = tuple(delta.old.graph.id for delta in applied.deltas)
     return Loaded(snapshot, list(dict.fromkeys(export.notes)), applied.retries, since)
+
+
+def target_of(settings: Load) -> str:
+    """A Ladybug database's path, or Neo4j's address without credentials."""
+    place = (settings.into or "").removeprefix("ladybug://")
+    if settings.connection or place.startswith(("bolt:", "bolt+", "neo4j:", "neo4j+")):
+        return bolt.address(settings)
+    if "://" in place:
+        raise GraphBuilderError(
+            f"Cannot load into {place}. Give a Ladybug database's path, or a bolt:// or neo4j:// URI."
+        )
+    return resolve(place)

@@ -1,0 +1,55 @@
+"""Files with fixed names, which several attempts at one task may write at the same time."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+import pyarrow as pa
+
+from graphbuilder_engine.storage import Location, unique_name
+
+_MOST_COPIED_BYTES = 5 * 10**9  # by one request to S3
+_CHUNK_BYTES = 8 << 20
+
+
+@dataclass(frozen=True)
+class AtomicLocation(Location):
+    """A file is written under a name of its own, and takes its place once it is whole.
+
+    So a speculative or retried attempt never truncates the winner's file, even if it is killed halfway.
+    """
+
+    attempts: Location
+    """A folder on the same disk, for the files that are being written."""
+
+    def __truediv__(self, name: str) -> "AtomicLocation":
+        return replace(self, uri=super().__truediv__(name).uri)
+
+    def create(self, compression: str | None = None) -> Any:
+        return self._created(compression)
+
+    def write(self, data: bytes | pa.Buffer, durable: bool = False) -> None:
+        if self.is_local:
+            super().write(data, durable)
+        else:  # S3 shows a whole upload or none
+            Location(self.uri).write(data)
+
+    @contextmanager
+    def _created(self, compression: str | None) -> Iterator[pa.NativeFile]:
+        own = self.attempts / unique_name()
+        with own.create(compression) as file:
+            yield file
+        move(own, self)
+
+
+def move(source: Location, target: Location) -> None:
+    """Within one disk or bucket. It replaces the target in one step."""
+    if source.is_local:
+        target.filesystem.create_dir(target.parent.path)
+    if source.is_local or source.info().size <= _MOST_COPIED_BYTES:
+        source.filesystem.move(source.path, target.path)
+        return
+    with source.open() as stream, Location(target.uri).create() as sink:
+        sink.upload(stream, _CHUNK_BYTES)
+    source.delete()
