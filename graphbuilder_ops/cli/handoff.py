@@ -56,6 +56,18 @@ def load(
     text.say("\n".join([f"Loaded {loaded.graph.uri}{how}. The database counts its {counts}.", *loaded.notes]))
 
 
+def applied(
+    graph: GraphArgument,
+    through: Annotated[int, typer.Argument(metavar="ID", help="The snapshot of the last delta that Neptune has.")],
+    to: Annotated[str | None, typer.Option(metavar="FORMAT", help="If the graph has deltas in two formats.")] = None,
+) -> None:
+    """Say that Neptune has a spec's deltas up to a snapshot's, so that `gc` may remove them."""
+    from graphbuilder_ops.jobs.handoff.applied import applied
+
+    marked = applied(graph, through, to)
+    text.say(f"{len(marked):,} more export(s) count as applied. `gc` removes them with their snapshots.")
+
+
 def _options(sets: list[str] | None, **flags: Any) -> dict[str, Any]:
     from graphbuilder_engine.errors import GraphBuilderError
     from graphbuilder_ops.spec.load import parsed_overrides

@@ -190,7 +190,12 @@ def _edge_id(edges: pa.Table) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _compare(
-    runner: Runner, old: list[Block], new: list[Block], identity: _Identity, ignored: set[str], stale: Sequence[int] = ()
+    runner: Runner,
+    old: list[Block],
+    new: list[Block],
+    identity: _Identity,
+    ignored: set[str],
+    stale: Sequence[int] = (),
 ) -> Difference:
     """The vertices whose uids are `stale` count as changed in every column."""
     if not (items := _sided(old, new)):
@@ -209,7 +214,12 @@ def _by_identity(identity: _Identity, buckets: int, item: _Sided) -> Generator[P
 
 
 def _match(
-    scratch: Scratch, identity: _Identity, ignored: set[str], stale: Sequence[int], _bucket: int, pieces: Iterator[Piece]
+    scratch: Scratch,
+    identity: _Identity,
+    ignored: set[str],
+    stale: Sequence[int],
+    _bucket: int,
+    pieces: Iterator[Piece],
 ) -> Difference:
     found = Difference()
     for type, old, new in _sides(pieces):

@@ -64,8 +64,8 @@ class Ladybug(Format):
 def tables_for(export: Export) -> Tables:
     manifest = export.manifest
     joining = {type: kind for type, kind in manifest.edge_types.items() if kind.endpoints}
-    node_names = export.names(manifest.vertex_types, "type", _unquoted)  # nodes and edges share one set of names
-    rel_names = export.names(joining, "type", _unquoted, node_names.values())
+    node_names = export.names(manifest.vertex_types, "type", _table_name)  # nodes and edges share one set of names
+    rel_names = export.names(joining, "type", _table_name, node_names.values())
     nodes = {
         type: _table(export, type, name, pa.schema([*VERTEX.remove(0), *export.vertex_properties(type)]), [])
         for type, name in node_names.items()
@@ -102,6 +102,11 @@ def file_list(files: list[Location]) -> str:
 
 def _unquoted(name: str) -> str:
     return name.replace("`", "'")
+
+
+def _table_name(type: str) -> str:
+    """A query takes what comes before a dot for a database's name, even in backquotes."""
+    return _unquoted(type).replace(".", "_")
 
 
 def _table(export: Export, type: str, name: str, schema: pa.Schema, reserved: list[str]) -> LadybugTable:

@@ -21,11 +21,11 @@ def feature_names(schema: pa.Schema) -> list[str]:
     return [field.name for field in schema if field.name in numeric or pa.types.is_fixed_size_list(field.type)]
 
 
-def as_matrix(column: pa.Array) -> np.ndarray:
-    """Numbers or vectors as rows of float32, with NaN for null."""
+def as_matrix(column: pa.Array, dtype: type = np.float32) -> np.ndarray:
+    """Numbers or vectors as rows of floats, with NaN for null."""
     present = values(column.is_valid())
     numbers = column.flatten() if pa.types.is_nested(column.type) else column.drop_null()
-    matrix = np.full((len(column), getattr(column.type, "list_size", 1)), np.nan, np.float32)
+    matrix = np.full((len(column), getattr(column.type, "list_size", 1)), np.nan, dtype)
     with np.errstate(over="ignore"):
         matrix[present] = values(numbers.cast(pa.float64(), safe=False)).reshape(-1, matrix.shape[1])
     return matrix

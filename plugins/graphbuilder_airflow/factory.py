@@ -3,7 +3,6 @@
 import contextlib
 import os
 import re
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
@@ -12,7 +11,6 @@ from typing import Any
 
 from airflow.sdk import DAG, Asset, AssetAny, AssetOrTimeSchedule, BaseOperator, Context, CronTriggerTimetable, literal
 from airflow.sdk.exceptions import AirflowFailException
-from croniter import croniter
 
 from graphbuilder_airflow import operators
 from graphbuilder_airflow.assets import graph_asset, inputs_asset, result_asset
@@ -21,8 +19,8 @@ from graphbuilder_airflow.tuning import TuneOperator
 from graphbuilder_airflow.watching import NewFilesSensor
 from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_engine.storage import resolve
-from graphbuilder_ops.registry import EXPORT_FORMATS
-from graphbuilder_ops.spec.base import KeyPath
+from graphbuilder_ops.jobs.nightly.plan import Step, plan
+from graphbuilder_ops.jobs.nightly.schedules import checked_schedule, is_schedule
 from graphbuilder_ops.spec.load import MAX_SPEC_BYTES, load_spec
 from graphbuilder_ops.spec.model import Spec
 from graphbuilder_ops.spec.yaml_text import parse_yaml
@@ -56,6 +54,7 @@ def spec_dags(path: str | os.PathLike[str], default_args: Mapping[str, Any] | No
             spec = load_spec(file)
             own = _SpecDags(file, spec, arguments).all()
             claims = [f"the DAG {dag.dag_id}" for dag in own] + [f"the graph {spec.graph_uri()}"]
+            claims += [f"the {step.kind} export to {out}" for step in plan(spec) if (out := step.settings.get("out"))]
             for claim in filter(owners.__contains__, claims):
                 raise spec.error((), f"{claim} belongs to {owners[claim].name}. Choose another `name` and `out`.")
         except Exception as error:  # whatever it is, it must not take the other specs' DAGs away
@@ -84,12 +83,12 @@ class _SpecDags:
         self.path = _verbatim(str(self.file))
 
     def all(self) -> list[DAG]:
-        return [self._build(), *self._watch(), *self._exports(), *self._refreshes(), *self._loads(), *self._tuning()]
+        return [self._build(), *self._watch(), *map(self._follower, plan(self.spec)), *self._tuning()]
 
     def _build(self) -> DAG:
         spec, settings = self.spec, self.spec.airflow
         publishing: dict[str, Any] = {"outlets": [self.asset], "skip_unchanged": True}
-        schedule: _Schedule = self._schedule((), spec.schedule)
+        schedule: _Schedule = checked_schedule(spec, (), spec.schedule)
         if settings.watch_minutes:
             timed = isinstance(schedule, str) and schedule != "@once" and CronTriggerTimetable(schedule, timezone="UTC")
             schedule = (
@@ -121,73 +120,34 @@ class _SpecDags:
             NewFilesSensor(task_id="watch", spec=self.path, asset=inputs_asset(self.spec), **waiting)
         return [dag]
 
-    def _exports(self) -> list[DAG]:
-        dags, seen = [], Counter[str]()
-        for index, export in enumerate(self.spec.export):
-            try:
-                EXPORT_FORMATS.locate(export.to)
-            except GraphBuilderError as error:
-                raise self.spec.error(("export", index), str(error)) from None
-            seen[export.to] += 1
-            name = f"{self.spec.name}_export_{export.to}" + (f"_{seen[export.to]}" if seen[export.to] > 1 else "")
-            schedule = self._schedule(("export", index), export.schedule) or self._news(
-                export.model_dump().get("results")
-            )
-            with self._dag(name, f"Exports to {export.to}", schedule) as dag:
-                operators.ExportOperator(
-                    task_id="export",
-                    graph=_verbatim(self.spec.graph_uri()),
-                    to=export.to,
-                    out=_verbatim(export.out and resolve(export.out, self.spec.origin.folder)),
-                    options=_verbatim(export.model_extra),
-                    inlets=[self.asset],
-                )
-            dags.append(dag)
-        return dags
-
-    def _refreshes(self) -> list[DAG]:
-        dags = []
-        jobs = self.spec.refresh
-        made = [job.name or name for name, job in jobs.items() if not job.reads_all]
-        for name, job in jobs.items():
-            # A job that reads others' results runs again after them.
-            read = [result for result in made if job.reads_all or result in job.reads()]
-            schedule = self._schedule(("refresh", name), job.schedule) or self._news(read)
-            with self._dag(f"{self.spec.name}_refresh_{name}", f"Runs {name} on", schedule) as dag:
-                outlet = result_asset(self.spec, job.name or name)
-                operators.RefreshOperator(
-                    task_id="refresh", spec=self.path, job=name, inlets=[self.asset], outlets=[outlet]
-                )
-            dags.append(dag)
-        return dags
-
-    def _loads(self) -> list[DAG]:
-        dags = []
-        for index, load in enumerate(self.spec.load):
-            settings = load.model_dump(exclude={"schedule"}, exclude_none=True)
-            if load.into and "://" not in load.into:
-                settings["into"] = resolve(load.into, self.spec.origin.folder)
-            name = f"{self.spec.name}_load" + (f"_{index + 1}" if index else "")
-            with self._dag(
-                name, "Loads", self._schedule(("load", index), load.schedule) or self._news(load.results)
-            ) as dag:
-                graph = _verbatim(self.spec.graph_uri())
-                operators.LoadOperator(task_id="load", graph=graph, settings=_verbatim(settings), inlets=[self.asset])
-            dags.append(dag)
-        return dags
+    def _follower(self, step: Step) -> DAG:
+        actions = {"refresh": f"Runs {step.kind} on", "export": f"Exports to {step.kind}", "load": "Loads"}
+        schedule, graph = step.schedule or self._news(step.reads), _verbatim(self.spec.graph_uri())
+        task: dict[str, Any] = {"task_id": step.job, "inlets": [self.asset]}
+        with self._dag(f"{self.spec.name}_{step.name}", actions.get(step.job, "Runs gc on"), schedule) as dag:
+            if step.makes:
+                outlet = result_asset(self.spec, step.makes)
+                operators.RefreshOperator(spec=self.path, job=step.kind, outlets=[outlet], **task)
+            elif step.job == "export":
+                out, options = (_verbatim(step.settings[name]) for name in ("out", "options"))
+                operators.ExportOperator(graph=graph, to=step.kind, out=out, options=options, **task)
+            elif step.job == "load":
+                operators.LoadOperator(graph=graph, settings=_verbatim(step.settings), **task)
+            else:
+                operators.RetainOperator(graph=graph, settings=step.settings, **task)
+        return dag
 
     def _tuning(self) -> list[DAG]:
         if not (settings := self.spec.airflow.tune):
             return []
-        schedule = self._schedule(("airflow", "tune"), settings.schedule)
+        schedule = checked_schedule(self.spec, ("airflow", "tune"), settings.schedule)
         with self._dag(f"{self.spec.name}_tune", "Tunes the build of", schedule, params=tuning_form()) as dag:
             budget = settings.model_dump(exclude={"schedule"})
             TuneOperator(task_id="tune", spec=self.path, budget=budget, use_form=True)
         return [dag]
 
-    def _news(self, results: str | list[str] | None) -> list[Asset] | AssetAny:
+    def _news(self, names: list[str]) -> list[Asset] | AssetAny:
         """A new snapshot, or a refresh of any of the results."""
-        names = [results] if isinstance(results, str) else results or []
         return AssetAny(self.asset, *(result_asset(self.spec, name) for name in names)) if names else [self.asset]
 
     def _dag(self, name: str, action: str, schedule: _Schedule, **options: Any) -> DAG:
@@ -205,20 +165,10 @@ class _SpecDags:
             **{"catchup": False, "start_date": datetime.combine(start, time(), UTC) if start else None, **options},
         )
 
-    def _schedule(self, path: KeyPath, text: str | None) -> str | None:
-        if text and not _is_schedule(text):
-            problem = f'{text!r} is not a schedule. Use a cron expression like "0 6 * * *", or a preset like "@daily".'
-            raise self.spec.error((*path, "schedule"), problem)
-        return text
-
 
 def _verbatim(value: Any) -> Any:
     """What a spec or its file name holds is text, never a template."""
     return literal(value)
-
-
-def _is_schedule(text: str) -> bool:
-    return text in ("@once", "@quarterly") or croniter.is_valid(text)
 
 
 class BrokenSpecOperator(BaseOperator):
@@ -240,7 +190,7 @@ def _broken_dag(file: Path, error: Exception, taken: Mapping[str, DAG], default_
     with DAG(
         next(name for name in names if _DAG_ID.fullmatch(name) and name not in taken),
         description=problem[:1000],
-        schedule=schedule and (schedule if _is_schedule(schedule) else "@daily"),
+        schedule=schedule and (schedule if is_schedule(schedule) else "@daily"),
         catchup=False,
         tags={_TAG, "broken spec"},
         default_args=default_args,

@@ -14,6 +14,7 @@ from graphbuilder_airflow.form import form_overrides
 from graphbuilder_airflow.links import SnapshotsLink
 from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_engine.storage import resolve
+from graphbuilder_ops.jobs.nightly.plan import plan, result_names
 from graphbuilder_ops.spec.load import SpecLike, load_spec
 
 if TYPE_CHECKING:
@@ -170,10 +171,17 @@ class ExportOperator(JobOperator):
     def work(self, context: Context) -> list[str]:
         from graphbuilder_ops.jobs.orders import Order
         from graphbuilder_ops.store.graph import open_graph
+        from graphbuilder_ops.store.log import CollectedError
 
         settings = {"out": self.out and resolve(self.out), "options": self.options or {}}
-        graphs = list(map(open_graph, _announced(context, resolve(self.graph)) or [self.graph]))
-        _await_results(graphs[-1], self.options or {})
+        graphs = []
+        for uri in _announced(context, resolve(self.graph)):
+            try:
+                graphs.append(open_graph(uri))
+            except CollectedError as error:  # the retain DAG got there first; the later snapshots must not wait for it
+                self.log.warning("%s", error)
+        graphs = graphs or [open_graph(self.graph)]
+        _await_results(graphs[-1], result_names(self.options or {}))
         return [
             self.carry_out(
                 Order(job="export", name=self.to, subject=graph.uri, settings=settings), graph.root, graph.tasks.spark
@@ -202,10 +210,8 @@ class RefreshOperator(JobOperator):
 
         spec = load_spec(self.spec)
         graph = open_graph(self.graph or spec.graph_uri())
-        jobs = spec.refresh
-        if self.job in jobs:
-            made = {job.name or name for name, job in jobs.items() if name != self.job}
-            _await_results(graph, {"results": sorted(made.intersection(jobs[self.job].reads()))})
+        for step in (step for step in plan(spec) if step.makes and step.kind == self.job):
+            _await_results(graph, [] if spec.refresh[self.job].reads_all else step.reads)
         settings = {"spec": spec.as_json(), "origin": spec.origin.model_dump()}
         return self.carry_out(
             Order(job="refresh", name=self.job, subject=graph.uri, settings=settings), graph.root, spec.tasks.spark
@@ -231,7 +237,7 @@ class LoadOperator(JobOperator):
         from graphbuilder_ops.store.graph import open_graph
 
         graph, connection = open_graph(self.graph), self.settings.get("connection")
-        _await_results(graph, self.settings)
+        _await_results(graph, result_names(self.settings))
         with environment(connection_variables([connection] if connection else [])):
             return self.carry_out(
                 Order(job="load", name="", subject=graph.uri, settings=dict(self.settings)),
@@ -240,9 +246,32 @@ class LoadOperator(JobOperator):
             )
 
 
-def _await_results(graph: "Graph", settings: Mapping[str, Any]) -> None:
-    wanted = settings.get("results") or []
-    for name in (name for name in ([wanted] if isinstance(wanted, str) else wanted) if not graph.find_result(name)):
+class RetainOperator(JobOperator):
+    """Runs `gc` on a graph, in the task's own process, and returns the folders that it removed.
+
+    :param settings: As in a spec's `retain`: `keep`, `days` and `grace_hours`.
+    """
+
+    template_fields = (*JobOperator.template_fields, "graph", "settings")
+
+    def __init__(self, *, graph: Any, settings: Mapping[str, Any], **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.graph = graph
+        self.settings = settings
+
+    def work(self, context: Context) -> list[str]:
+        from graphbuilder_ops.jobs.maintenance.gc import gc
+        from graphbuilder_ops.spec.load import validated
+        from graphbuilder_ops.spec.retention import Retain
+
+        removed = gc(self.graph, **validated(Retain, self.settings, "retain").model_dump(exclude={"schedule"})).removed
+        for item in removed:
+            self.log.info("Removed the %s from %s.", item.what, item.folder)
+        return [item.folder for item in removed]
+
+
+def _await_results(graph: "Graph", names: list[str]) -> None:
+    for name in (name for name in names if not graph.find_result(name)):
         raise AirflowSkipException(f"{graph.root} has no result {name!r} yet. This runs again once it is computed.")
 
 

@@ -148,7 +148,9 @@ def write_format(
             return write_whole(job, graph, results, format.write, out, **facts)
         base = _base(graph, format)
         with lease(graph.root, base.graph.id):
-            return write_whole(job, graph, results, lambda new: format.write_delta(Delta.since(base, new)), out, **facts)
+            return write_whole(
+                job, graph, results, lambda new: format.write_delta(Delta.since(base, new)), out, **facts
+            )
 
 
 def _base(graph: Graph, format: DeltaFormat) -> Held:

@@ -39,7 +39,11 @@ def load(
         checked = checked.model_copy(update={"into": target})
         os.makedirs(Location(target).parent.path, exist_ok=True)  # noqa: PTH103
     holding = Holding.of(snapshot, results := snapshot.require_results(checked.results))
-    with open_job(snapshot, engine) as job, job.step("load"), open_export(job, snapshot, results, None, scratch) as export:
+    with (
+        open_job(snapshot, engine) as job,
+        job.step("load"),
+        open_export(job, snapshot, results, None, scratch) as export,
+    ):
         recorder = Recorder(snapshot.root, target, holding, export.notes)
         applied = database(export, checked, Log(snapshot.root).lineage(), recorder.begin)
         recorder.finish()

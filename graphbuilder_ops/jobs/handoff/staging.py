@@ -59,16 +59,30 @@ class Staging:
             raise
 
     def _move_in(self, earlier: set[str], new: list[str]) -> None:
+        """The record leaves first and arrives last, so a folder that has one is whole."""
         (self.files / JOURNAL).write(_Journal(files=sorted({*earlier, *new})).model_dump_json().encode())
         move(self.files / JOURNAL, self.out / JOURNAL)
-        (self.out / RECORD).delete()
-        in_threads(sorted(earlier - {JOURNAL}), lambda name: (self.out / name).delete())
-        _remove_empty_folders(self.out)
-        in_threads(new, lambda name: move(self.files / name, self.out / name))
-        move(self.files / RECORD, self.out / RECORD)
+        old, leaving = self.work / "old", sorted(earlier - {JOURNAL})
+        arriving: list[str] = []
+        try:
+            _move_files(self.out, old, sorted({RECORD} & earlier), leaving)
+            _remove_empty_folders(self.out)
+            _move_files(self.files, self.out, arriving := new, [RECORD])
+        except BaseException:
+            in_threads(arriving, lambda name: (self.out / name).delete())
+            left = [file.uri.removeprefix(f"{old}/") for file in old.files()]
+            _move_files(old, self.out, [name for name in left if name != RECORD], left)
+            if JOURNAL not in earlier:
+                (self.out / JOURNAL).delete()
+            raise
         (self.out / JOURNAL).delete()
         for killed in (child for child, _ in self.out.children() if _INSIDE.fullmatch(child.name)):
             killed.delete()
+
+
+def _move_files(source: Location, target: Location, first: list[str], then: list[str]) -> None:
+    for names in (first, sorted(set(then) - set(first))):
+        in_threads(names, lambda name: move(source / name, target / name))
 
 
 @contextmanager
@@ -81,7 +95,8 @@ def staging_for(out: Location) -> Iterator[Staging]:
     try:
         yield Staging(out, work)
     finally:
-        work.delete()
+        if (out / RECORD).exists() or not (work / "old" / RECORD).exists():  # else it holds the only whole export
+            work.delete()
 
 
 def _can_be_renamed(folder: Path) -> bool:

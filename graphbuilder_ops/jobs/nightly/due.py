@@ -1,0 +1,57 @@
+"""When a step with its own `schedule` is next due. Times are those that nights are as of, so `--date` sets them."""
+
+import contextlib
+from datetime import UTC, datetime
+
+from graphbuilder_engine.storage import Location
+from graphbuilder_engine.version import digest
+from graphbuilder_ops.jobs.handoff.export import exports_folder, last_export
+from graphbuilder_ops.jobs.handoff.load import target_of
+from graphbuilder_ops.jobs.nightly.plan import Step
+from graphbuilder_ops.spec.loading import Load
+from graphbuilder_ops.store.graph import Graph
+from graphbuilder_ops.store.holdings import Holding, load_records
+from graphbuilder_ops.store.log import Log
+
+SCHEDULED = "scheduled"
+
+
+def last_done(step: Step, graph: Graph) -> datetime | None:
+    """The later of its last night and the time of its last snapshot. None if its output is missing."""
+    stamped = []
+    with contextlib.suppress(FileNotFoundError, ValueError):
+        stamped.append(datetime.fromisoformat(_stamp(step, graph).read().decode()).astimezone(UTC))
+    if step.job == "retain":
+        return max(stamped, default=None)
+    log, snapshot = Log(graph.root), _snapshot_served(step, graph)
+    return max([log.entry(snapshot).newest.as_of, *stamped]) if snapshot in log.numbers() else None
+
+
+def record_done(step: Step, graph: Graph, night: datetime) -> None:
+    _stamp(step, graph).write(night.isoformat().encode())
+
+
+def _stamp(step: Step, graph: Graph) -> Location:
+    target = step.settings.get("out") or step.settings.get("into") or step.settings.get("connection")
+    return graph.root / SCHEDULED / f"{step.job}-{digest([step.kind, step.makes, target])}"
+
+
+def _snapshot_served(step: Step, graph: Graph) -> int:
+    """That of the step's last output, or 0."""
+    if step.job == "refresh":
+        result = graph.find_result(step.makes or "")
+        return result.snapshot if result and result.manifest.code_version else 0  # `erase` blanks the version
+    if step.job == "load":
+        return min((holding.snapshot for holding in holdings_of(step, graph)), default=0)
+    place = exports_folder(graph, step.settings["out"])
+    record = last_export(place, step.kind)
+    is_there = record and (record.applied or record.is_whole(place / str(record.snapshot) / step.kind))
+    return record.snapshot if record and is_there and record.is_from(graph) else 0
+
+
+def holdings_of(step: Step, graph: Graph) -> list[Holding]:
+    """What the database of a load may hold."""
+    target = target_of(Load(**step.settings))
+    if "://" not in target and not Location(target).exists():
+        return []
+    return [record.holding for record in load_records(graph.root).values() if record.target == target]
