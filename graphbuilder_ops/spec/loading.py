@@ -23,7 +23,7 @@ class Load(Model):
     batch: Annotated[int, Field(ge=1)] = 5000
     """For Neo4j: rows in a transaction."""
     schedule: Text | None = None
-    """A cron expression or a preset. Without it, the load runs after each new snapshot and each refresh of its results."""
+    """A cron expression or a preset. Without it, the load follows each snapshot and each refresh of its results."""
 
     @model_validator(mode="after")
     def _one_target(self) -> Self:

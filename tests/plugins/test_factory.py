@@ -21,6 +21,7 @@ def test_a_spec_gives_a_dag_for_its_build_each_export_and_each_refresh_job(dags)
     exports = ["json", {"to": "json", "out": "copy", "schedule": "0 6 * * 1"}]
     airflow = {"tasks": "stages", "start": "2025-03-01", "catchup": True}
     jobs = {"export": exports, "refresh": {"svd": {"rank": 2}}, "load": {"connection": "prod"}}
+    jobs["retain"] = {"keep": 7}
     add_spec(dags, small("shop", "s3://graphs/shop", schedule="@daily", airflow=airflow, **jobs))
     add_spec(dags, small("slow", "s3://graphs/slow", refresh={"svd": {"rank": 2, "schedule": "@weekly"}}))
     found = load(dags)
@@ -34,6 +35,7 @@ def test_a_spec_gives_a_dag_for_its_build_each_export_and_each_refresh_job(dags)
         "shop_export_json_2": "0 6 * * 1",
         "shop_refresh_svd": [asset],
         "shop_load": [asset],
+        "shop_retain": [asset],
         "slow": None,
         "slow_refresh_svd": "@weekly",
     }

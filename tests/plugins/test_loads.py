@@ -1,6 +1,7 @@
 from graphbuilder_airflow import graph_asset, result_asset
 from graphbuilder_airflow.connections import connection_variables
 
+from graphbuilder_ops import build, history
 from tests.ops.exports.readers import from_ladybug
 from tests.ops.loads.test_ladybug import opened
 from tests.plugins.support import TRIANGLE, add_spec, events, load, small, states
@@ -27,3 +28,11 @@ def test_a_neo4j_connection_becomes_its_uri(database, connection):
     extra = {"neo4j_scheme": True, "certs_trusted_ca": True}
     connection("prod", conn_type="neo4j", host="127.0.0.1", login="me", password="p@ss/1", schema="films", extra=extra)
     assert connection_variables(["prod"]) == {"GRAPHBUILDER_CONN_PROD": "neo4j+s://me:p%40ss%2F1@127.0.0.1:7687/films"}
+
+
+def test_the_retain_dag_collects(dags, tmp_path):
+    for last in "yz":
+        add_spec(dags, small("kept", tmp_path / "graph", retain={"keep": 1}), {"e.csv": f"a,b\nx,{last}\n"})
+        build(dags / "specs/kept.yaml")
+    assert states(load(dags)["kept_retain"].test()) == {"retain": "success"}
+    assert [snapshot.is_collected for snapshot in history(tmp_path / "graph")] == [True, False]

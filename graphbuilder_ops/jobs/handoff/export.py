@@ -68,7 +68,7 @@ def export_once(
     folder, in_series = place / str(graph.id) / to, options.get("since") == PREVIOUS
     record = ExportRecord.read(folder)
     for other in filter(None, [record, last_export(place, to)]):
-        if not other.is_from(graph):
+        if not other.is_from(graph.root):
             raise GraphBuilderError(
                 f"{place} holds {to} exports of another graph, {Location(other.snapshot_folder).parent.parent}. "
                 "Give each graph's export its own `out`, or move those exports away."

@@ -1,14 +1,13 @@
 """export.json: what an export holds, and where it came from."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import Any
 
 from pydantic import Field
 
 from graphbuilder_engine.storage import Location
 from graphbuilder_engine.version import digest
-from graphbuilder_ops.store.graph import Graph
 from graphbuilder_ops.store.holdings import Holding
 from graphbuilder_ops.store.log import Log
 from graphbuilder_ops.store.manifest import Record
@@ -71,15 +70,15 @@ class ExportRecord(Record):
         found = [sizes[uri] for name in self.files if (uri := (folder / name).uri) in sizes]
         return len(found) == len(self.files) and self.size in (None, sum(found))
 
-    def is_from(self, graph: Graph) -> bool:
+    def is_from(self, root: Location) -> bool:
         """Whether this graph wrote it, here or before it was moved. A copy that lives on is another graph."""
-        log, folder = Log(graph.root), Location(self.snapshot_folder)
+        log, folder = Log(root), Location(self.snapshot_folder)
         if self.snapshot not in log.numbers():
             return False
         entry = log.entry(self.snapshot)
-        is_in_place = folder.parent.parent == graph.root and self.lineage == log.lineage()
+        is_in_place = folder.parent.parent == root and self.lineage == log.lineage()
         is_named = folder.name in (path.rpartition("/")[2] for path in (entry.attempt, entry.newest.path))
-        return is_in_place or is_named or bool(self.holding and self.holding.open(graph.root))
+        return is_in_place or is_named or bool(self.holding and self.holding.open(root))
 
 
 def numbered_folders(out: Location) -> dict[int, Location]:
@@ -103,3 +102,10 @@ def note_copy(root: Location, folder: Location) -> None:
 
 def noted_copies(root: Location) -> list[str]:
     return sorted(file.read().decode(errors="replace") for file in (root / _COPIES).files())
+
+
+def spent_exports(root: Location, gone: Container[int]) -> Iterator[tuple[Location, ExportRecord]]:
+    """The graph's own exports of these snapshots, but for those that a database may still need."""
+    for folder, record in own_exports(root):
+        if record.snapshot in gone and not record.is_pending and record.is_from(root):
+            yield folder, record

@@ -46,7 +46,7 @@ def _snapshot_served(step: Step, graph: Graph) -> int:
     place = exports_folder(graph, step.settings["out"])
     record = last_export(place, step.kind)
     is_there = record and (record.applied or record.is_whole(place / str(record.snapshot) / step.kind))
-    return record.snapshot if record and is_there and record.is_from(graph) else 0
+    return record.snapshot if record and is_there and record.is_from(graph.root) else 0
 
 
 def holdings_of(step: Step, graph: Graph) -> list[Holding]:
