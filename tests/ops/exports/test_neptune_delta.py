@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from graphbuilder_ops import export, gc, svd
+from graphbuilder_ops.jobs.handoff.applied import applied
 from tests.ops.exports import corpus
 from tests.ops.exports.readers import neptune_rows
 from tests.ops.jobs.test_snapshots import SPEC
@@ -67,6 +68,7 @@ def test_a_specs_exports_follow_one_another_and_gc_spares_their_base(tmp_path):
     assert vars(Neptune(*folders)) == vars(Neptune(export(graph, "neptune", tmp_path / "whole").folder))
     assert [len(list(neptune_rows(file.read_text()))) for file in folders[1].glob("data/*")] == [1, 1]
     delta = sorted(folders[1].rglob("*"))
+    applied(graph, 1)
     gc(graph, 1)
     assert (build(tmp_path, SPEC, overrides=series).id, folders[0].parent.exists()) == (3, False)
     assert sorted(folders[1].rglob("*")) == delta
