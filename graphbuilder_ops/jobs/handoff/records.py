@@ -1,6 +1,7 @@
 """export.json: what an export holds, and where it came from."""
 
 import contextlib
+import re
 from collections.abc import Container, Iterator
 from typing import Any
 
@@ -92,6 +93,21 @@ def own_exports(root: Location) -> Iterator[tuple[Location, ExportRecord]]:
         for folder, info in numbered.children():
             if not info.is_file and (record := ExportRecord.read(folder)) and record.snapshot == snapshot:
                 yield folder, record
+
+
+def staging_folders(root: Location) -> list[Location]:
+    """Where the graph's own exports are being written, or were when they were killed: beside them, or inside."""
+    beside = [child for numbered in numbered_folders(root / EXPORTS).values() for child in _subfolders(numbered)]
+    inside = [child for folder in beside if not is_staging(folder) for child in _subfolders(folder)]
+    return list(filter(is_staging, beside + inside))
+
+
+def is_staging(folder: Location) -> bool:
+    return bool(re.fullmatch(r"\..+-[0-9a-f]{16}", folder.name))
+
+
+def _subfolders(folder: Location) -> list[Location]:
+    return [child for child, info in folder.children() if not info.is_file]
 
 
 def note_copy(root: Location, folder: Location) -> None:

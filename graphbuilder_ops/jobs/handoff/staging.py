@@ -158,7 +158,3 @@ def _remove_empty_folders(out: Location) -> None:
     for child, info in out.children():
         if not (info.is_file or child.name == "lost+found" or child.files()):
             child.delete()
-
-
-def is_staging(folder: Location) -> bool:
-    return bool(re.fullmatch(r"\..+-[0-9a-f]{16}", folder.name))
