@@ -15,7 +15,7 @@ from graphbuilder_ops.store.manifest import Record
 
 RECORD = "export.json"  # written last
 EXPORTS = "exports"
-_COPIES = "copies"
+_COPIES = "exported"
 
 
 class ExportRecord(Record):

@@ -186,7 +186,9 @@ def test_ladybug_takes_types_with_dots(tmp_path):
     assert [load(graph, tmp_path / "db").since for _ in range(2)] == [(), (1,)]
 
 
-@pytest.mark.parametrize("uri", ["bolt://me:s3cr3t@db:7687", "postgresql://me:a@s3cr3t/x@db/x", "x://db?password=s3cr3t"])
+@pytest.mark.parametrize(
+    "uri", ["bolt://me:s3cr3t@db:7687", "postgresql://me:a@s3cr3t/x@db/x", "x://db?password=s3cr3t"]
+)
 @pytest.mark.parametrize(
     "setting", ["load.connection", "load.into", "load.batch", "sources.input.connection", "seed", "airflow.tasks"]
 )
