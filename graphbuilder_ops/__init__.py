@@ -9,6 +9,7 @@ from graphbuilder_ops.registry import ANALYSES
 _HOMES = {
     "Graph": "store.graph",
     "Program": "analytics.programs.program",
+    "applied": "jobs.handoff.applied",
     "build": "jobs.building.build",
     "diff": "jobs.handoff.diff",
     "export": "jobs.handoff.export",
@@ -20,6 +21,7 @@ _HOMES = {
     "partition": "jobs.maintenance.repartition",
     "report": "jobs.results.report",
     "rollback": "jobs.maintenance.rollback",
+    "run": "jobs.nightly.night",
     "run_program": "jobs.results.program",
     "similar": "jobs.results.similar",
     "tune": "jobs.tuning.tune",

@@ -48,6 +48,7 @@ def given_spec(inputs: list[str], kind: str | None, sets: list[str] | None) -> "
 
 def build_and_report(run: "Run", engine: str) -> None:
     started = time.perf_counter()
+    from graphbuilder_ops.cli.nightly import say_what_is_left
     from graphbuilder_ops.jobs.building.build import run_build
     from graphbuilder_ops.store.commit import Committed
 
@@ -58,7 +59,7 @@ def build_and_report(run: "Run", engine: str) -> None:
             else text.export_report(done)
         )
 
-    run_build(run, engine, report)
+    say_what_is_left(run.spec, run_build(run, engine, report))
 
 
 def init(

@@ -14,10 +14,11 @@ from graphbuilder_ops.registry import ANALYSES
 
 _MODULES = {
     "building": ("init", "check", "build", "schema"),
+    "nightly": ("run",),
     "demo": ("demo",),
     "partition": ("partition",),
     "history": ("show", "verify", "history", "diff", "rollback", "gc"),
-    "handoff": ("export", "load"),
+    "handoff": ("export", "load", "applied"),
     "results": ("similar", "report"),
     "tuning": ("tune",),
 }

@@ -12,6 +12,7 @@ from graphbuilder_ops.jobs.building.pipeline import Pipeline
 from graphbuilder_ops.jobs.building.run import Moment, Run
 from graphbuilder_ops.jobs.building.sample import on_sample
 from graphbuilder_ops.jobs.lifecycle import open_job
+from graphbuilder_ops.jobs.nightly.names import require_known_names
 from graphbuilder_ops.spec.model import Spec, is_too_many
 from graphbuilder_ops.spec.partition import Partition
 from graphbuilder_ops.stages.transform.reroute import DANGLING
@@ -57,6 +58,7 @@ def _vertex_sources(spec: Spec) -> set[str]:
 
 
 def _examined(graph: Graph, spec: Spec) -> Checked:
+    require_known_names(spec, graph.manifest)
     manifest, vertices = graph.manifest, graph.vertices()
     edges = {}
     for type in manifest.edge_types:

@@ -20,7 +20,7 @@ from graphbuilder_engine.base import in_threads
 from graphbuilder_engine.errors import GraphBuilderError, suggest
 from graphbuilder_engine.storage import Location, resolve
 from graphbuilder_ops.jobs.building import stage_cache
-from graphbuilder_ops.jobs.handoff.export import RECORD, exported_files
+from graphbuilder_ops.jobs.handoff.records import RECORD, spent_exports, staging_folders
 from graphbuilder_ops.store.graph import Graph, GraphLike, open_graph
 from graphbuilder_ops.store.holdings import LoadRecord, load_records
 from graphbuilder_ops.store.leases import LAPSE_SECONDS, Lease, leases
@@ -88,6 +88,7 @@ def gc(
     before = min([time.time() - 3600 * grace_hours, *(lease.started - LAPSE_SECONDS for lease in live)])
     idle = [] if live else stage_cache.abandoned(log.root, before)  # a job may be reading work of any age
     garbage = [
+        *_exports(log.root, {entry.number for entry in entries} - kept.keys()),
         *_collected(log, entries, attempts, kept.keys() | _kept_results(entries, kept, began, live, loads)),
         *_replaced(log, entries, attempts),
         *_orphans(log, entries, attempts, before),
@@ -181,8 +182,6 @@ def _collected(log: Log, entries: list[Entry], attempts: set[Location], kept: se
         if (folder := log.root / committed.path) not in attempts:
             continue
         remains, is_ours = _contents(log, committed)
-        if isinstance(committed, SnapshotRef):
-            yield from _exports(log.root, committed)
         mark = partial(log.mark_collected, committed.id, remains)
         yield _Garbage(_described(committed), folder, is_ours, mark, "manifest.json")
 
@@ -216,18 +215,16 @@ def _described(committed: SnapshotRef | ResultRef) -> str:
     return f"result {committed.name} of snapshot {committed.snapshot}"
 
 
-def _exports(root: Location, snapshot: SnapshotRef) -> Iterator[_Garbage]:
-    for folder, _ in (root / "exports" / str(snapshot.id)).children():
-        if files := exported_files(folder, snapshot.path):
-            yield _Garbage(f"{folder.name} export of snapshot {snapshot.id}", folder, files.__contains__, index=RECORD)
+def _exports(root: Location, gone: set[int]) -> Iterator[_Garbage]:
+    for folder, record in spent_exports(root, gone):
+        is_ours = {RECORD, *record.files}.__contains__
+        yield _Garbage(f"{folder.name} export of snapshot {record.snapshot}", folder, is_ours, index=RECORD)
 
 
 def _orphans(log: Log, entries: list[Entry], attempts: set[Location], before: float) -> Iterator[_Garbage]:
     replacements = {files.path for entry in entries for files in entry.replaced.values()}
     uncommitted = sorted(attempts - {log.root / path for path in {*replacements, *(e.attempt for e in entries)}})
-    drafts = [
-        folder for folder in _subfolders(log.root / "exports", 2) if re.fullmatch(rf"\..+-{_UNIQUE}", folder.name)
-    ]
+    drafts = staging_folders(log.root)
     for orphan in [
         *(_Garbage("uncommitted attempt", folder, _is_named_as_ours) for folder in uncommitted),
         *(_Garbage("unfinished export", folder, bool) for folder in drafts),
