@@ -1,5 +1,6 @@
 """Tables, charts and pictures as HTML and SVG. All text passes through the templates, which escape it."""
 
+import colorsys
 import functools
 import itertools
 import math
@@ -14,6 +15,7 @@ from markupsafe import Markup
 
 _LONGEST = 300  # characters of any one text
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")  # and what reverses a line
+_COLOURS = ("#3575d3", "#dd7a1f", "#23996b", "#d04a62", "#8a63d2", "#1a97ad", "#a8852a", "#c257a8")
 _CLOUD_INK = 16_000  # of a cloud's 260 by 150, what its words' boxes can fill
 _PLOT = np.array([[52, 196], [548, 10]])  # the corners of a chart's area, from the bottom left
 
@@ -26,6 +28,14 @@ def _shown(value: Any) -> Any:
     if isinstance(value, str) and not isinstance(value, Markup):
         return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], shortened(value, _LONGEST))
     return f"{value:.1f}" if isinstance(value, float | np.floating) else value
+
+
+def colour(number: int) -> str:
+    """Each number has its own, which can be seen on a light and on a dark page."""
+    if number < len(_COLOURS):
+        return _COLOURS[number]
+    channels = colorsys.hls_to_rgb(number * 0.381966 % 1, (0.42, 0.62, 0.52)[number % 3], (0.7, 0.45)[number % 2])
+    return "#" + bytes(round(255 * channel) for channel in channels).hex()
 
 
 def number(value: float) -> str:

@@ -1,0 +1,97 @@
+"""The edges at some vertices. Their replicas say which partitions to open, and a row group is read only if it may
+hold one: by its range of `src` for edges that leave, and by the vertices' IN_GROUPS for those that arrive."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from graphbuilder_engine.base import in_threads
+from graphbuilder_ops.explore.groups import RowGroup, row_groups
+from graphbuilder_ops.explore.vertices import placement
+from graphbuilder_ops.store import tables
+from graphbuilder_ops.store.graph import Graph
+
+_BATCH = 8  # row groups that are read side by side
+_ALL_BITS = 2**64 - 1
+
+
+class _Candidate(NamedTuple):
+    group: RowGroup
+    type: str
+    bit: int
+
+
+class Incidence:
+    """Reads the edges whose `end`, which is src or dst, is among the ids. They must be distinct and in order."""
+
+    def __init__(self, graph: Graph, ids: np.ndarray, end: str, placed: pa.Table | None = None) -> None:
+        self.graph, self.ids, self.end = graph, ids, end
+        self._placed = placement(graph, ids) if placed is None else placed
+        self.missing: int = pc.sum(self._placed["out_degree" if end == "src" else "in_degree"]).as_py() or 0
+        """How many of the edges are still to come."""
+        kinds = graph.manifest.vertex_types
+        own = {
+            name
+            for name, kind in kinds.items()
+            if np.ptp(np.searchsorted(ids, [kind.first_id, kind.first_id + kind.count]))
+        }
+        by_size = sorted(graph.manifest.edge_types.items(), key=lambda item: item[1].count)
+        self.types = [
+            name for name, kind in by_size if kind.count and any(pair[end == "dst"] in own for pair in kind.endpoints)
+        ]
+        """The edge types that can end there, the smallest first."""
+        self._marked, self._explained = _ALL_BITS, 0
+        if end == "dst" and tables.IN_GROUPS in self._placed.column_names:
+            bits = self._placed[tables.IN_GROUPS].fill_null(-1).to_numpy()
+            self._marked = int(np.bitwise_or.reduce(bits)) & _ALL_BITS
+
+    def edges(self, types: list[str] | None = None, with_properties: bool = False) -> Iterator[tuple[str, pa.Table]]:
+        """(type, edges), type after type. It stops as soon as it has found as many as the degrees add up to."""
+        chosen, unmarked = [name for name in self.types if types is None or name in types], []
+        for type in chosen:
+            if not self.missing:
+                return
+            candidates = self._candidates(type)
+            unmarked += [candidate for candidate in candidates if not candidate.bit & self._marked]
+            yield from self._read([own for own in candidates if own.bit & self._marked], with_properties)
+        if chosen == self.types:  # the degrees vouch for the result, and the marks only save time
+            yield from self._read(unmarked, with_properties)
+
+    def rows_to_read(self, type: str) -> int:
+        return sum(candidate.group.rows for candidate in self._candidates(type) if candidate.bit & self._marked)
+
+    def _candidates(self, type: str) -> list[_Candidate]:
+        holders = {*self._placed["owner"].unique().to_pylist()}
+        holders |= {*pc.list_flatten(self._placed["mirrors"]).unique().to_pylist()}
+        files = [file for file in self.graph.manifest.edge_types[type].files if file.partition in holders]
+        groups = [group for own in row_groups(self.graph.folder, files) for group in own if group.rows]
+        least, greatest = np.array([(group.least, group.greatest) for group in groups], np.int64).reshape(-1, 2).T
+        spanned = np.searchsorted(self.ids, greatest, "right") > np.searchsorted(self.ids, least)
+        return [
+            _Candidate(group, type, 1 << bit)
+            for group, bit, spans in zip(groups, tables.group_bits(least).tolist(), spanned, strict=True)
+            if spans or self.end == "dst"
+        ]
+
+    def _read(self, candidates: list[_Candidate], with_properties: bool) -> Iterator[tuple[str, pa.Table]]:
+        """Groups share bits. Those go last whose bit an edge that was found accounts for already."""
+        while candidates and self.missing:
+            candidates = sorted(candidates, key=lambda candidate: bool(candidate.bit & self._explained))
+            batch, candidates = candidates[:_BATCH], candidates[_BATCH:]
+            for candidate, edges in zip(batch, in_threads(batch, partial(self._of, with_properties)), strict=True):
+                if edges is not None:
+                    self.missing -= len(edges)
+                    self._explained |= candidate.bit
+                    yield candidate.type, edges
+
+    def _of(self, with_properties: bool, candidate: _Candidate) -> pa.Table | None:
+        ends = candidate.group.read([self.end])[self.end]
+        if not len(places := np.flatnonzero(np.isin(ends.to_numpy(), self.ids))):
+            return None
+        schema = tables.edge_schema(self.graph.manifest.edge_types[candidate.type]) if with_properties else tables.EDGE
+        edges = candidate.group.read([name for name in schema.names if name != self.end]).take(places)
+        return edges.append_column(self.end, ends.take(places)).select(schema.names).cast(schema)
