@@ -70,8 +70,8 @@ TABLE_FORMATS = Registry(
     "source format",
     "graphbuilder.sources",
     {
-        "csv": "sources.tables.csv:CsvInput",
-        "tsv": "sources.tables.csv:TsvInput",
+        "csv": "sources.infer.layout:GuessedCsv",
+        "tsv": "sources.infer.layout:GuessedTsv",
         "excel": "sources.infer.layout:GuessedSheet",
         "neo4j": "sources.infer.layout:GuessedNeo4j",
         "graphml": "sources.tables.graphs.xml:GraphMlInput",
