@@ -38,7 +38,8 @@ def labelled(type: str, keys: pa.Array) -> pa.Array:
 
 def reroute(context: Context, draft: Draft, changes: list[Block]) -> list[Block]:
     """The draft's edges after `changes`, which are blocks of `fates`."""
-    policies = {type: context.spec.policies(entry).dangling or "create" for type, entry in draft.edge_entries.items()}
+    mapped = {type: entry for type, entry in draft.edge_entries.items() if entry in context.spec.edges}
+    policies = {type: context.spec.policies(entry).dangling or "create" for type, entry in mapped.items()}
     lookup = Lookup.of_blocks([block for block in changes if block.rows], draft.shards)
     return join(context, draft.edges, lookup, ["src", "dst"], partial(_follow, policies, draft.inputs))
 
@@ -53,12 +54,13 @@ def _follow(
     fate = values(changes["fate"])
     ends = values(edges[match.column]).copy()
     ends[rows] = values(changes["to"])
-    dangles = (fate == UNMATCHED) | ((fate == UNDECLARED) & (policies[type] != "create"))
+    policy = policies.get(type, "create")
+    dangles = (fate == UNMATCHED) | ((fate == UNDECLARED) & (policy != "create"))
     if dangles.any():
         places, labels = values(edges[ROW])[rows[dangles]], changes["label"].filter(dangles)
-        if policies[type] != "drop":
+        if policy != "drop":
             first = int(places.argmin())
-            remedy = "drop" if policies[type] == "create" else "create or drop"
+            remedy = "drop" if policy == "create" else "create or drop"
             raise GraphBuilderError(
                 f"{describe_row(inputs, int(places[first]))}: a {type} edge names {labels[first]}, which is not among "
                 f"the vertices. Add the vertex, or set `dangling` to {remedy}."
