@@ -19,6 +19,7 @@ def check_consistency(spec: Spec) -> None:
         _check_entry(spec, ("edges", name), edge_mappings, ["merge", *Policies.model_fields])
         _check_merging(spec, name)
     _check_endpoints(spec)
+    _check_derived(spec)
     _check_type_names(spec)
 
 
@@ -33,6 +34,9 @@ def _check_entry(
                 raise Mistake((*path, index, setting), f"`{setting}` holds for the whole type. State it once.")
         if len(mapping.key or []) != len(mappings[0].key or []):
             raise Mistake((*path, index, "key"), "every mapping of a type needs a key of as many columns.")
+    for source in getattr(stated(mappings, "merge"), "prefer", None) or []:
+        own = [name for mapping in mappings for name in mapping.from_]
+        require(source, own, (*path, 0, "merge", "prefer"), "source of this type named")
     properties = [name for mapping in mappings for name in mapping.properties]
     if (merge := stated(mappings, "merge")) and ALL_COLUMNS not in properties:
         for name in merge.collect or []:
@@ -85,6 +89,16 @@ def _check_endpoints(spec: Spec) -> None:
                 raise Mistake((*path, "key"), f"the key of {name} has {size} column(s), not {len(endpoint.key)}.")
 
 
+def _check_derived(spec: Spec) -> None:
+    for type, pairs in spec.transform.pairs().items():
+        path = ("transform", "resolve", type, "pairs")
+        require(pairs.from_, list(spec.sources), path, "source")
+        if spec.sources[pairs.from_].extract:
+            raise Mistake(path, f"{pairs.from_!r} has an extractor, but pairs come from a table. Name another source.")
+    for name in spec.transform.project.keys() & spec.edges.keys():
+        raise Mistake(("transform", "project", name), f"`edges` has a type {name!r} already. Choose another name.")
+
+
 def _check_type_names(spec: Spec) -> None:
     """Types that come from data are checked once the data is read."""
     subgraph, path = spec.transform.subgraph, ("transform", "subgraph")
@@ -94,11 +108,18 @@ def _check_type_names(spec: Spec) -> None:
                 require(name, list(spec.edges), ("tabulate", index, "edges"), "edge type")
         for setting in ("edge_types", "edges"):
             for name in getattr(subgraph, setting) or []:
-                require(name, list(spec.edges), (*path, setting), "edge type")
+                require(name, [*spec.edges, *spec.transform.project], (*path, setting), "edge type")
+        known = list(spec.edges)
+        for derived, projection in spec.transform.project.items():
+            for name in projection.edges:
+                require(name, known, ("transform", "project", derived, "edges"), "edge type")
+            known.append(derived)
     named = list(_named_endpoints(spec))
     all_named = len(named) == 2 * sum(map(len, spec.edges.values()))
     if all_named and not any(stated(mappings, "type") for mappings in spec.vertices.values()):
         types = [*spec.vertices, *(name for _, _, names in named for name in names)]
+        for name in spec.transform.resolve:
+            require(name, types, ("transform", "resolve", name), "vertex type")
         for setting in ("vertex_types", "vertices"):
             for name in getattr(subgraph, setting) or []:
                 require(name, types, (*path, setting), "vertex type")

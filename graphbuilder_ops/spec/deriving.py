@@ -48,5 +48,5 @@ class Projection(Model):
     """A neighbour of more vertices than this joins none of them."""
     min_weight: Annotated[int, Field(ge=1)] = 1
     """The least number of neighbours that two vertices must share."""
-    max_pairs: Annotated[int, Field(ge=0)] = 500_000_000
+    max_pairs: Annotated[int, Field(ge=0)] = 100_000_000
     """The build fails, before it writes any, if the neighbours would give more pairs than this."""

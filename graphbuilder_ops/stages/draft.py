@@ -60,6 +60,12 @@ class Draft(Record):
     def rows(self) -> int:
         return total_rows([*self.vertices, *self.edges])
 
+    def end_types(self, edge_type: str, end: str) -> set[str] | None:
+        """The vertex types that the spec allows at `src` or `dst`. None if the data decides."""
+        stated = (pair[end == "dst"] for pair in self.edge_types[edge_type].endpoints)
+        types = {type for name in stated for type in (name[1:].split(" or ") if name[:1] == "\0" else [name])}
+        return types if types and types <= self.vertex_types.keys() else None
+
     def files(self) -> set[Location]:
         uids = [*filter(None, self.uids.known), *self.uids.retired] if self.uids else []
         cached = self.cache.blocks() if self.cache else []

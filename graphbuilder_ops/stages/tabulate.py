@@ -14,6 +14,7 @@ from graphbuilder_ops.spec.model import COUNTING_FUNCTIONS, FUNCTIONS, Spec
 from graphbuilder_ops.spec.user_code import UserFunction
 from graphbuilder_ops.stages.draft import Draft
 from graphbuilder_ops.stages.transform.duplicates import EdgeRules, edge_rules, merge_edges, name_vertices
+from graphbuilder_ops.stages.transform.resolve import resolve
 from graphbuilder_ops.tables.arrays import run_starts, values, weights, with_column
 from graphbuilder_ops.tables.blocks import ROW, Block, total_rows
 from graphbuilder_ops.tables.joins import Lookup, Match, aggregate, edge_buckets, join
@@ -36,6 +37,8 @@ def user_functions(spec: Spec) -> dict[str, UserFunction]:
 
 def tabulate(context: Context, draft: Draft) -> Draft:
     functions = user_functions(context.spec)
+    if context.spec.tabulate:  # weights are those of the resolved vertices' edges
+        resolve(context, draft)
     for index, step in enumerate(context.spec.tabulate):
         for name in step.edges or []:
             if name not in draft.edge_types and name not in context.spec.edges:

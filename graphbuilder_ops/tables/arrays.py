@@ -44,6 +44,12 @@ def run_starts(sorted_values: np.ndarray) -> np.ndarray:
     return np.flatnonzero(changes)
 
 
+def counting_up(sizes: np.ndarray) -> np.ndarray:
+    """0, 1, 2, ... within each run of these sizes."""
+    starts = (np.cumsum(sizes, dtype=np.int64) - sizes).repeat(sizes)
+    return np.arange(len(starts)) - starts
+
+
 def sort_order(keys: np.ndarray, ties: np.ndarray | None = None) -> np.ndarray:
     """The stable order of uint64 `keys`, and then of `ties`.
 

@@ -13,7 +13,7 @@ from graphbuilder_engine.base import Piece, Result
 from graphbuilder_engine.buckets import gather, range_of, scatter
 from graphbuilder_engine.scratch import Scratch
 from graphbuilder_engine.workspace import Shuffled
-from graphbuilder_ops.tables.arrays import run_starts, values, whole
+from graphbuilder_ops.tables.arrays import run_starts, values, whole, with_column
 from graphbuilder_ops.tables.blocks import FINGERPRINT, Block, total_rows
 from graphbuilder_ops.tables.hashing import Index, group_pairs
 from graphbuilder_ops.tables.runner import Outcome, Output, Runner
@@ -60,6 +60,13 @@ class Lookup:
         """For keys that all lie in this shard."""
         return self.load([shard])[0].find(keys) >= 0 if shard in self.shards else np.zeros(len(keys), bool)
 
+    def totals(self, shard: int, keys: np.ndarray) -> np.ndarray:
+        """What `aggregate` gave for keys that all lie in this shard, or 0."""
+        if shard not in self.shards:
+            return np.zeros(len(keys))
+        index, table = self.load([shard])
+        return np.append(values(table["total"]), 0)[index.find(keys)]
+
     def load_all(self) -> tuple[Index, pa.Table]:
         with _building:
             self._whole = self._whole or self.load(sorted(self.shards))
@@ -83,6 +90,30 @@ def join(runner: Runner, blocks: list[Block], lookup: Lookup, columns: Sequence[
         _, outcomes = runner.shuffle(blocks, emit, reduce, max(lookup.shards) + 1)
         blocks = runner.collect(outcomes)
     return blocks
+
+
+def replaced(rows: pa.Table, _type: str, match: Match, _output: Output) -> pa.Table:
+    """For `join`: the keys that were found give way to the lookup's second column."""
+    if not len(found := np.flatnonzero(match.positions >= 0)):
+        return rows
+    keys = values(rows[match.column]).copy()
+    keys[found] = values(match.table.column(1))[match.positions[found]]
+    return with_column(rows, match.column, keys)
+
+
+def by_shard(runner: Runner, blocks: list[Block], shards: int) -> list[Block]:
+    """The rows in one block for each shard of FINGERPRINT that has any."""
+    emit, reduce = partial(_emit_by_shard, shards), partial(_store_shard, runner.scratch)
+    return runner.shuffle(blocks, emit, reduce, shards).reduced
+
+
+def _emit_by_shard(shards: int, block: Block) -> Generator[Piece, None, None]:
+    rows = block.read()
+    yield from scatter(rows, range_of(values(rows[FINGERPRINT]), shards))
+
+
+def _store_shard(scratch: Scratch, shard: int, pieces: Iterator[Piece]) -> Block:
+    return Block.store(scratch, gather(pieces)[""], "", shard)
 
 
 def _keys(table: pa.Table, column: str) -> np.ndarray:
@@ -115,7 +146,7 @@ def _join_shard(
 def fold_by_key(keys: np.ndarray, numbers: np.ndarray, fold: np.ufunc) -> pa.Table:
     """FINGERPRINT and `total`, with one row for each distinct key."""
     groups, firsts = group_pairs(keys, keys)
-    totals = np.full(len(firsts), fold.identity, np.float64)
+    totals = numbers[firsts] if fold.identity is None else np.full(len(firsts), fold.identity, np.float64)
     with np.errstate(all="ignore"):  # an overflow is reported where the totals are used
         fold.at(totals, groups, numbers)
     return pa.table({FINGERPRINT: keys[firsts], "total": totals})
@@ -138,6 +169,17 @@ def _emit_totals(terms: Terms, fold: np.ufunc, shards: int, block: Block) -> Gen
 def _reduce_totals(scratch: Scratch, fold: np.ufunc, shard: int, pieces: Iterator[Piece]) -> Block:
     parts = gather(pieces)[""]
     return Block.store(scratch, fold_by_key(values(parts[FINGERPRINT]), values(parts["total"]), fold), "", shard)
+
+
+def count_ends(runner: Runner, edges: list[Block], columns: list[str], shards: int) -> Lookup:
+    """How often each fingerprint is in these columns. Read it with `totals`."""
+    ends = [block.only(columns) for block in edges]
+    return Lookup.of_blocks(aggregate(runner, ends, _each_once, np.add, shards), shards)
+
+
+def _each_once(columns: pa.Table) -> tuple[np.ndarray, np.ndarray]:
+    keys = np.concatenate([values(column) for column in columns.columns])
+    return keys, np.ones(len(keys))
 
 
 def endpoints(runner: Runner, edges: list[Block], shards: int) -> Lookup:

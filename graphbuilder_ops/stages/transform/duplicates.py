@@ -1,6 +1,6 @@
 """Merging repeated edges, through a shuffle that a hub cannot skew."""
 
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass
 from functools import partial
 
@@ -11,14 +11,15 @@ from graphbuilder_engine.base import Piece
 from graphbuilder_engine.buckets import gather, range_of, scatter
 from graphbuilder_engine.scratch import Scratch
 from graphbuilder_ops.stages.draft import Draft
-from graphbuilder_ops.tables.arrays import sort_order, values, weights, whole, with_column
+from graphbuilder_ops.tables.arrays import sort_order, values, whole, with_column
 from graphbuilder_ops.tables.blocks import FINGERPRINT, ROW, Block
 from graphbuilder_ops.tables.hashing import Index, group_pairs, hash_keys, hash_pairs
 from graphbuilder_ops.tables.joins import edge_buckets
-from graphbuilder_ops.tables.merging import Conflict, merge_groups, property_rules
+from graphbuilder_ops.tables.merging import Conflict, merge_groups, property_rules, thin_groups
 from graphbuilder_ops.tables.runner import Context, Outcome, Output, Rewrite
 
-_HEAVY = 4  # a piece this many times its fair share holds one edge many times over
+_SAMPLE_ROWS = 256
+_COPIES = "_copies"  # for a mean: how many edges a thinned row's weight is the sum of
 
 
 @dataclass(frozen=True)
@@ -30,12 +31,20 @@ class EdgeRules:
     count: bool = False
     keyed: bool = False
 
+    @property
+    def tally(self) -> str | None:
+        """The column that counts rows once they are thinned. Until then each counts 1."""
+        return "weight" if self.count else _COPIES if (self.columns or {}).get("weight") == "mean" else None
+
+    def for_columns(self, names: list[str]) -> dict[str, str]:
+        return (self.columns or {}) | ({"weight": "sum", _COPIES: "sum"} if _COPIES in names else {})
+
 
 def edge_rules(context: Context, draft: Draft, type: str, weight: str | None = None) -> EdgeRules:
     entry, kind = draft.edge_entries[type], draft.edge_types[type]
     merge = context.spec.edge_merge(entry)
     rules = property_rules(merge, kind.properties)
-    default = "latest" if merge.latest else "same"
+    default = "latest" if merge.latest or merge.prefer else "same"
     adds_up = not kind.keyed or context.spec.policies(entry).duplicates == "merge"
     weight = weight or merge.weight or ("sum" if adds_up else default)
     if kind.keyed:
@@ -106,9 +115,12 @@ def _checked(edges: pa.Table, groups: np.ndarray, firsts: np.ndarray, type: str,
     if edges.num_columns == 2:
         return edges.take(firsts)
     try:
-        return merge_groups(edges, groups, firsts, rule.columns or {})
+        edges = merge_groups(edges, groups, firsts, rule.for_columns(edges.column_names))
     except Conflict as conflict:
         raise _EdgeConflict(type, conflict) from None
+    if _COPIES not in edges.column_names:
+        return edges
+    return with_column(edges, "weight", values(edges["weight"]) / values(edges[_COPIES])).drop_columns(_COPIES)
 
 
 def _emit(
@@ -119,26 +131,51 @@ def _emit(
         edges = before(edges, block.type, output)
     if rule.count and "weight" in edges.column_names:
         edges = edges.drop_columns("weight")
-    for piece in scatter(edges, range_of(hash_pairs(*_identity(edges, rule)), buckets), block.type):
-        # Counts add up exactly in any order, so a flood of one bare edge can shrink before it travels.
-        if rule.count and edges.num_columns == 2 and len(piece.table) * buckets > _HEAVY * len(edges):
-            piece = piece._replace(table=_merged(piece.table, block.type, rule, output))
-        yield piece
+    yield from scatter_edges(edges, block.type, rule, buckets, output)
     return output.finish()
+
+
+def scatter_edges(edges: pa.Table, type: str, rule: EdgeRules, buckets: int, output: Output) -> Iterator[Piece]:
+    """Repeats meet in one bucket. A piece that is mostly repeats shrinks first, so that a flood fills no task."""
+    for piece in scatter(edges, range_of(hash_pairs(*_identity(edges, rule)), buckets), type):
+        if rule.columns is not None and _mostly_repeats(piece.table, rule):
+            rows = _with_tally(piece.table.combine_chunks(), rule)
+            thinned = thin_groups(rows, group_pairs(*_identity(rows, rule))[0], rule.for_columns(rows.column_names))
+            output.outcome.dropped["duplicate edge"] += len(rows) - len(thinned)
+            piece = piece._replace(table=thinned)
+        yield piece
+
+
+def _mostly_repeats(edges: pa.Table, rule: EdgeRules) -> bool:
+    rows = np.arange(0, len(edges), -(-len(edges) // _SAMPLE_ROWS))
+    sample = edges.select(["key"] if rule.keyed else ["src", "dst"]).take(rows)
+    return 2 * len(group_pairs(*_identity(sample, rule))[1]) < len(rows)
+
+
+def _with_tally(edges: pa.Table, rule: EdgeRules) -> pa.Table:
+    is_missing = rule.tally and rule.tally not in edges.column_names
+    return edges.append_column(rule.tally, pa.repeat(1.0, len(edges))) if is_missing else edges
+
+
+def merged_pieces(
+    pieces: Iterator[Piece], rule_of: Callable[[str], EdgeRules], output: Output
+) -> Iterator[tuple[str, pa.Table]]:
+    """Each type's edges in a bucket that `scatter_edges` filled."""
+    held = list(pieces)
+    thinned = {tag for _, table, tag in held if rule_of(tag).tally in table.column_names}
+    tables = gather(
+        piece._replace(table=_with_tally(piece.table, rule_of(piece.tag))) if piece.tag in thinned else piece
+        for piece in held
+    )
+    held.clear()
+    for type in list(tables):
+        yield type, _merged(tables.pop(type), type, rule_of(type), output)
 
 
 def _reduce(
     scratch: Scratch, rules: dict[str, EdgeRules], after: Rewrite | None, _bucket: int, pieces: Iterator[Piece]
 ) -> Outcome:
-    output, held = Output(scratch), list(pieces)
-    shrunk = {tag for _, table, tag in held if rules[tag].count and "weight" in table.column_names}
-    held = [
-        piece._replace(table=with_column(piece.table, "weight", weights(piece.table))) if piece.tag in shrunk else piece
-        for piece in held
-    ]
-    tables = gather(held)
-    held.clear()
-    for type in list(tables):
-        edges = _merged(tables.pop(type), type, rules[type], output)
+    output = Output(scratch)
+    for type, edges in merged_pieces(pieces, rules.__getitem__, output):
         output.add(type, after(edges, type, output) if after else edges)
     return output.finish()

@@ -1,4 +1,4 @@
-"""Stage 3: dangling edges, self loops, direction, duplicates and subgraphs."""
+"""Stage 3: resolving, dangling edges, self loops, direction, duplicates, projections, subgraphs and assertions."""
 
 from collections.abc import Callable
 from functools import partial
@@ -11,10 +11,13 @@ from graphbuilder_engine.scratch import Scratch
 from graphbuilder_ops.spec.mappings import Policies
 from graphbuilder_ops.stages.draft import CREATED, DECLARED, Draft
 from graphbuilder_ops.stages.transform import reroute
+from graphbuilder_ops.stages.transform.assertions import violations
 from graphbuilder_ops.stages.transform.duplicates import edge_rules, merge_edges
+from graphbuilder_ops.stages.transform.project import project
+from graphbuilder_ops.stages.transform.resolve import resolve
 from graphbuilder_ops.tables.arrays import conform, holds, values, weights, whole, with_column
 from graphbuilder_ops.tables.blocks import FINGERPRINT, FLAGS, Block
-from graphbuilder_ops.tables.joins import Lookup, aggregate
+from graphbuilder_ops.tables.joins import Lookup, count_ends
 from graphbuilder_ops.tables.runner import Context, Outcome, Output
 from graphbuilder_ops.tables.sql import Expression, ExpressionError
 
@@ -24,10 +27,23 @@ Condition = Callable[[pa.Table], np.ndarray]
 
 
 def transform(context: Context, draft: Draft) -> Draft:
-    _choose_edge_types(context, draft)
-    _settle_vertices(context, draft)
-    _clean_edges(context, draft)
+    if not context.spec.tabulate:  # which has resolved already, since its weights depend on that
+        resolve(context, draft)
+    projections = context.spec.transform.project
+    # A projection may pass through types that the subgraph leaves out, so those go only after it.
+    _choose_edge_types(context, draft, {type for settings in projections.values() for type in settings.edges})
+    _settle_vertices(context, draft, choose_types=not projections)
+    conditions = _edge_conditions(context, draft)
+    _clean_edges(context, draft, conditions)
+    if projections:
+        for name, settings in projections.items():
+            edges = project(context, draft, name, settings)
+            draft.edges += context.rewrite(edges, partial(_filter, conditions)) if name in conditions else edges
+        _choose_edge_types(context, draft, set())
+        _remove_vertices(context, draft, {}, set(), choose_types=True)
     _limit_degrees(context, draft)
+    context.report.notes.violations = violations(context, draft)
+    draft.declared = []
     return draft
 
 
@@ -39,8 +55,9 @@ def _named(context: Context, setting: str, types: list[str]) -> list[str]:
     return names
 
 
-def _choose_edge_types(context: Context, draft: Draft) -> None:
-    if kept := _named(context, "edge_types", list(draft.edge_types)):
+def _choose_edge_types(context: Context, draft: Draft, needed: set[str]) -> None:
+    if named := _named(context, "edge_types", [*draft.edge_types, *context.spec.transform.project]):
+        kept = {*named, *needed}
         left_out = sum(block.rows for block in draft.edges if block.type not in kept)
         context.report.dropped["edge outside the subgraph"] += left_out
         draft.edges = [block for block in draft.edges if block.type in kept]
@@ -67,14 +84,20 @@ def _meets(expression: Expression, schema: pa.Schema, place: str, table: pa.Tabl
     return holds(result)
 
 
-def _settle_vertices(context: Context, draft: Draft) -> None:
+def _settle_vertices(context: Context, draft: Draft, choose_types: bool) -> None:
     """Remove the vertices that may not be created or that the subgraph leaves out, and then their edges."""
     schemas = {name: kind.properties.append(pa.field("key", pa.string())) for name, kind in draft.vertex_types.items()}
-    conditions = _conditions(context, "vertices", schemas)
-    kept = _named(context, "vertex_types", list(schemas)) or list(schemas)
-    conditions |= {name: lambda table: np.zeros(len(table), bool) for name in schemas if name not in kept}
     guarded = any(context.spec.policies(entry).dangling in ("drop", "fail") for entry in context.spec.edges)
     with_strays = {name for name, count in draft.undeclared.items() if count and guarded}
+    _remove_vertices(context, draft, _conditions(context, "vertices", schemas), with_strays, choose_types)
+
+
+def _remove_vertices(
+    context: Context, draft: Draft, conditions: dict[str, Condition], with_strays: set[str], choose_types: bool
+) -> None:
+    types = list(draft.vertex_types)
+    kept = (choose_types and _named(context, "vertex_types", types)) or types
+    conditions |= {name: lambda table: np.zeros(len(table), bool) for name in types if name not in kept}
     _sift(context, draft, {*conditions, *with_strays}, partial(_settle, conditions, with_strays))
     draft.vertex_types = {name: kind for name, kind in draft.vertex_types.items() if name in kept}
 
@@ -119,13 +142,18 @@ def _settle(
     return output.keep(vertices.filter(exists), wanted[exists], _OUTSIDE), changes
 
 
-def _clean_edges(context: Context, draft: Draft) -> None:
+def _edge_conditions(context: Context, draft: Draft) -> dict[str, Condition]:
+    weight = pa.field("weight", pa.float64())
+    schemas = {type: pa.schema([weight]) for type in context.spec.transform.project}
+    for type, kind in draft.edge_types.items():
+        schemas[type] = pa.schema([weight, *[("key", pa.string())] * kind.keyed, *kind.properties])
+    return _conditions(context, "edges", schemas)
+
+
+def _clean_edges(context: Context, draft: Draft, conditions: dict[str, Condition]) -> None:
     policies = {type: context.spec.policies(draft.edge_entries[type]) for type in draft.edge_types}
-    schemas = {}
     for type, kind in draft.edge_types.items():
         kind.directed = policies[type].direction != "undirected"
-        schemas[type] = pa.schema([("weight", pa.float64()), *[("key", pa.string())] * kind.keyed, *kind.properties])
-    conditions = _conditions(context, "edges", schemas)
     before, after = partial(_tidy, policies), partial(_filter, conditions)
     rules = {
         type: edge_rules(context, draft, type)
@@ -159,22 +187,16 @@ def _filter(conditions: dict[str, Condition], edges: pa.Table, type: str, output
 def _limit_degrees(context: Context, draft: Draft) -> None:
     subgraph = context.spec.transform.subgraph
     if subgraph.min_degree or subgraph.max_degree is not None:
-        degrees = aggregate(context, draft.edges, _both_ends, np.add, draft.shards)
+        degrees = count_ends(context, draft.edges, ["src", "dst"], draft.shards)
         most = np.inf if subgraph.max_degree is None else subgraph.max_degree
-        sieve = partial(_by_degree, Lookup.of_blocks(degrees, draft.shards), subgraph.min_degree, most)
+        sieve = partial(_by_degree, degrees, subgraph.min_degree, most)
         _sift(context, draft, set(draft.vertex_types), sieve)
-
-
-def _both_ends(edges: pa.Table) -> tuple[np.ndarray, np.ndarray]:
-    return np.concatenate([values(edges["src"]), values(edges["dst"])]), np.ones(2 * len(edges))
 
 
 def _by_degree(
     degrees: Lookup, least: int, most: float, vertices: pa.Table, block: Block, output: Output
 ) -> tuple[pa.Table, list[pa.Table]]:
-    prints, degree = values(vertices[FINGERPRINT]), np.zeros(len(vertices))
-    if block.shard in degrees.shards:
-        index, table = degrees.load([block.shard])
-        degree = np.append(values(table["total"]), 0)[index.find(prints)]
+    prints = values(vertices[FINGERPRINT])
+    degree = degrees.totals(block.shard, prints)
     wanted = (degree >= least) & (degree <= most)
     return output.keep(vertices, wanted, _OUTSIDE), [reroute.fates(prints[~wanted], reroute.REMOVED)]

@@ -1,0 +1,65 @@
+"""Many copies of one edge shrink before they travel, and give the result that all of them would."""
+
+import math
+import random
+
+import numpy as np
+import pytest
+
+from graphbuilder_engine.choose import open_engine
+from graphbuilder_ops.tables.sums import condensed, exact_sums
+from tests.support import build, edges, fails
+
+SPEC = """
+sources: {e: e.csv}
+edges:
+  E: {from: e, source: {type: V, key: a}, target: {type: V, key: b}, weight: w, properties: [note], merge: {latest: t}}
+"""
+
+
+def flood():
+    rng = random.Random(0)
+    rows = [
+        ("hot" if rng.random() < 0.97 else f"k{rng.randrange(30)}", rng.uniform(-1, 1) * 10 ** rng.randrange(-9, 9), t)
+        for t in rng.sample(range(10**6), 4000)
+    ]
+    return rows, "a,b,w,t,note\n" + "".join(f"{a},z,{w!r},{t},{f'n{t}' * (t % 2)}\n" for a, w, t in rows)
+
+
+def test_sums_equal_fsum_in_any_grouping():
+    rng = np.random.default_rng(0)
+    sizes = rng.integers(1, 12, 3000)
+    numbers = rng.integers(-3, 4, sizes.sum()) * 2.0 ** rng.choice([0, -53, -54, -106, 53], sizes.sum())
+    expected = [math.fsum(run) for run in np.split(numbers, np.cumsum(sizes)[:-1])]
+    assert exact_sums(numbers, sizes).tolist() == expected
+    assert exact_sums(condensed(numbers, sizes)[0], sizes).tolist() == expected
+
+
+@pytest.mark.parametrize("size", [1 << 26, 20_000])
+@pytest.mark.parametrize("rule", ["sum", "mean", "max", "min", "count", "latest"])
+def test_a_flood_merges_exactly_for_any_task_size(tmp_path, rule, size):
+    (rows, text), expected = flood(), []
+    for key in {row[0] for row in rows}:
+        times, weights = zip(*sorted((t, w) for a, w, t in rows if a == key), strict=True)
+        total = math.fsum(weights)
+        found = {"sum": total, "mean": total / len(weights), "max": max(weights), "min": min(weights)}
+        found |= {"count": len(weights), "latest": weights[-1]}
+        expected.append((key, "z", found[rule], next((f"n{t}" for t in reversed(times) if t % 2), None)))
+    graph = build(tmp_path, SPEC, {"e.csv": text}, overrides={"edges.E.merge.weight": rule, "tasks.size": size})
+    assert sorted(edges(graph, "weight", "note")) == sorted(expected)
+    assert graph.manifest.stages["transform"].dropped == {"duplicate edge": len(rows) - len(expected)}
+
+
+def test_a_flood_does_not_travel(tmp_path):
+    text = "a,b,w,t,note\n" + "".join(f"x,y,0.1,{t},n\n" for t in range(100_000))
+    with open_engine("embedded") as engine:
+        graph = build(tmp_path, SPEC, {"e.csv": text}, engine, {"tasks.size": 1 << 20})
+        assert engine.shuffle_totals()["shuffle_bytes"] < 20_000
+    assert edges(graph, "weight") == [("x", "y", math.fsum([0.1] * 100_000))]
+
+
+def test_a_conflict_within_a_flood_is_still_found(tmp_path):
+    text = "a,b,w,t,note\n" + "x,y,1,5,same\n" * 3000 + "x,y,1,5,other\n" + "x,y,1,5,same\n" * 3000
+    with fails("e.csv:2 ", "e.csv:3002"):
+        build(tmp_path, SPEC, {"e.csv": text}, overrides={"tasks.size": 20_000})
+    assert edges(build(tmp_path, SPEC, {"e.csv": text + "x,y,1,6,last\n"}), "note") == [("x", "y", "last")]
