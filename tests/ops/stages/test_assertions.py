@@ -11,9 +11,11 @@ from tests.support import TINY_TASKS, build, fails, write
 SPEC = """
 sources: {orders: orders.csv, placed: placed.csv}
 vertices:
-  Order: {from: orders, key: id, properties: {total: double, day: date, code: string, tags: {type: list<string>, split: ";"}}}
+  Order:
+    {from: orders, key: id, properties: {total: double, day: date, code: string, tags: {type: list<string>, split: ";"}}}
 edges:
-  PLACED: {from: placed, source: {type: Customer, key: who}, target: {type: Order, key: id}, weight: share, properties: via}
+  PLACED:
+    {from: placed, source: {type: Customer, key: who}, target: {type: Order, key: id}, weight: share, properties: via}
 """
 FILES = {
     "orders.csv": "id,total,day,code,tags\no1,5,2024-01-05,A,x;y;x\no2,-1,2024-02-01,B,x\no3,,2023-12-31,A,z\n"
