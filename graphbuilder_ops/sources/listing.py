@@ -2,9 +2,11 @@
 
 import fnmatch
 import functools
+import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from urllib.parse import unquote
 
 from pyarrow import fs
@@ -12,14 +14,23 @@ from pyarrow import fs
 from graphbuilder_engine.errors import GraphBuilderError, suggest
 from graphbuilder_engine.storage import Location, resolve
 from graphbuilder_engine.version import digest
+from graphbuilder_ops.registry import EXPORT_FORMATS
 from graphbuilder_ops.sources.versions import file_version
 from graphbuilder_ops.spec.model import Spec
+from graphbuilder_ops.spec.origins import names_file
 from graphbuilder_ops.spec.sources import Source
+from graphbuilder_ops.store.log import Log
 from graphbuilder_ops.store.manifest import InputFile
 
 _WILDCARD = re.compile(r"[*?[]")
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
-_DELTA_LOG = "_delta_log"
+_DELTA_LOG, _ICEBERG_LOG, _ICEBERG_VERSION = "_delta_log", "metadata", (".metadata.json", ".metadata.json.gz")
+FIRST_ENTRY = f"log/{1:010}.json"
+_UNIQUE = "[0-9a-f]{16}"
+_GRAPH_FILE = re.compile(
+    rf"(log|collected)/\d{{10}}\.json$|loads/{_UNIQUE}-{_UNIQUE}\.json$|(snapshots|results/[^/]+)/{_UNIQUE}/"
+    r"|exports/(?P<snapshot>\d+)/(?P<format>[^/]+)/"
+)
 
 
 class NoInput(GraphBuilderError):
@@ -31,25 +42,58 @@ def locate(spec: Spec, source: Source, path: str) -> Location:
 
 
 def list_inputs(spec: Spec, graph: Location | None = None) -> dict[str, list[InputFile]]:
-    """The files of each source that has paths. The graph's own files are never input."""
-    own = tuple(f"{graph}/{name}/" for name in ("log", "snapshots", "results", "exports")) if graph else ()
+    """The files of each source that has any. A Delta or Iceberg table, or another graph, counts as one file."""
     inputs = {}
     for name, source in spec.used_sources().items():
-        found: dict[Location, Location] = {}
-        for path in source.path or []:
-            try:
-                listed = _matches(locate(spec, source, path), source.hidden_starts)
-                matches = {file: base for file, base in listed if not file.uri.startswith(own)}
-            except GraphBuilderError as error:
-                raise spec.error(("sources", name, "path"), str(error)) from None
-            if not matches:
-                raise NoInput(str(spec.error(("sources", name, "path"), _nothing_at(locate(spec, source, path)))))
-            found |= matches
-        if found:
-            with ThreadPoolExecutor(16) as pool:
-                each = map if next(iter(found)).is_local else pool.map
-                inputs[name] = list(each(_describe, found, found.values()))
+        if not source.is_listed:
+            continue
+        try:
+            inputs[name] = _list_source(spec, source, graph)
+        except GraphBuilderError as error:
+            explained = spec.error(("sources", name, "table" if source.catalog else "path"), str(error))
+            raise NoInput(str(explained)) if isinstance(error, NoInput) else explained from None
+        for pattern in source.encodings:
+            if not any(names_file(pattern, file.uri) for file in inputs[name]):
+                remedy = suggest(pattern, [Location(file.uri).name for file in inputs[name]])
+                raise spec.error(("sources", name, "encodings"), f"none of the source's files is {pattern}. {remedy}")
     return inputs
+
+
+def _list_source(spec: Spec, source: Source, graph: Location | None) -> list[InputFile]:
+    if source.catalog:
+        from graphbuilder_ops.sources.tables.iceberg import describe_catalog_table
+
+        return [describe_catalog_table(source.catalog, source.table or "")]
+    patterns = [locate(spec, source, path) for path in source.path or []]
+    if source.vertices or source.edges:
+        from graphbuilder_ops.sources.tables.snapshot import describe_graph
+
+        return [describe_graph(pattern, source, graph) for pattern in patterns]
+    found: dict[Location, Location] = {}
+    is_own = written_by(graph) if graph else lambda _file: False
+    for pattern in patterns:
+        if not (listed := {file: base for file, base in matches(pattern, source.hidden_starts) if not is_own(file)}):
+            raise NoInput(_nothing_at(pattern))
+        if pattern / FIRST_ENTRY in listed:
+            raise GraphBuilderError(
+                f"{pattern} is a graph. Name the type to read as the source's `vertices` or `edges`."
+            )
+        found |= listed
+    with ThreadPoolExecutor(16) as pool:
+        each = map if next(iter(found)).is_local else pool.map
+        return list(each(describe, found, found.values()))
+
+
+def written_by(graph: Location) -> Callable[[Location], bool]:
+    """Tells a graph's own files, which are never input, from the user's in folders of the same names."""
+    snapshots = functools.cache(lambda: set(Log(graph).numbers()))
+
+    def is_own(file: Location) -> bool:
+        if not file.uri.startswith(f"{graph}/") or not (own := _GRAPH_FILE.match(file.uri, len(graph.uri) + 1)):
+            return False
+        return not own["format"] or (int(own["snapshot"]) in snapshots() and own["format"] in EXPORT_FORMATS)
+
+    return is_own
 
 
 def listing_digest(inputs: dict[str, list[InputFile]]) -> str:
@@ -59,33 +103,50 @@ def listing_digest(inputs: dict[str, list[InputFile]]) -> str:
 def split_at_wildcard(pattern: Location) -> tuple[Location, list[str]]:
     """The folder where a glob starts, and its parts from there. Any other path is left whole."""
     base, parts = pattern, list[str]()
-    while _WILDCARD.search(base.uri) and not base.exists():
+    while _WILDCARD.search(base.uri) and not is_there(base):
         base, parts = base.parent, [base.name, *parts]
     return base, parts
 
 
-def _describe(file: Location, base: Location) -> InputFile:
+def describe(file: Location, base: Location) -> InputFile:
+    """Of what `matches` gives."""
     if file.name == _DELTA_LOG:
         from graphbuilder_ops.sources.tables.delta import describe_table
 
         return describe_table(file.parent)
+    if (file == base / _ICEBERG_LOG and _is_iceberg(base)) or (file == base and file.name.endswith(_ICEBERG_VERSION)):
+        from graphbuilder_ops.sources.tables.iceberg import describe_iceberg
+
+        return describe_iceberg(file)
     folders = (part.partition("=") for part in file.parent.uri.removeprefix(base.uri).split("/") if file != base)
     columns = {unquote(name): None if text == _HIVE_NULL else unquote(text) for name, equals, text in folders if equals}
     size, version = file_version(file)
     return InputFile(uri=file.uri, bytes=size, version=version, path_columns=columns)
 
 
-def _matches(pattern: Location, hidden_starts: str = "._") -> Iterator[tuple[Location, Location]]:
-    """(file, the folder below which its path holds columns). A Delta table is given as its log."""
+def is_there(place: Location) -> bool:
+    """`exists` looks at one page of S3's listing, which may be empty although more follow."""
+    return place.exists() or (not place.is_local and bool(place.children()))
+
+
+def table_log(folder: Location) -> Location | None:
+    """Where the folder, if it is a Delta or Iceberg table, lists its files."""
+    if is_there(folder / _DELTA_LOG):
+        return folder / _DELTA_LOG
+    return folder / _ICEBERG_LOG if _is_iceberg(folder) else None
+
+
+def matches(pattern: Location, hidden_starts: str = "._") -> Iterator[tuple[Location, Location]]:
+    """(file, the folder below which its path holds columns). A Delta or Iceberg table is given as its log."""
     info = pattern.info()
     if info.is_file:
         yield pattern, pattern
         return
-    if (pattern / _DELTA_LOG).exists():
-        yield pattern / _DELTA_LOG, pattern
-        return
     if info.type == fs.FileType.Unknown:
         raise GraphBuilderError(f"{pattern} is not a plain file. Save its content to one first.")
+    if log := table_log(pattern):
+        yield log, pattern
+        return
     base, parts = split_at_wildcard(pattern)
     table_kind = functools.cache(_table_kind)
     for file in _walk(base, parts, hidden_starts):
@@ -100,16 +161,22 @@ def _ancestors(folder: Location) -> Iterator[Location]:
         yield folder
 
 
+def _is_iceberg(folder: Location) -> bool:
+    log = folder / _ICEBERG_LOG
+    if log.is_local and log.info().type != fs.FileType.Directory:
+        return False
+    return any(file.name.endswith(_ICEBERG_VERSION) for file, _ in log.children())
+
+
 def _table_kind(folder: Location) -> str | None:
     """The data files of these tables include deleted and replaced rows."""
     try:
-        if (folder / _DELTA_LOG).exists():
-            return f"a Delta table. Give the table's own folder as the path: {folder}"
-        iceberg = any(file.name.endswith(".metadata.json") for file, _ in (folder / "metadata").children())
-        if iceberg or (folder / ".hoodie").exists():
-            kind = "an Iceberg" if iceberg else "a Hudi"
-            return f"{kind} table, which cannot be read as plain files. Name it as a source's `table`, on Spark."
-    except OSError:  # a folder above the data may be closed to this user, or `metadata` may be a file
+        if log := table_log(folder):
+            kind = "a Delta" if log.name == _DELTA_LOG else "an Iceberg"
+            return f"{kind} table. Give the table's own folder as the path: {folder}"
+        if is_there(folder / ".hoodie"):
+            return "a Hudi table, which cannot be read as plain files. Name it as a source's `table`, on Spark."
+    except OSError:  # a folder above the data may be closed to this user
         pass
     return None
 
@@ -117,20 +184,34 @@ def _table_kind(folder: Location) -> str | None:
 def _walk(folder: Location, parts: list[str], hidden_starts: str) -> Iterator[Location]:
     """Names that start with . or _ are bookkeeping, such as _SUCCESS, unless the pattern asks for them."""
     part, *rest = parts or ["*"]
+
+    def is_wanted(name: str, is_folder: bool) -> bool:
+        hidden = name[0] in hidden_starts and part[0] not in "._" and not (is_folder and "=" in name)
+        return not hidden and fnmatch.fnmatchcase(name, part)
+
     if part == "**":
         yield from _walk(folder, rest, hidden_starts)
+    for link in broken_links(folder):
+        could_be_folder = "." not in link.name or "=" in link.name
+        if is_wanted(link.name, could_be_folder) and (could_be_folder or part != "**"):
+            raise GraphBuilderError(
+                f"{link} is a link to {Path(link.path).readlink()}, which is not there. Mend the link, or remove it."
+            )
     for child, info in folder.children():
-        hidden = (
-            child.name[0] in hidden_starts
-            and part[0] not in "._"
-            and not (info.type == fs.FileType.Directory and "=" in child.name)
-        )
-        if hidden or not fnmatch.fnmatchcase(child.name, part):
+        if not is_wanted(child.name, info.type == fs.FileType.Directory):
             continue
         if info.type == fs.FileType.Directory:
             yield from _walk(child, parts if part == "**" and rest else [] if part == "**" else rest, hidden_starts)
         elif not rest:
             yield child
+
+
+def broken_links(folder: Location) -> list[Location]:
+    """pyarrow leaves them out of a listing, and the data behind one may be on a disk that is not mounted."""
+    if not folder.is_local or not Path(folder.path).is_dir():
+        return []
+    with os.scandir(folder.path) as entries:
+        return sorted(folder / entry.name for entry in entries if entry.is_symlink() and not Path(entry).exists())
 
 
 def _nothing_at(pattern: Location) -> str:

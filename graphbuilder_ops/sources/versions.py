@@ -6,6 +6,8 @@ from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_engine.storage import Location
 from graphbuilder_ops.store.manifest import InputFile
 
+DELTA, ICEBERG, GRAPH = "delta:", "iceberg:", "graph:"  # how the version of a whole table or graph starts
+
 
 def file_version(file: Location) -> tuple[int, str]:
     if file.is_local:

@@ -7,6 +7,7 @@ from typing import Any
 from urllib.parse import quote, unquote, urlencode
 
 from graphbuilder_engine.errors import GraphBuilderError
+from graphbuilder_ops.spec.origins import SECRET_OPTION
 
 
 def connection_variable(name: str) -> str:
@@ -22,10 +23,12 @@ def find_connection(name: str) -> str:
 
 def connection_uri(fields: dict[str, Any]) -> str:
     """From the fields of an Airflow connection."""
-    if fields.get("conn_type") == "sqlite":
+    if fields.get("conn_type") in ("sqlite", "duckdb"):
         return fields["host"]
     extra = fields.get("extra") or {}
     extra = json.loads(extra) if isinstance(extra, str) else extra
+    if "adbc_uri" in extra:  # each other driver spells its address in a way of its own
+        return extra["adbc_uri"]
     scheme, port, options = "postgresql", 5432, {name: value for name, value in extra.items() if name.startswith("ssl")}
     if fields.get("conn_type") == "neo4j":
         trust = (
@@ -38,7 +41,7 @@ def connection_uri(fields: dict[str, Any]) -> str:
 
 
 def without_secrets(message: str, uri: str) -> str:
-    for password in re.findall(r"://[^:/]*:(.+)@", uri) + re.findall(r"password=([^&\s]+)", uri):
+    for password in re.findall(r"^(?:.*?://)?[^:/]*:(?!//)(.+)@", uri) + re.findall(SECRET_OPTION, uri):
         for secret in sorted({password, unquote(password), *re.split(r"[@/]", password)} - {""}, key=len, reverse=True):
             message = message.replace(secret, "***")
     return message

@@ -26,13 +26,17 @@ class DocumentInput(Input):
     def parse(self, stored: pa.Table, columns: list[str]) -> pa.Table:
         return stored.select(columns)
 
+    def parsed(self, stored: Batch, columns: list[str]) -> Batch:
+        return replace(stored, table=self.parse(stored.table, columns))
+
     def read(self, part: InputPart, columns: list[str]) -> Iterator[Batch]:
-        for batch in self.unpack(part):
-            yield replace(batch, table=self.parse(batch.table, columns))
+        return (self.parsed(batch, columns) for batch in self.unpack(part))
 
 
 class WholeFile(TextInput):
     """One of the files of an input that has many."""
+
+    encoding_is_stated = False
 
     def read(self, part: InputPart, columns: list[str]) -> Iterator[Batch]:
         raise NotImplementedError
@@ -82,7 +86,7 @@ def batched(found: Iterable[Found], schema: pa.Schema) -> Iterator[Batch]:
         else:
             records.append(record)
             places.append(place)
-            size += sum(len(value) + 16 for value in record.values() if value)
+            size += sum(len(value) + 16 for value in record.values() if isinstance(value, str | bytes | list))
         if size >= BATCH_BYTES:
             yield filled()
             batch, records, places, size = Batch(*empty), [], [], 0

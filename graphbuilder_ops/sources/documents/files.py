@@ -1,8 +1,10 @@
 """Files that are read whole. All of a source's files of one format are one input, as there may be very many."""
 
+import re
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from copy import copy
+from dataclasses import replace
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 from urllib.parse import quote, unquote
@@ -18,11 +20,14 @@ from graphbuilder_ops.sources.tables.text import MAX_RECORD_BYTES
 from graphbuilder_ops.sources.versions import require_unchanged
 from graphbuilder_ops.spec.sources import Source
 from graphbuilder_ops.store.manifest import InputFile
+from graphbuilder_ops.tables.arrays import holds
 from graphbuilder_ops.tables.blocks import PLACE_BITS
 
 _NO_HOST = "http://folder.invalid"  # stands in for a site's address while its links are resolved
 _OPENING_BYTES = 1024  # what opening a file costs
 _INDEXES = ("index.html", "index.htm")
+_ENDINGS = (".html", ".htm")
+_OTHER_FILE = re.compile(r"(?i)\.(x?html?|pdf|png|jpe?g|gif|svg|css|zip|gz|txt|xml)$")  # unlike /about-node.js
 _IN_PATH = "/!$&'()*+,;=:@[]"
 
 
@@ -32,6 +37,12 @@ class _Member(NamedTuple):
     bytes: int
     version: str
     compression: str | None
+    encoding: str | None
+    """If the spec states one."""
+
+
+def _stated_encoding(source: Source) -> str | None:
+    return source.encoding if "encoding" in source.model_fields_set else None
 
 
 class FilesInput(DocumentInput):
@@ -43,11 +54,13 @@ class FilesInput(DocumentInput):
 
     def __init__(self, files: list[tuple[InputFile, str | None]], source: Source, root: str) -> None:
         self._names = [file.uri for file, _ in files]
-        self._members = [_Member(file.bytes, file.version, compression) for file, compression in files]
+        self._members = [
+            _Member(file.bytes, file.version, compression, _stated_encoding(source.for_file(file.uri)))
+            for file, compression in files
+        ]
         self._sizes = np.array([WholeFile(*file_and_codec, "utf-8").bytes + _OPENING_BYTES for file_and_codec in files])
         self.name, self.bytes, self._unread = self._names[0], int(self._sizes.sum()), np.arange(len(files))
-        self.root, self.encoding = root, source.encoding
-        self.encoding_is_stated = "encoding" in source.model_fields_set
+        self.root = root
 
     @property
     def names(self) -> list[str]:
@@ -72,10 +85,12 @@ class FilesInput(DocumentInput):
         return batched((found for index in part.where for found in self._found(index)), self.stored)
 
     def _found(self, index: int) -> Iterator[Found]:
-        size, version, compression = self._members[index]
+        size, version, compression, encoding = self._members[index]
         file = InputFile(uri=self._names[index], bytes=size, version=version)
+        whole = WholeFile(file, compression, encoding or "utf-8")
+        whole.encoding_is_stated = bool(encoding)
         try:
-            for place, record in self.records(WholeFile(file, compression, self.encoding)):
+            for place, record in self.records(whole):
                 yield (index << PLACE_BITS) + place, record
         except Unreadable as error:
             yield index << PLACE_BITS, error.rows
@@ -126,14 +141,20 @@ class HtmlFiles(FilesInput):
         return self._site.removeprefix(self._origin) + quote(path, _IN_PATH, errors="surrogateescape")
 
     def _served(self, address: str) -> str:
-        """A server of files ignores the query and how the path is escaped, and answers for a folder with its index."""
+        """A server of files ignores the query and how the path is escaped.
+
+        It answers for a folder with its index, and for /about with about.html.
+        """
         if not (address + "/").startswith(self._site):
             return address
         path = unquote(address.partition("?")[0][len(self._site) :], errors="surrogateescape")
-        if path not in self._paths:
-            indexes = (f"{path.rstrip('/')}/{name}".lstrip("/") for name in _INDEXES)
-            path = next((index for index in indexes if index in self._paths), path)
-        return self._id(path)
+        indexes = (f"{path.rstrip('/')}/{name}".lstrip("/") for name in _INDEXES)
+        if found := next((own for own in (path, *indexes) if own in self._paths), None):
+            return self._id(found)
+        if _OTHER_FILE.search(path):
+            return self._id(path)
+        page = next((page for ending in _ENDINGS if (page := path.rstrip("/") + ending) in self._paths), path)
+        return pages.Provisional(self._id(page))
 
     @cached_property
     def _remembered(self) -> Callable[[str], str]:
@@ -145,8 +166,10 @@ class HtmlFiles(FilesInput):
     def records(self, file: WholeFile) -> Iterator[Found]:
         body = file.content(f"Leave it out: a page has at most {MAX_RECORD_BYTES >> 20} MB.")
         pages.require_shallow(body)
-        charset = "utf-8" if self.encoding_is_stated else None
+        charset = "utf-8" if file.encoding_is_stated else None
         yield 1, {"id": self._id(self._path(file.name, file.compression)), "body": body, "charset": charset}
 
-    def parse(self, stored: pa.Table, columns: list[str]) -> pa.Table:
-        return pages.parse_pages(stored, columns, self._origin, self._remembered)
+    def parsed(self, stored: Batch, columns: list[str]) -> Batch:
+        table = pages.parse_pages(stored.table, [*columns, pages.PROVISIONAL], self._origin, self._remembered)
+        provisional = stored.places[holds(table[pages.PROVISIONAL])]
+        return replace(stored, table=table.select(columns), provisional=provisional)

@@ -6,9 +6,10 @@ from collections import defaultdict
 
 from graphbuilder_ops.registry import DOCUMENT_FORMATS, TABLE_FORMATS
 from graphbuilder_ops.sources.documents.base import WholeFile
-from graphbuilder_ops.sources.listing import locate
+from graphbuilder_ops.sources.listing import is_there, locate
 from graphbuilder_ops.sources.tables.base import Input
 from graphbuilder_ops.sources.tables.formats import extension_of
+from graphbuilder_ops.sources.tables.managed import is_managed
 from graphbuilder_ops.sources.tables.text import Span
 from graphbuilder_ops.spec.sources import Source
 from graphbuilder_ops.store.manifest import InputFile
@@ -31,7 +32,7 @@ def open_documents(context: Context, name: str, files: list[InputFile]) -> tuple
     by_format: dict[str, list[Stored]] = defaultdict(list)
     for file in files:
         extension, compression = extension_of(file.uri)
-        format = source.format or _format(file, extension, compression, source)
+        format = None if is_managed(file) else source.format or _format(file, extension, compression, source)
         if source.extract == "web-links" and format not in ("html", "warc"):
             context.report.dropped["file that is no web page"] += 1
         elif format and format not in TABLE_FORMATS.own and format in DOCUMENT_FORMATS:
@@ -65,7 +66,7 @@ def _root(context: Context, source: Source) -> str:
     folders = []
     for path in source.path or []:
         folder = locate(context.spec, source, path)
-        while not folder.exists() or folder.info().is_file:
+        while not is_there(folder) or folder.info().is_file:
             folder = folder.parent
         folders.append(folder.uri.split("/"))
     return "/".join(os.path.commonprefix(folders))  # noqa: RUF071 - of lists of names

@@ -18,7 +18,7 @@ class LinesInput(TextInput):
     schema = pa.schema({"id": pa.string(), "text": pa.string()})
 
     def __init__(self, file: InputFile, compression: str | None, source: Source, root: str) -> None:
-        super().__init__(file, compression, source.encoding)
+        super().__init__(file, compression, source.for_file(file.uri).encoding)
         self.head(256)
         self._path = file.uri.removeprefix(root).lstrip("/")
 

@@ -15,6 +15,7 @@ from graphbuilder_ops.sources.documents.base import LINKS, Unreadable
 
 STORED = pa.schema({"id": pa.string(), "body": pa.binary(), "charset": pa.string(), "redirect": pa.string()})
 PAGE = pa.schema(dict.fromkeys(("id", "redirect", "title", "text", "html"), pa.string()) | {"links": LINKS})
+PROVISIONAL = "provisional"  # a further column: whether a page has such a link
 _UNSEEN = ["head", "script", "style", "template", "noscript"]
 _BLOCKS = (
     "address, article, aside, blockquote, br, button, caption, dd, details, div, dl, dt, figcaption, figure, footer, "
@@ -25,6 +26,12 @@ _NO_PATH = re.compile(r"[\0- ]*(https?:)?[\0- ]*(\?|$)", re.IGNORECASE).match
 REMEMBERED_LINKS = 1 << 16
 MAX_NESTING = 20_000
 _NESTING_TAG = re.compile(rb"<(/?)(?:div|span|section|article|blockquote|center|font|[uod]l|table)[\s>]", re.IGNORECASE)
+
+
+class Provisional(str):
+    """A link's target that any new page of the site may change, so the next build must resolve it again."""
+
+    __slots__ = ()
 
 
 def require_shallow(body: bytes, place: int = 1) -> None:
@@ -73,6 +80,7 @@ def parse_pages(stored: pa.Table, columns: list[str], origin: str = "", key: Cal
         tree = LexborHTMLParser(content, encoding=True)
         if "links" in columns:
             record["links"] = _links(tree, origin + record["id"], target)
+            record[PROVISIONAL] = Provisional in map(type, record["links"])
         if "html" in columns:
             record["html"] = content if encoding else tree.raw_html.decode(errors="replace")
         if {"title", "text"} & set(columns):
@@ -81,7 +89,7 @@ def parse_pages(stored: pa.Table, columns: list[str], origin: str = "", key: Cal
             record["text"] = "\n".join(filter(None, [record["title"], visible_text(tree)]))
         return record
 
-    schema = pa.schema(map(PAGE.field, columns))
+    schema = pa.schema(map(PAGE.append(pa.field(PROVISIONAL, pa.bool_())).field, columns))
     return pa.Table.from_pylist(list(map(parsed, stored.to_pylist())), schema)
 
 

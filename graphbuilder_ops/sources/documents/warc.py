@@ -1,7 +1,10 @@
 """WARC files as web pages and redirects. A record's place is its number in the file."""
 
+import contextlib
 import io
 import itertools
+import re
+import zlib
 from collections.abc import Callable, Iterator
 from email.message import Message
 from html import escape
@@ -23,6 +26,8 @@ _HEADERS = StatusAndHeadersParser([], verify=False)
 _HTML = ("text/html", "application/xhtml+xml")
 _REDIRECTS = ("301", "302", "303", "307", "308")
 _CODECS = {"gzip": "gzip", "x-gzip": "gzip", "deflate": "gzip", "br": "brotli", "zstd": "zstd"}
+_FRAMINGS = (32 + zlib.MAX_WBITS, -zlib.MAX_WBITS)  # gzip with bytes after its end; deflate without a header
+_MARKUP = re.compile(rb"\xff\xfe|\xfe\xff|[^\0-\x08\x0e-\x1a\x1f]*?<[!?a-zA-Z]|[\t\n\r -~]{16,}\Z")
 _READ_BYTES = 1 << 20
 _MOST_HEADER_BYTES = 1 << 20
 _TOO_LONG = f"it is longer than the limit of {MAX_RECORD_BYTES >> 20} MB"
@@ -136,8 +141,19 @@ def _payload(headers: StatusAndHeaders, body: IO[bytes]) -> bytes:
     if "chunked" in headers.get_header("Transfer-Encoding", "").lower():
         body = ChunkedDataReader(body)  # it also reads a body that the crawler has joined already
     payload = body.read()
-    if payload and (codec := _CODECS.get(headers.get_header("Content-Encoding", "").lower())):
+    if not payload or not (codec := _CODECS.get(headers.get_header("Content-Encoding", "").lower())):
+        return payload
+    try:
         stream = pa.CompressedInputStream(pa.BufferReader(payload), codec)
         pieces = iter(lambda: stream.read(_READ_BYTES), b"")
         return b"".join(itertools.islice(pieces, MAX_RECORD_BYTES // _READ_BYTES + 1))
-    return payload
+    except (OSError, pa.ArrowException):
+        for framing in _FRAMINGS if codec == "gzip" else ():
+            with contextlib.suppress(zlib.error):
+                inflated = (inflater := zlib.decompressobj(framing)).decompress(payload, MAX_RECORD_BYTES + 1)
+                if inflater.eof:
+                    return inflated
+        # Many crawlers store the body as they decoded it, under the header that it came with.
+        if _MARKUP.match(payload):
+            return payload
+        raise

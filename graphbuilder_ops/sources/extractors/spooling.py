@@ -25,8 +25,10 @@ class _Spooled(View):
     def read(self, part: InputPart, columns: list[str]) -> Iterator[Batch]:
         block, accounts = part.where
         table = block.read()
-        parsed = self.input.parse(table, columns) if isinstance(self.input, DocumentInput) else table.select(columns)
-        yield Batch(parsed, values(table[ROW]), *accounts)
+        if isinstance(self.input, DocumentInput):
+            yield self.input.parsed(Batch(table, values(table[ROW]), *accounts), columns)
+        else:
+            yield Batch(table.select(columns), values(table[ROW]), *accounts)
 
 
 def spool(context: Context, splits: list[Split], needed: list[str], part_bytes: int) -> tuple[list[Split], list[Block]]:

@@ -34,7 +34,9 @@ class Words(Extractor):
 
     def __init__(self, records: OpenSource, folder: str) -> None:
         source, columns = records.settings, records.columns
-        skips_redirects = "redirect" in columns and all(isinstance(input, DocumentInput) for input in records.inputs)
+        skips_redirects = "redirect" in columns and all(
+            isinstance(getattr(input, "input", input), DocumentInput) for input in records.inputs
+        )
         self._text, self._id = source.text, source.id or ("id" if "id" in columns else None)
         self._names_by_place = not source.id
         self._least, self._numbers, self._skips_redirects = source.min_length, source.numbers, skips_redirects

@@ -1,23 +1,33 @@
 """A Delta table, read by its own library at the version that the run froze."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
+from urllib.parse import unquote
+
+import pyarrow as pa
 
 from graphbuilder_engine.errors import GraphBuilderError, import_extra
 from graphbuilder_engine.storage import Location
-from graphbuilder_ops.sources.tables.base import BATCH_ROWS, Batch, Input, InputPart, numbered
+from graphbuilder_engine.version import digest
+from graphbuilder_ops.sources.tables.base import BATCH_ROWS
+from graphbuilder_ops.sources.tables.lake import LakeInput, unreadable
+from graphbuilder_ops.sources.versions import DELTA
 from graphbuilder_ops.store.manifest import InputFile
 
-VERSION_PREFIX = "delta:"
-_LIKELY_RATIO = 3
+VERSION_PREFIX = DELTA
 
 
 @contextmanager
 def _table(uri: str, version: int | None = None) -> Iterator[Any]:
     deltalake = import_extra("deltalake", "delta")
+    endpoint = not Location(uri).is_local and (os.getenv("AWS_ENDPOINT_URL_S3") or os.getenv("AWS_ENDPOINT_URL"))
+    options = {"aws_endpoint_url": endpoint, "allow_http": str(endpoint.startswith("http:"))} if endpoint else None
     try:
-        yield deltalake.DeltaTable(uri, version=version)
+        yield deltalake.DeltaTable(uri, version=version, storage_options=options)
+    except OSError as error:
+        raise GraphBuilderError(f"{uri} cannot be read: {error}") from None
     except deltalake.exceptions.DeltaError as error:
         raise GraphBuilderError(
             f"{uri} cannot be read as a Delta table: {error}. Name it as a `table`, on Spark."
@@ -27,35 +37,38 @@ def _table(uri: str, version: int | None = None) -> Iterator[Any]:
 def describe_table(folder: Location) -> InputFile:
     with _table(folder.uri) as table:
         size = sum(table.get_add_actions().column("size_bytes").to_pylist())
-        return InputFile(uri=folder.uri, bytes=size, version=f"{VERSION_PREFIX}{table.metadata().id}:{table.version()}")
+        return InputFile(uri=folder.uri, bytes=size, version=f"{DELTA}{table.metadata().id}:{table.version()}")
 
 
-class DeltaInput(Input):
+class DeltaInput(LakeInput):
     def __init__(self, file: InputFile) -> None:
-        self.name, self.bytes = file.uri, file.bytes * _LIKELY_RATIO
         self._version = int(file.version.rpartition(":")[2])
-        with _table(self.name, self._version) as table:
-            dataset = table.to_pyarrow_dataset()
-            self.schema = dataset.schema.remove_metadata()
-            self._files = sorted((fragment.path, fragment.count_rows()) for fragment in dataset.get_fragments())
-
-    def parts(self, part_bytes: int, probed: list[Any]) -> list[InputPart]:
-        """Runs of files, since each part reads the table's log anew."""
-        total, first_row, rows = sum(rows for _, rows in self._files), 1, 0
-        parts, paths = [], list[str]()
-        for index, (path, file_rows) in enumerate(self._files, 1):
-            paths, rows = [*paths, path], rows + file_rows
-            if (size := self.bytes * rows // max(total, 1)) >= part_bytes or index == len(self._files):
-                parts.append(InputPart(size, (paths, first_row)))
-                paths, first_row, rows = [], first_row + rows, 0
-        return parts
-
-    def read(self, part: InputPart, columns: list[str]) -> Iterator[Batch]:
-        paths, first_row = part.where
-        with _table(self.name, self._version) as table:
-            dataset = table.to_pyarrow_dataset()
-            fragments = {fragment.path: fragment for fragment in dataset.get_fragments()}
-            settings = {"schema": dataset.schema, "columns": columns, "batch_size": BATCH_ROWS, "use_threads": False}
-            yield from numbered(
-                (batch for path in paths for batch in fragments[path].to_batches(**settings)), first_row
+        with _table(file.uri, self._version) as table:
+            dataset, added = table.to_pyarrow_dataset(), pa.table(table.get_add_actions())
+            schema, table_id = dataset.schema.remove_metadata(), table.metadata().id
+            values = {fragment.path: str(fragment.partition_expression) for fragment in dataset.get_fragments()}
+        columns = (added[name].to_pylist() for name in ("path", "size_bytes", "modification_time"))
+        # The log spells a path as a URI, and the dataset does not.
+        facts = {spelt: own for path, *own in zip(*columns, strict=True) for spelt in (unquote(path), path)}
+        self._paths, shared = sorted(values), digest([table_id, str(schema)])
+        members = [
+            InputFile(
+                uri=f"{file.uri}/{path}", bytes=facts[path][0], version=digest([shared, facts[path], values[path]])
             )
+            for path in self._paths
+        ]
+        super().__init__(file.uri, schema, members)
+
+    def read_files(self, indexes: list[int], columns: list[str]) -> Iterator[Iterator[pa.RecordBatch]]:
+        with _table(self.name, self._version) as table:
+            dataset = table.to_pyarrow_dataset()
+        fragments = {fragment.path: fragment for fragment in dataset.get_fragments()}
+
+        def batches(index: int) -> Iterator[pa.RecordBatch]:
+            try:
+                fragment = fragments[self._paths[index]]
+                yield from fragment.to_batches(dataset.schema, columns, batch_size=BATCH_ROWS, use_threads=False)
+            except (OSError, pa.ArrowException) as error:
+                raise GraphBuilderError(unreadable(self.members[index].uri, error)) from None
+
+        return map(batches, indexes)

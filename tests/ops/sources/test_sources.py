@@ -162,10 +162,10 @@ def test_a_delta_table_gives_only_its_live_rows_and_is_never_globbed(tmp_path):
             as_edges(tmp_path, path)
 
 
-def test_an_iceberg_folder_is_refused(tmp_path):
-    write(tmp_path, {"table/metadata/v1.metadata.json": "{}", "table/data/0.parquet": ""})
+def test_a_hudi_folder_is_refused(tmp_path):
+    write(tmp_path, {"table/.hoodie/hoodie.properties": "", "table/data/0.parquet": ""})
     for path in ("table", "table/data/*.parquet"):
-        with fails("Iceberg", "`table`"):
+        with fails("Hudi", "`table`"):
             as_edges(tmp_path, path)
 
 

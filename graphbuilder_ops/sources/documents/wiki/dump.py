@@ -50,7 +50,7 @@ class DumpInput(DocumentInput, TextInput):
     )
 
     def __init__(self, file: InputFile, compression: str | None, source: Source, _root: str = "") -> None:
-        TextInput.__init__(self, file, compression, source.encoding)
+        TextInput.__init__(self, file, compression, source.for_file(file.uri).encoding)
         self.holds_gil, self._interwiki = compression == "bz2" and file.bytes > _WORTH_PROCESSES, source.interwiki
 
     def _read_header(self) -> None:
