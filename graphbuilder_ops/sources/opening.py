@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from graphbuilder_engine.errors import GraphBuilderError, suggest
 from graphbuilder_engine.storage import resolve, unique_name
+from graphbuilder_ops.sources.documents.editions import last_editions
 from graphbuilder_ops.sources.documents.formats import open_documents
 from graphbuilder_ops.sources.shaping import Shaping, Step
 from graphbuilder_ops.sources.splits import Split, divide, number_inputs
@@ -147,6 +148,7 @@ def open_source(
         copy = context.scratch.folder / unique_name()
         stack.callback(copy.delete)
         inputs = open_frame(name, source, context.engine, copy)
+    source, inputs = last_editions(source, inputs)
     stored = _shared_types(inputs)
     if not any(input.schema.names and not input.sparse for input in inputs):  # any column may turn up later
         known = {column.casefold() for column in (*stored, *source.select)}

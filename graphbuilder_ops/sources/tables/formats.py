@@ -3,7 +3,7 @@
 from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_ops.registry import TABLE_FORMATS
 from graphbuilder_ops.sources.tables.base import Input
-from graphbuilder_ops.sources.tables.delta import VERSION_PREFIX, DeltaInput
+from graphbuilder_ops.sources.tables.managed import is_managed, open_managed
 from graphbuilder_ops.sources.tables.text import COMPRESSIONS
 from graphbuilder_ops.spec.sources import Source
 from graphbuilder_ops.store.manifest import InputFile
@@ -28,8 +28,8 @@ def format_of(uri: str) -> tuple[str | None, str | None]:
 
 
 def open_file(file: InputFile, source: Source, wanted: set[str]) -> Input:
-    if file.version.startswith(VERSION_PREFIX):
-        return DeltaInput(file)
+    if is_managed(file):
+        return open_managed(file, source)
     named, compression = format_of(file.uri)
     if source.format == "delta":
         raise GraphBuilderError(f"{file.uri} is not in a Delta table. Give the folder that holds _delta_log.")
