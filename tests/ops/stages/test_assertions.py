@@ -12,7 +12,9 @@ SPEC = """
 sources: {orders: orders.csv, placed: placed.csv}
 vertices:
   Order:
-    {from: orders, key: id, properties: {total: double, day: date, code: string, tags: {type: list<string>, split: ";"}}}
+    from: orders
+    key: id
+    properties: {total: double, day: date, code: string, tags: {type: list<string>, split: ";"}}
 edges:
   PLACED:
     {from: placed, source: {type: Customer, key: who}, target: {type: Order, key: id}, weight: share, properties: via}
