@@ -139,16 +139,20 @@ def _accounts(graph: "Graph") -> list[str]:
         if counts:
             listed = ", ".join(f"{count:,} {name}" for name, count in counts.items())
             lines.append(f"  {label:<10} {listed}" + " that only edges name" * (label == "created"))
-    lines += [f"  {line}" for line in _findings(manifest)]
     if manifest.rejected:
         lines.append(f"             such as {_rejected_row(graph.first_rejected())}")
         lines.append(f"             all are listed in {graph.folder / 'rejected'}")
-    return lines
+    return lines + [f"  {line}" for line in _findings(manifest)]
 
 
 def _findings(manifest: "Manifest") -> list[str]:
     found = [(stage.notes.resolved | stage.notes.projected).items() for stage in manifest.stages.values()]
-    return [line for own in found for type, finding in own for line in finding.describe(type)]
+    notes = manifest.stages["extract"].notes
+    return [
+        *(f"unmatched  {rows:,} rows of {lookup}" for lookup, rows in notes.unmatched_rows.items()),
+        *(f"absent     {column} is null in {files:,} file(s)" for column, files in notes.absent_columns.items()),
+        *(line for own in found for type, finding in own for line in finding.describe(type)),
+    ]
 
 
 def _schema(manifest: "Manifest") -> list[str]:

@@ -17,8 +17,7 @@ from graphbuilder_ops.tables.blocks import INPUT, PLACE_BITS, Block, describe_ro
 from graphbuilder_ops.tables.runner import Output
 
 REJECTS = ""  # the type of a block of rejected rows
-
-
+EMPTY_LIST, FILTERED = "empty list", "filtered by where"
 ALWAYS = 1 << 62  # microseconds
 
 
@@ -34,6 +33,13 @@ class Account:
     rejected: Counter[str] = field(default_factory=Counter)
     unreadable: int = 0
     declared: int = 0
+    passed_over: int = 0
+    """Lines that are counted, but are no rows, such as a repeated header."""
+    accepted: int = 0
+    refused: int = 0
+    """Of the rows that reached the mappings, those that some mapping took, and those that all rejected."""
+    unmatched: Counter[str] = field(default_factory=Counter)
+    """By lookup."""
     filled: set[str] = field(default_factory=set)
     """Of a sparse input, the columns that had a value."""
     since: int = -ALWAYS
@@ -44,9 +50,18 @@ class Account:
         self.rows.update(other.rows)
         self.dropped.update(other.dropped)
         self.rejected.update(other.rejected)
+        self.unmatched.update(other.unmatched)
         self.filled |= other.filled
+        self.accepted, self.refused = self.accepted + other.accepted, self.refused + other.refused
+        self.passed_over += other.passed_over
         self.unreadable, self.declared = self.unreadable + other.unreadable, self.declared + other.declared
         self.since, self.until = max(self.since, other.since), min(self.until, other.until)
+
+    @property
+    def is_refused(self) -> bool:
+        """Whether all its rows were rejected, or all that the spec's filters left."""
+        rejected = self.rejected.total()
+        return not self.accepted and bool(self.refused or rejected >= max(1, self.rows.total() - self.passed_over))
 
 
 class CachedRows(Record):
@@ -88,6 +103,12 @@ class Tally:
     def drop(self, reason: str, places: np.ndarray) -> None:
         for account, rows in self.splits(places):
             account.dropped[reason] += rows.stop - rows.start
+
+    def settle(self, places: np.ndarray, accepted: np.ndarray) -> None:
+        for account, rows in self.splits(places):
+            count = int(np.count_nonzero(accepted[rows]))
+            account.accepted += count
+            account.refused += rows.stop - rows.start - count
 
     def empty(self, reason: str, places: np.ndarray, detail: str) -> None:
         self._reject(reason, places, pa.repeat(detail, len(places)))

@@ -1,7 +1,7 @@
 """Input that arrives on a schedule: dates in paths, and markers that say it is complete."""
 
 import re
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 
 from pyarrow import fs
 
@@ -11,19 +11,30 @@ from graphbuilder_ops.spec.model import Spec
 from graphbuilder_ops.spec.sources import Source
 
 _DATE = re.compile(r"\{date(?:(?P<shift>[+-]\d{1,4})(?P<unit>[dh]))?(?::(?P<format>[^{}]+))?\}")
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 def on_date(spec: Spec, as_of: datetime) -> Spec:
-    """The spec with {date}, {date-1d} or {date:%Y/%m} in its sources' paths filled in."""
+    """The spec with {date}, {date-1d} or {date:%Y/%m} in its sources' paths and SQL filled in."""
 
     def written(placeholder: re.Match[str]) -> str:
         hours = int(placeholder["shift"] or 0) * (24 if placeholder["unit"] == "d" else 1)
         return (as_of + timedelta(hours=hours)).strftime(placeholder["format"] or "%Y-%m-%d")
 
+    def in_sql(text: str) -> str:
+        """{date: day} is a struct."""
+        return _DATE.sub(lambda found: written(found) if re.match(r"\S*%", found["format"] or "%") else found[0], text)
+
     def filled(source: Source) -> Source:
         texts = {name: _DATE.sub(written, text) for name in ("folder", "wait_for") if (text := getattr(source, name))}
+        texts |= {name: in_sql(text) for name in ("where", "query") if (text := getattr(source, name))}
+        select = {name: in_sql(text) for name, text in source.select.items()}
         return source.model_copy(
-            update={**texts, "path": source.path and [_DATE.sub(written, path) for path in source.path]}
+            update={
+                **texts,
+                "select": select,
+                "path": source.path and [_DATE.sub(written, path) for path in source.path],
+            }
         )
 
     return spec.model_copy(update={"sources": {name: filled(source) for name, source in spec.sources.items()}})

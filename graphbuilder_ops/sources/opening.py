@@ -1,10 +1,12 @@
 """Opening a source: its inputs, their columns, and its shaping."""
 
 import re
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -13,8 +15,11 @@ from graphbuilder_engine.errors import GraphBuilderError, suggest
 from graphbuilder_engine.storage import resolve, unique_name
 from graphbuilder_ops.sources.documents.editions import last_editions
 from graphbuilder_ops.sources.documents.formats import open_documents
-from graphbuilder_ops.sources.shaping import Shaping, Step
+from graphbuilder_ops.sources.explode import ItemFields
+from graphbuilder_ops.sources.lookup import LookupStep, LookupTable
+from graphbuilder_ops.sources.shaping import Shaped, Shaping
 from graphbuilder_ops.sources.splits import Split, divide, number_inputs
+from graphbuilder_ops.sources.steps import Step, needed_by
 from graphbuilder_ops.sources.tables.base import Input
 from graphbuilder_ops.sources.tables.database import open_query
 from graphbuilder_ops.sources.tables.formats import open_file
@@ -28,6 +33,7 @@ from graphbuilder_ops.spec.model import Spec
 from graphbuilder_ops.spec.sources import Reading, Source
 from graphbuilder_ops.store.manifest import InputFile
 from graphbuilder_ops.tables.runner import Context
+from graphbuilder_ops.tables.sql import quoted
 
 _POSITION = re.compile(r"\$([1-9]\d*)")
 Mapping = VertexMapping | EdgeMapping
@@ -38,16 +44,26 @@ class OpenSource:
     name: str
     settings: Source
     inputs: list[Input]
-    stored: dict[str, pa.DataType]
-    """The inputs' columns, in the types that they take unless the spec states others."""
-    steps: list[Step]
-    columns: dict[str, pa.DataType]
-    """The same after shaping."""
+    shaped: Shaped
     mapped: dict[str, bool] = field(default_factory=dict)
     """The columns that mappings read, and whether every input must have them."""
     keys: set[str] = field(default_factory=set)
     """Those among them that hold keys."""
     window: TimeFilter | None = None
+
+    @property
+    def steps(self) -> list[Step]:
+        return self.shaped.steps
+
+    @property
+    def columns(self) -> dict[str, pa.DataType]:
+        """After shaping, in the types that they take unless the spec states others."""
+        return self.shaped.columns
+
+    def surroundings(self) -> list[str]:
+        """What its rows depend on beside its files and the spec as written: the run's date, and other sources."""
+        tables = [step.table.digest for step in self.steps if isinstance(step, LookupStep)]
+        return [self.settings.where or "", *self.settings.select.values(), *tables]
 
     def resolve(self, spec: Spec, column: str, path: KeyPath, required: bool = True) -> str:
         """The column that a mapping names, in any case if only one fits, or numbers as $1. It will be read."""
@@ -57,34 +73,52 @@ class OpenSource:
         if column not in self.columns and first and not first.sparse:
             alike = [name for name in self.columns if name.casefold() == column.casefold()]
             column = alike[0] if len(alike) == 1 else column
-        if column not in self.columns:
+        if column not in self.columns and not self.shaped.admit(column):
+            if any(step.gives(column) for step in self.steps):
+                raise spec.error(path, f"the items have no field {column!r}. {suggest(column, self.columns)}")
             if first and not first.sparse:
                 raise spec.error(path, f"{first.name} has no column {column!r}. {suggest(column, self.columns)}")
-            self.columns[column] = self.stored[column] = pa.string()
+            self.columns[column] = pa.string()
         self.mapped[column] = self.mapped.get(column, False) or required
         return column
 
     def needed(self) -> dict[str, bool]:
         """The columns to read from each input, and whether it must have them."""
-        needed = dict(self.mapped)
-        for step in reversed(self.steps):
-            needed.pop(step.name or "", None)
-            needed |= dict.fromkeys(step.inputs, True)
-        return needed
+        return needed_by(self.steps, self.mapped)
 
     def unmapped(self) -> list[str]:
-        used = {*self.mapped, *(column for step in self.steps for column in step.inputs)}
+        used = {*self.mapped, *self.shaped.objects, *(column for step in self.steps for column in step.reads)}
         return [column for column in self.columns if column not in used]
 
-    def require_columns(self) -> None:
+    def absent_columns(self) -> Counter[str]:
+        """How many files lack each column that may come and go. They must have all the others."""
+        absent, needed = Counter[str](), self.needed()
         for input in (input for input in self.inputs if input.schema.names and not input.sparse):
-            present = [*input.schema.names, *path_columns(input)]
-            for column, required in self.needed().items():
-                if required and column not in present:
-                    raise GraphBuilderError(
-                        f"{input.name} has no column {column!r}, which other files of source {self.name} have. "
-                        f"It has: {', '.join(present)}. Rename the column, or give this file a source of its own."
-                    )
+            present = dict.fromkeys([*input.schema.names, *path_columns(input)])
+            for column in (column for column in needed if column not in present):
+                absent[column] += 1
+                alike = [name for name in present if name not in needed and _letters(name) == _letters(column)]
+                if needed[column] or alike:
+                    raise GraphBuilderError(self._lacks(input, column, list(present), alike))
+        return absent
+
+    def _lacks(self, input: Input, column: str, present: list[str], alike: list[str]) -> str:
+        stand_in = "OTHER_COLUMN or a value"
+        if alike:  # SQL cannot tell names apart by their case
+            remedy = f"Rename its {alike[0]!r}, or name every file's columns with the source's `columns`."
+        else:
+            remedy = (
+                "Only properties may come and go. Rename the column, or say what stands in for it, with "
+                f"`select: {{{column}: 'coalesce({quoted(column)}, {stand_in})'}}`."
+            )
+        return (
+            f"{input.name} has no column {column!r}, which other files of source {self.name} have. "
+            f"It has: {', '.join(present)}. {remedy}"
+        )
+
+
+def _letters(column: str) -> str:
+    return column.strip().casefold()
 
 
 def role_source(name: str, role: str) -> str:
@@ -117,6 +151,10 @@ def mappings_of(spec: Spec, source: str) -> Iterator[Mapping]:
     return (mapping for mappings in entries for mapping in mappings if source in mapping.from_)
 
 
+def vertex_sources(spec: Spec) -> set[str]:
+    return {name for mappings in spec.vertices.values() for mapping in mappings for name in mapping.from_}
+
+
 def structural_columns(mapping: Mapping) -> list[str]:
     """The columns that give a mapping's keys, types and weight."""
     holders = [mapping, *(mapping.endpoints.values() if isinstance(mapping, EdgeMapping) else [])]
@@ -126,11 +164,19 @@ def structural_columns(mapping: Mapping) -> list[str]:
 
 
 def open_source(
-    context: Context, name: str, files: list[InputFile], stack: ExitStack, fields: "Fields | None"
+    context: Context,
+    name: str,
+    files: list[InputFile],
+    stack: ExitStack,
+    fields: "Fields | None",
+    tables: Sequence[LookupTable],
+    item_fields: Callable[[Context, list[Input], "Fields | None", list[Step]], ItemFields],
 ) -> OpenSource:
-    """Without `fields`, no file is read in full."""
+    """Without `fields`, no file is read in full. `tables` are those of its lookups."""
     spec, source = context.spec, context.spec.sources[name]
     shaping = Shaping(spec, name, _mapped_types(spec, name))
+    if not any(ALL_COLUMNS in mapping.properties for mapping in mappings_of(spec, name)):
+        fields = None
     if source.query:
         folder = resolve(source.folder or ".", spec.origin.folder)
         inputs = open_query(name, source, folder, context.scratch.task_bytes, stack)
@@ -138,9 +184,9 @@ def open_source(
         kept = shaping.prune(files)
         if len(kept) < len(files):
             context.report.notes.pruned_files += len(files) - len(kept)
-        inputs, tables = open_documents(context, name, kept)
-        inputs += _open_files(spec, name, tables) if tables else []
-        if fields and any(ALL_COLUMNS in mapping.properties for mapping in mappings_of(spec, name)):
+        inputs, flat = open_documents(context, name, kept)
+        inputs += _open_files(spec, name, flat, shaping) if flat else []
+        if fields:
             _survey(
                 context, [input for input in inputs if isinstance(input, JsonLinesInput) and not input.is_known], fields
             )
@@ -151,20 +197,23 @@ def open_source(
     source, inputs = last_editions(source, inputs)
     stored = _shared_types(inputs)
     if not any(input.schema.names and not input.sparse for input in inputs):  # any column may turn up later
-        known = {column.casefold() for column in (*stored, *source.select)}
+        known = {column.casefold() for column in stored}
         stored |= {column: pa.string() for column in shaping.names() if column.casefold() not in known}
-    for column in source.types:
-        if column not in stored and any(input.schema.names and not input.sparse for input in inputs):
+    shaped = shaping.bind(stored, tables, partial(item_fields, context, inputs, fields))
+    for column in source.types if any(input.schema.names and not input.sparse for input in inputs) else ():
+        is_given = column not in source.select and (column in shaped.columns or shaped.admit(column))
+        if column not in stored and not is_given:
             raise spec.error(
-                ("sources", name, "types", column), f"there is no column {column!r}. {suggest(column, stored)}"
+                ("sources", name, "types", column), f"there is no column {column!r}. {suggest(column, shaped.columns)}"
             )
-    return OpenSource(name, source, inputs, stored, *shaping.bind(stored))
+    return OpenSource(name, source.model_copy(update={"types": shaped.stated}), inputs, shaped)
 
 
-def _open_files(spec: Spec, name: str, files: list[InputFile]) -> list[Input]:
+def _open_files(spec: Spec, name: str, files: list[InputFile], shaping: Shaping) -> list[Input]:
     source = spec.sources[name]
     named = {column for mapping in mappings_of(spec, name) for column in structural_columns(mapping)}
-    wanted = {column for column in named if not _POSITION.fullmatch(column)} - {*source.select, *files[0].path_columns}
+    wanted = {column for column in named if not _POSITION.fullmatch(column) and not shaping.gives(column)}
+    wanted -= files[0].path_columns.keys()
     if not wanted and not any(map(_POSITION.fullmatch, named)) and source.header is None and not source.columns:
         source = source.model_copy(update={"header": True})
     with ThreadPoolExecutor(16 if files[0].uri.startswith("s3:") else 1) as pool:

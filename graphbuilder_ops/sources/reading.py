@@ -11,8 +11,8 @@ from graphbuilder_engine.scratch import Scratch
 from graphbuilder_ops.sources.accounts import Tally
 from graphbuilder_ops.sources.opening import OpenSource, path_columns
 from graphbuilder_ops.sources.rows import Rows
-from graphbuilder_ops.sources.shaping import Step, shape
 from graphbuilder_ops.sources.splits import Split
+from graphbuilder_ops.sources.steps import Step, shape
 from graphbuilder_ops.sources.tables.base import Input
 from graphbuilder_ops.sources.values import plain
 from graphbuilder_ops.sources.versions import require_unchanged
@@ -69,6 +69,7 @@ class Reader:
             if batch.skipped:
                 tally.accounts[input.number].rows[split.source] += batch.skipped.total()
                 tally.accounts[input.number].dropped += batch.skipped
+                tally.accounts[input.number].passed_over += batch.skipped.total()
             for bad in malformed:
                 tally.malformed(bad)
             if not (size := len(places)):

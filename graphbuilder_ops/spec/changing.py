@@ -5,13 +5,14 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from graphbuilder_ops.spec.base import PERCENT, Mistake, Model, Names, Text, Zone
+from graphbuilder_ops.spec.spelling import Spelling
 
 
 def _as_words(value: Any) -> Any:
     return [str(word).lower() for word in (value if isinstance(value, list) else [value])]
 
 
-class Changes(Model):
+class Changes(Spelling):
     """The source is a change feed. Of the rows with one key only the last counts, and none if that is a deletion."""
 
     key: Names

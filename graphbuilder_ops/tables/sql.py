@@ -1,5 +1,6 @@
 """Users' SQL expressions. DuckDB evaluates them inside each task, shut off from files and the network."""
 
+import copy
 import json
 import threading
 from collections.abc import Iterator
@@ -26,6 +27,8 @@ _UNREPEATABLE = (
     *("random", "uuid", "gen_random_uuid", "setseed", "nextval", "sleep", "write_log", "getenv", "txid_"),
     *("now", "today", "current_", "get_current_", "transaction_timestamp", "localtime", "ago"),
 )
+_NULL_TESTS = ("OPERATOR_COALESCE", "OPERATOR_IS_NULL", "OPERATOR_IS_NOT_NULL", "COMPARE_DISTINCT_FROM")
+_POSITION = "row number"
 _ARITHMETIC = ("*", "/", "abs", "round", "floor", "ceil", "ln", "log", "log10", "log2", "exp", "sqrt", "pow", "power")
 _ORDERINGS = [f"COMPARE_{side}THAN{equal}" for side in ("LESS", "GREATER") for equal in ("", "OREQUALTO")]
 _ORDERINGS += ["COMPARE_BETWEEN", "COMPARE_NOT_BETWEEN"]
@@ -99,6 +102,8 @@ class Expression:
         for node in _nodes(tree):
             if node["class"] in ("SUBQUERY", "WINDOW", "STAR", "PARAMETER", "POSITIONAL_REFERENCE"):
                 raise ExpressionError(f"{text!r} may use only its own row's columns: no subquery, window, * or $1.")
+            if node.get("function_name", "").lower() in ("unnest", "unlist"):
+                raise ExpressionError(cls(text, tree)._changes_rows())
             if (name := node.get("function_name", "").lower()).startswith(_UNREPEATABLE):
                 raise ExpressionError(f"{name}() would give another graph on each run. Write the value instead.")
         return cls(text, tree)
@@ -141,12 +146,20 @@ class Expression:
         """The conditions that a top-level AND joins."""
         if self.tree["type"] != "CONJUNCTION_AND":
             return [self]
-        parts, statement = [], _syntax("SELECT 1")
-        for child in self.tree["children"]:
-            statement["statements"][0]["node"]["select_list"] = [child]
-            text = query("SELECT json_deserialize_sql(?::VARCHAR)", parameters=[json.dumps(statement)])[0][0].as_py()
-            parts += Expression(text.removeprefix("SELECT "), child).conjuncts()
-        return parts
+        return [part for child in self.tree["children"] for part in _written(child).conjuncts()]
+
+    @property
+    def expects_null(self) -> bool:
+        """Whether it says what to do where a value is missing."""
+        return any(node["type"] in _NULL_TESTS for node in _nodes(self.tree))
+
+    def with_dotted_columns(self, roots: list[str]) -> "Expression":
+        """The expression in which ROOT.a.b is the one column "ROOT.a.b", and not a path into a struct."""
+        tree, starts = copy.deepcopy(self.tree), tuple(f"{root.casefold()}." for root in roots)
+        for node in (node for node in _nodes(tree) if node["class"] == "COLUMN_REF"):
+            if (name := ".".join(node["column_names"])).casefold().startswith(starts):
+                node["column_names"] = [name]
+        return self if tree == self.tree else _written(tree)
 
     def result_type(self, schema: pa.Schema) -> pa.DataType:
         inputs = schema.empty_table().select(self.columns(schema.names))
@@ -157,7 +170,17 @@ class Expression:
             raise ExpressionError(f"{error} ({types or 'it reads no column'}). Use CAST, or state `types`.") from None
         if len(result):
             raise ExpressionError(f"{self.text!r} aggregates, but it may use only its own row's columns.")
+        try:  # a condition is where SQL itself refuses whatever gives several rows, under any name
+            query(f"SELECT 1 FROM rows WHERE ({self.text}\n) IS NULL", _with_rows(inputs, 0))
+        except ExpressionError:
+            raise ExpressionError(self._changes_rows()) from None
         return result.schema[0].type
+
+    def _changes_rows(self) -> str:
+        return (
+            f"{self.text!r} changes the number of rows, which no expression may. For a row for each item of a list, "
+            "name the list's column in the source's `explode`."
+        )
 
     def require_condition(self, schema: pa.Schema) -> None:
         if (result := self.result_type(schema)) != pa.bool_():
@@ -166,11 +189,27 @@ class Expression:
     def evaluate(self, table: pa.Table) -> tuple[pa.Array, np.ndarray | None, str]:
         """The values; and if it fails on some rows, which they are and the first reason."""
         inputs = _with_rows(table.select(self.columns(table.column_names)), len(table))
+        inputs = inputs.append_column(_POSITION, pa.array(np.arange(len(table), dtype=np.int32)))
         try:
-            return whole(query(f"SELECT ({self.text}\n) FROM rows", inputs)[0]), None, ""
+            return self._row_for_row(f"({self.text}\n)", inputs), None, ""
         except ExpressionError as error:
-            tried = whole(query(f"SELECT TRY(struct_pack(value := ({self.text}\n))) FROM rows", inputs)[0])
+            tried = self._row_for_row(f"TRY(struct_pack(value := ({self.text}\n)))", inputs)
             return tried.flatten()[0], values(tried.is_null()), str(error)
+
+    def _row_for_row(self, sql: str, inputs: pa.Table) -> pa.Array:
+        """Some functions are macros with a subquery, whose join may give the rows in another order."""
+        result = query(f"SELECT {sql}, {quoted(_POSITION)} FROM rows", inputs)
+        if len(result) != len(inputs):
+            raise ExpressionError(self._changes_rows())
+        is_in_order = result.column(1).equals(inputs[_POSITION])
+        return whole(result[0] if is_in_order else result[0].take(np.argsort(values(result[1]))))
+
+
+def _written(tree: Node) -> Expression:
+    statement = _syntax("SELECT 1")
+    statement["statements"][0]["node"]["select_list"] = [tree]
+    text = query("SELECT json_deserialize_sql(?::VARCHAR)", parameters=[json.dumps(statement)])[0][0].as_py()
+    return Expression(text.removeprefix("SELECT "), tree)
 
 
 def _use(node: Node, operands: list[Node]) -> Use | None:

@@ -13,6 +13,7 @@ from graphbuilder_ops.jobs.building.run import Moment, Run
 from graphbuilder_ops.jobs.building.sample import on_sample
 from graphbuilder_ops.jobs.lifecycle import open_job
 from graphbuilder_ops.jobs.nightly.names import require_known_names
+from graphbuilder_ops.sources.opening import vertex_sources
 from graphbuilder_ops.spec.model import Spec, is_too_many
 from graphbuilder_ops.spec.partition import Partition
 from graphbuilder_ops.stages.transform.reroute import DANGLING
@@ -20,7 +21,7 @@ from graphbuilder_ops.store.graph import Graph
 from graphbuilder_ops.store.manifest import Manifest
 
 EDGE_ROWS = 10_000
-VERTEX_ROWS = 500_000  # more, since an endpoint can match only what was read
+VERTEX_ROWS = 500_000  # more, since an endpoint or a lookup can match only what was read
 _EXAMPLES = 3
 
 
@@ -42,7 +43,8 @@ class Checked:
 
 def check(spec: Spec, engine: Any = "embedded", as_of: Moment = None) -> Checked:
     """Endpoints that match nothing are set aside instead of created, so that they can be shown."""
-    sample = {name: VERTEX_ROWS if name in _vertex_sources(spec) else EDGE_ROWS for name in spec.used_sources()}
+    matched = vertex_sources(spec) | {lookup.from_ for source in spec.sources.values() for lookup in source.lookup}
+    sample = {name: VERTEX_ROWS if name in matched else EDGE_ROWS for name in spec.used_sources()}
     with tempfile.TemporaryDirectory(prefix="graphbuilder-") as folder:
         run = replace(on_sample(Run.freeze(spec, None if spec.out else folder, as_of), sample), root=Location(folder))
         run.spec.partition, run.spec.transform.dangling = Partition(parts=1, method="random"), "drop"
@@ -51,10 +53,6 @@ def check(spec: Spec, engine: Any = "embedded", as_of: Moment = None) -> Checked
             mapping.dangling = None
         with open_job(run.root, engine, spec.tasks) as job:
             return _examined(Pipeline(run, job).publish().graph, spec)
-
-
-def _vertex_sources(spec: Spec) -> set[str]:
-    return {name for mappings in spec.vertices.values() for mapping in mappings for name in mapping.from_}
 
 
 def _examined(graph: Graph, spec: Spec) -> Checked:
@@ -79,6 +77,6 @@ def _examined(graph: Graph, spec: Spec) -> Checked:
         },
         edges=edges,
         rejected=rejected,
-        vertices_sampled=bool(_vertex_sources(spec) & set(extract.notes.sampled_sources)),
+        vertices_sampled=bool(vertex_sources(spec) & set(extract.notes.sampled_sources)),
         would_fail=is_too_many(extract.notes.unreadable_rows, extract.rows_in, spec.gates.max_rejected),
     )

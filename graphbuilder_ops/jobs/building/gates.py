@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 
+import pyarrow.compute as pc
+
 from graphbuilder_engine.errors import GraphBuilderError, suggest
 from graphbuilder_ops.jobs.building.run import Run
 from graphbuilder_ops.spec.model import ALL_TYPES, Gates, is_too_many
 from graphbuilder_ops.stages.draft import Draft
-from graphbuilder_ops.store.manifest import Manifest
+from graphbuilder_ops.store.manifest import Manifest, StageNotes
 from graphbuilder_ops.tables.blocks import total_rows
 
 
@@ -20,6 +22,7 @@ def require_gates(run: Run, draft: Draft, parent: Manifest | None) -> None:
         return
     gates = run.spec.gates
     failed = [*_too_few(gates, draft), *_too_many_skipped(gates, draft)]
+    failed += _all_rejected(run, draft, parent)
     failed += draft.reports["transform"].notes.violations
     if parent:
         failed += _too_much_change(gates, draft, parent, same_spec=parent.spec_digest == run.spec_digest())
@@ -40,6 +43,41 @@ def _too_few(gates: Gates, draft: Draft) -> Iterator[str]:
                 )
                 counted = what if type == ALL_TYPES else f"{type} {what}"
                 yield f"It has {found:,} {counted}, and gates.min_{what} asks for {limit:,}. {remedy}"
+
+
+def _all_rejected(run: Run, draft: Draft, parent: Manifest | None) -> Iterator[str]:
+    """A filter may leave nothing of a source, or of what is new in it. Rejections may not."""
+    now = draft.reports["extract"].notes
+    before = parent.stages["extract"].notes if parent and parent.spec_digest == run.spec_digest() else None
+    for name, rejected in now.refused_rows.items():
+        refused, known = now.refused_inputs.get(name, []), parent.inputs.get(name, []) if parent else []
+        versions = {(file.uri, file.version) for file in known}
+        new = {file.uri for file in run.inputs.get(name, []) if (file.uri, file.version) not in versions}
+        new -= set(now.idle_inputs.get(name, []))
+        is_all = refused and not now.accepted_rows[name]
+        if not (is_all or (new and new <= set(refused)) or (before and _grew_by_rejects(name, rejected, now, before))):
+            continue
+        example = _last_rejected(draft, refused if is_all else sorted(new))
+        yield (
+            f"Every {'row' if is_all else 'new row'} of the source {name} is rejected{example}. Check that its keys "
+            "are the right columns, and mend or remove the input. If such rows are to be expected, leave them out "
+            "with the source's `where`."
+        )
+
+
+def _grew_by_rejects(name: str, rejected: int, now: StageNotes, before: StageNotes) -> bool:
+    """For a file or a table that is appended to."""
+    more_rows = now.source_rows[name] - before.source_rows.get(name, 0)
+    more_rejected = rejected - before.refused_rows.get(name, 0)
+    return now.accepted_rows == before.accepted_rows and 0 < more_rows <= more_rejected
+
+
+def _last_rejected(draft: Draft, files: list[str]) -> str:
+    for block in reversed(draft.rejects):
+        rows = block.read()
+        if len(rows := rows.filter(pc.field("file").isin(files)) if files else rows):
+            return ", such as {file}:{place} ({reason}: {detail})".format_map(rows.slice(len(rows) - 1).to_pylist()[0])
+    return ""
 
 
 def _too_many_skipped(gates: Gates, draft: Draft) -> Iterator[str]:

@@ -11,7 +11,7 @@ from graphbuilder_engine.storage import Location, resolve, unique_name
 from graphbuilder_engine.version import code_digest, digest
 from graphbuilder_ops.exports.formats import spec_exports
 from graphbuilder_ops.registry import added_reader
-from graphbuilder_ops.sources.arrival import on_date, require_arrived
+from graphbuilder_ops.sources.arrival import EPOCH, on_date, require_arrived
 from graphbuilder_ops.sources.listing import list_inputs, listing_digest
 from graphbuilder_ops.spec.load import load_spec
 from graphbuilder_ops.spec.model import FUNCTIONS, STAGES, Origin, Spec
@@ -109,9 +109,10 @@ class Run:
         """A source without a version, or users' code with whatever it imports, ties the output to this one run."""
         spec, data = self.spec, self.spec.as_json()
         unversioned = any(not source.is_versioned for source in spec.used_sources().values())
+        dated = [[source.where, source.select] for source in on_date(spec, self.as_of).used_sources().values()]
         settings = {
             "extract": [
-                [self.extraction_settings, self._inputs_digest, unversioned and self.id],
+                [self.extraction_settings, self._inputs_digest, dated, unversioned and self.id],
                 [spec.gates.max_rejected, spec.gates.max_created, spec.incremental.extract],
             ],
             "tabulate": [
@@ -135,7 +136,7 @@ class Run:
 
     @property
     def as_of_micros(self) -> int:
-        return (self.as_of - datetime(1970, 1, 1, tzinfo=UTC)) // timedelta(microseconds=1)
+        return (self.as_of - EPOCH) // timedelta(microseconds=1)
 
 
 def _moment(given: Moment) -> datetime:

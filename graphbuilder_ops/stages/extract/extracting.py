@@ -17,6 +17,7 @@ from graphbuilder_ops.sources.extractors.spooling import spool
 from graphbuilder_ops.sources.opening import OpenSource, role_source, wider
 from graphbuilder_ops.sources.reading import Reader, SourceReading
 from graphbuilder_ops.sources.rows import Rows
+from graphbuilder_ops.sources.shaping import Shaped
 from graphbuilder_ops.sources.splits import Split, cut, group_splits
 from graphbuilder_ops.sources.tables.stored import StoredInput
 from graphbuilder_ops.sources.values import ValueType, plain_type
@@ -82,7 +83,7 @@ def run_extractor(context: Context, records: OpenSource, intake: Intake) -> dict
         input = ExtractedInput(f"What {records.settings.extract} gives for {role}", schema, stored)
         columns = dict(zip(input.schema.names, input.schema.types, strict=True))
         name = role_source(records.name, role)
-        sources[name] = OpenSource(name, Source(), [input], columns, [], dict(columns))
+        sources[name] = OpenSource(name, Source(), [input], Shaped(columns, {}))
         if role == REDIRECTS:  # no mapping of the spec's reads them
             sources[name].mapped = dict.fromkeys(columns, True)
     return sources

@@ -11,18 +11,20 @@ import pyarrow.compute as pc
 from graphbuilder_engine.base import Piece
 from graphbuilder_engine.buckets import gather, range_of, scatter
 from graphbuilder_ops.sources.accounts import REJECTS, CachedRows, Read, Tally, enter, total, with_origins
+from graphbuilder_ops.sources.expressions import ExpressionStep
+from graphbuilder_ops.sources.keys import KeyPlan, is_number, keys_of
 from graphbuilder_ops.sources.opening import OpenSource, wider
 from graphbuilder_ops.sources.reading import Reader, SourceReading
 from graphbuilder_ops.sources.rows import Rows
-from graphbuilder_ops.sources.shaping import Step, shape, steps_for
 from graphbuilder_ops.sources.splits import Split, divide
+from graphbuilder_ops.sources.steps import Step, shape, steps_for
 from graphbuilder_ops.sources.tables.base import Input
 from graphbuilder_ops.sources.tables.stored import StoredInput
 from graphbuilder_ops.sources.values import ValueType, convert, plain_type
 from graphbuilder_ops.spec.changing import Changes
 from graphbuilder_ops.spec.sources import Reading
-from graphbuilder_ops.stages.extract.mapping import keys_of, order_of
-from graphbuilder_ops.stages.extract.plan import KeyPlan, OrderPlan
+from graphbuilder_ops.stages.extract.mapping import order_of
+from graphbuilder_ops.stages.extract.plan import OrderPlan
 from graphbuilder_ops.tables.arrays import holds, run_starts, values, whole
 from graphbuilder_ops.tables.blocks import INPUT, ORDER, ROW, Block
 from graphbuilder_ops.tables.hashing import group_pairs, hash_keys
@@ -59,7 +61,6 @@ class Feed(NamedTuple):
         operation = changes.operation and column(changes.operation, "operation")
         source.keys.update([*key, order])
         reading = source.settings.types.get(order, Reading())
-        target = ValueType.of(reading, source.columns[order], source.settings.decimal)
         types = dict.fromkeys(source.needed(), pa.null())
         for input in source.inputs:
             for name in types:
@@ -67,7 +68,17 @@ class Feed(NamedTuple):
                 types[name] = wider(types[name], plain_type(own))
         schema = pa.schema({name: pa.string() if type == pa.null() else type for name, type in types.items()})
         steps = steps_for(source.steps, [*key, order, *filter(None, [operation])])
-        return cls(KeyPlan(key), OrderPlan(order, target), operation, changes.delete, steps, schema)
+        if not all(isinstance(step, ExpressionStep) for step in steps):
+            raise context.spec.error(
+                ("sources", source.name, "changes"),
+                "a change is a whole row, so its key, order and operation cannot come from `explode` or `lookup`.",
+            )
+        natural = source.columns[order]
+        if is_number(natural) and not steps_for(steps, [order]) and types[order] == pa.string():
+            natural = pa.string()  # JSON's whole numbers may be followed by others
+        target = ValueType.of(reading, natural, source.settings.decimal)
+        plan = KeyPlan.of(key, changes, source.columns, source.settings.types)
+        return cls(plan, OrderPlan(order, target), operation, changes.delete, steps, schema)
 
     def changes(self, rows: Rows) -> pa.Table:
         """The rows as they were read, with what tells their key, order and kind."""
@@ -85,6 +96,7 @@ class Feed(NamedTuple):
         # Untyped text is ordered as a double, which cannot tell large log positions apart.
         is_text = self.order.target.type == pa.string()
         ours[_EXACT] = rows.typed(self.order.column, ValueType(pa.int64()))[0] if is_text else pa.repeat(0, len(rows))
+        rows.tally.settle(rows.places[deleting := alive & ours[_DELETES]], alive[deleting])
         raw = raw if len(rows) == len(raw) else raw.filter(np.isin(places, rows.places))
         table = pa.table(dict(zip(raw.column_names, raw.columns, strict=True)) | ours | {ROW: rows.places})
         return table if alive.all() else table.filter(alive)

@@ -33,7 +33,7 @@ def finish(context: Context, draft: Draft, plan: Plan, flags: Flags, redirects: 
             block.ends[1][1].name for own in plan.mappings.values() for block in own if block.entry.name == REDIRECT
         }
     done = set()
-    for name, source in context.spec.used_sources().items():
+    for name, source in context.spec.mapped_sources().items():
         limited = source.min_count > 1 or source.min_documents > 1 or source.max_documents
         for mapping in plan.mappings[role_source(name, EDGES)] if limited else []:
             documents, words = (type.name for _, type in mapping.ends)

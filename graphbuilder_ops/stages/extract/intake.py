@@ -2,12 +2,14 @@
 
 import json
 import os
+from collections import defaultdict
 from collections.abc import Iterator
 
 import numpy as np
 
+from graphbuilder_engine.errors import GraphBuilderError, suggest
 from graphbuilder_engine.version import digest
-from graphbuilder_ops.sources.accounts import Account, CachedRows, Read, enter
+from graphbuilder_ops.sources.accounts import Account, CachedRows, Read, enter, total
 from graphbuilder_ops.sources.opening import OpenSource
 from graphbuilder_ops.sources.splits import number_inputs
 from graphbuilder_ops.sources.tables.base import Input
@@ -62,7 +64,8 @@ class Intake:
         """What is left to read of a source. Ask once it is known which columns are needed."""
         changes, inputs = source.settings.changes, source.inputs
         feed = Feed.of(self._context, source, changes) if changes else None
-        source.require_columns()
+        for column, count in source.absent_columns().items():
+            self._context.report.notes.absent_columns[f"{column} of {source.name}"] = count
         if rows := self._sample.get(source.name):
             rows = min(rows, _MOST_SAMPLED_RECORDS) if source.settings.extract else rows
             self._heads[source.name] = sampled(inputs, rows)
@@ -81,6 +84,32 @@ class Intake:
     def accounts(self) -> Iterator[tuple[int, Account]]:
         return (pair for holdings in (self.mapped, *self.feeds.values()) for pair in holdings.accounts.items())
 
+    def accounts_of(self, source: OpenSource) -> dict[str, Account]:
+        """By the name of the file."""
+        named = defaultdict(list)
+        for number in self._identities[source.name]:
+            named[self.names[number]] += [
+                held.accounts[number] for held in (self.mapped, self.feeds.get(source.name)) if held
+            ]
+        return {name: total(accounts) for name, accounts in named.items()}
+
+    def require_fields(self, source: OpenSource) -> None:
+        """JSON has no header, so a misspelt or renamed field shows only once every line is read."""
+        accounts = self.accounts_of(source)
+        filled = total(accounts.values()).filled
+        anywhere = filled.union(*(input.schema.names for input in source.inputs))
+        for input in source.inputs:
+            account = accounts.get(input.name, Account())
+            for column in source.needed() if input.sparse and account.rows.total() > account.unreadable else ():
+                if column not in ({*input.schema.names, *account.filled} if column in source.keys else anywhere):
+                    remedy = suggest(column, input.schema.names)
+                    raise GraphBuilderError(f"No line of {input.name} has the field {column!r}. {remedy}")
+        read = {*source.mapped, *(column for step in source.steps for column in step.reads)}
+        for column in sorted(source.shaped.unseen & read - filled):
+            if any(step.gives(column) and f"{step.column}." in filled for step in source.shaped.open_lists):
+                remedy = suggest(column, source.columns.keys() - source.shaped.unseen)
+                raise GraphBuilderError(f"No item in the source {source.name} has the field {column!r}. {remedy}")
+
     def cut_short(self) -> list[str]:
         """The sources that have more than their sample."""
         return [name for name, heads in self._heads.items() if any(head.cut_short for head in heads)]
@@ -91,7 +120,7 @@ class Intake:
 
     def _carry_feed(self, name: str, feed: Feed) -> CachedRows:
         identities = {
-            number: identity and f"{identity} {digest(str(feed.schema))}"
+            number: identity and f"{identity} {digest(repr([str(feed.schema), feed]))}"
             for number, identity in self._identities[name].items()
         }
         before = self._earlier.feeds.get(name, _NOTHING) if self._earlier else _NOTHING
@@ -107,7 +136,7 @@ def _identities(source: OpenSource, files: list[InputFile]) -> Iterator[tuple[in
     by_uri = {file.uri: file for file in files} if source.settings.is_versioned else {}
     folder = shared_folder(source) if source.settings.extract else ""
     for input in source.inputs:
-        around = digest([source.name, folder, input.surroundings()])
+        around = digest([source.name, folder, input.surroundings(), source.surroundings()])
         by_uri |= {file.uri: file for file in input.members if source.settings.is_versioned}
         for number, name in enumerate(input.names, input.number):
             file = by_uri.get(name)

@@ -14,12 +14,13 @@ from graphbuilder_engine.base import Piece
 from graphbuilder_engine.buckets import range_of, scatter
 from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_ops.sources.accounts import Tally, with_origins
+from graphbuilder_ops.sources.keys import KeyPlan, is_filled, keys_of, refuse_empty
 from graphbuilder_ops.sources.rows import Rows
 from graphbuilder_ops.sources.values import TIMESTAMP, ValueType
 from graphbuilder_ops.stages.draft import DECLARED
-from graphbuilder_ops.stages.extract.plan import EntryPlan, KeyPlan, MappingPlan, OrderPlan, TypePlan
+from graphbuilder_ops.stages.extract.plan import EntryPlan, MappingPlan, OrderPlan, TypePlan
 from graphbuilder_ops.tables import hashing
-from graphbuilder_ops.tables.arrays import holds, values, whole
+from graphbuilder_ops.tables.arrays import holds, values
 from graphbuilder_ops.tables.blocks import ORDER, PLACE_BITS, ROW
 from graphbuilder_ops.tables.merging import PREFERENCE
 
@@ -47,14 +48,6 @@ class Tag(NamedTuple):
         return cls(*json.loads(text))
 
 
-class Keys(NamedTuple):
-    text: pa.Array
-    counts: np.ndarray | None
-    """How many of the keys each row has, where it may have several."""
-    present: np.ndarray
-    """Which rows have any."""
-
-
 @dataclass
 class Mapper:
     """One task's mappings. Its rows go to its output, and their keys become pieces for their shards."""
@@ -66,7 +59,8 @@ class Mapper:
     _held: dict[Tag, list[tuple[pa.Table, np.ndarray]]] = field(default_factory=lambda: defaultdict(list))
     _held_bytes: int = 0
 
-    def map(self, plan: MappingPlan, rows: Rows) -> None:
+    def map(self, plan: MappingPlan, rows: Rows) -> np.ndarray:
+        """Gives the rows that it did not reject."""
         alive = np.ones(len(rows), bool)
         holders = plan.ends or [(plan.key or KeyPlan([]), plan.type)]
         keys = [keys_of(key, rows, alive, "empty endpoint" if plan.ends else "empty key") for key, _ in holders]
@@ -80,18 +74,20 @@ class Mapper:
         texts = [_taken(key.text, pick) for key, pick in zip(keys, picks, strict=True)]
         types = [named if isinstance(named, str) else _taken(named, parents) for named in types]
         columns = {name: _taken(column, parents) for name, column in columns.items()}
+        accepted = np.logical_or.reduce([alive, *(key.listless for key in keys if key.listless is not None)])
         if not len(texts[0]):
-            return
+            return accepted
         places = _taken(rows.places, parents)
         if edge_types is None:
             self._declare(texts[0], types[0], plan.entry.name, columns, places)
-            return
+            return accepted
         ends = [
             self._send(text, type, "", plan.entry.mention_flags, {}) for text, type in zip(texts, types, strict=True)
         ]
         edges = pa.table({"src": ends[0], "dst": ends[1], **columns})
         for type, chosen in _by_type(edge_types if isinstance(edge_types, str) else _taken(edge_types, parents)):
             self._keep(Tag(type, plan.entry.name, plan.entry.mention_flags), edges, places, chosen)
+        return accepted
 
     def _declare(self, keys: pa.Array, types: str | pa.Array, entry: str, columns: dict, places: np.ndarray) -> None:
         for account, rows in self.tally.splits(places):
@@ -161,63 +157,16 @@ def _by_type(types: str | pa.Array) -> Iterator[tuple[str, np.ndarray | None]]:
         yield encoded.dictionary[code].as_py(), values(rows["row"])
 
 
-def _is_filled(text: pa.Array) -> np.ndarray:
-    return holds(pc.greater(pc.binary_length(text), 0))
-
-
-def _refuse_empty(rows: Rows, present: np.ndarray, alive: np.ndarray, reason: str, columns: list[str]) -> None:
-    if (empty := alive & ~present).any():
-        rows.tally.empty(reason, rows.places[empty], f"{' or '.join(columns)} is empty")
-        alive &= present
-
-
 def _types(plan: TypePlan, rows: Rows, alive: np.ndarray) -> str | pa.Array:
     if not plan.column:
         return plan.name
     names = rows.checked(plan.column, _TEXT, alive)
-    _refuse_empty(rows, _is_filled(names), alive, "empty type", [plan.column])
+    refuse_empty(rows, is_filled(names), alive, "empty type", [plan.column])
     too_long = holds(pc.greater(pc.binary_length(names), 80))
     rows.refuse(too_long, alive, plan.column, "is too long for a type", "A type's name has at most 80 bytes.")
     if pc.count_distinct(names).as_py() > MAX_TYPES:
         raise GraphBuilderError(f"{rows.file}: {plan.column} gives over {MAX_TYPES} types. Make it a property instead.")
     return names
-
-
-def keys_of(plan: KeyPlan, rows: Rows, alive: np.ndarray, reason: str) -> Keys:
-    if plan.split or plan.is_list:
-        lists = rows.checked(plan.columns[0], ValueType(pa.list_(pa.string()), split=plan.split), alive)
-        text, counts = _normalised(lists.flatten(), plan), values(pc.list_value_length(lists).fill_null(0))
-        if not (filled := _is_filled(text)).all():
-            parents = np.arange(len(rows)).repeat(counts)
-            text, counts = text.filter(filled), np.bincount(parents[filled], minlength=len(rows))
-            gaps = parents[~filled & (alive & (counts > 0))[parents]]
-            rows.tally.drop("empty item in a list of keys", rows.places[gaps])
-        keys = Keys(text, counts, counts > 0)
-    elif len(plan.columns) == 1 and pa.types.is_dictionary((column := whole(rows.table[plan.columns[0]])).type):
-        distinct = _normalised(column.dictionary, plan)
-        filled = _is_filled(distinct)
-        present = np.ones(len(rows), bool) if filled.all() else filled[values(column.indices)]
-        keys = Keys(pa.DictionaryArray.from_arrays(column.indices, distinct, safe=False), None, present)
-    else:
-        parts = [_normalised(rows.checked(column, _TEXT, alive), plan) for column in plan.columns]
-        keys = Keys(_joined(parts), None, np.logical_and.reduce([_is_filled(part) for part in parts]))
-    _refuse_empty(rows, keys.present, alive, reason, plan.columns)
-    return keys
-
-
-def _normalised(text: pa.Array, plan: KeyPlan) -> pa.Array:
-    text = pc.utf8_trim_whitespace(text) if plan.trim else text
-    if plan.case == "fold":  # by way of upper case, so that the two small sigmas meet
-        return pc.replace_substring(pc.utf8_lower(pc.utf8_upper(text)), "ß", "ss")
-    return {"lower": pc.utf8_lower, "upper": pc.utf8_upper}[plan.case](text) if plan.case else text
-
-
-def _joined(parts: list[pa.Array]) -> pa.Array:
-    """A composite key is its parts with | between them, and a backslash before each | or backslash in a part."""
-    if len(parts) == 1:
-        return parts[0]
-    escaped = [pc.replace_substring(pc.replace_substring(part, "\\", "\\\\"), "|", "\\|") for part in parts]
-    return pc.binary_join_element_wise(*escaped, "|")
 
 
 def _expand(alive: np.ndarray, counts: list[np.ndarray | None]) -> tuple[np.ndarray | None, list[np.ndarray | None]]:

@@ -2,10 +2,11 @@
 
 from dataclasses import replace
 
+from graphbuilder_ops.sources.keys import KeyPlan
 from graphbuilder_ops.sources.opening import OpenSource
 from graphbuilder_ops.spec.model import Spec
 from graphbuilder_ops.stages.draft import PAIRS
-from graphbuilder_ops.stages.extract.plan import EntryPlan, KeyPlan, MappingPlan, Plan, TypePlan
+from graphbuilder_ops.stages.extract.plan import EntryPlan, MappingPlan, Plan, TypePlan
 
 _PROBABILITY = "match_probability"
 _SPLINK_KEYS = {1: ["unique_id"], 2: ["source_dataset", "unique_id"]}

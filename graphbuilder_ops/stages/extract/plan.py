@@ -1,15 +1,17 @@
 """Binding the spec's mappings to the columns of its sources."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
 
+from graphbuilder_ops.sources.keys import KeyPlan
 from graphbuilder_ops.sources.opening import Mapping, OpenSource, role_source, structural_columns
 from graphbuilder_ops.sources.values import ValueType, is_list
 from graphbuilder_ops.spec.base import KeyPath
 from graphbuilder_ops.spec.mappings import ALL_COLUMNS, EdgeMapping, Endpoint, Key, Property, TypeColumn, VertexMapping
 from graphbuilder_ops.spec.model import Spec, stated
+from graphbuilder_ops.spec.spelling import Spelling
 from graphbuilder_ops.stages.draft import CREATED, UNASKED
 from graphbuilder_ops.store.tables import free_name
 from graphbuilder_ops.tables.blocks import FINGERPRINT, FLAGS, ORDER, ROW
@@ -17,16 +19,6 @@ from graphbuilder_ops.tables.merging import COLLECTED, PREFERENCE, preference
 
 _INTERNAL = (FINGERPRINT, FLAGS, ORDER, PREFERENCE, ROW)
 _TEXT = pa.string()
-
-
-@dataclass(frozen=True)
-class KeyPlan:
-    columns: list[str]
-    split: str | None = None
-    trim: bool = False
-    case: str | None = None
-    is_list: bool = False
-    """Whether the column itself holds several keys."""
 
 
 @dataclass(frozen=True)
@@ -137,7 +129,8 @@ class _Planner:
             plan.key = self._key(mapping, path, source)
         else:
             self._edge_parts(plan, path, mapping, source)
-        used = [source.resolve(self.spec, column, path) for column in structural_columns(mapping)] + [plan.weight or ""]
+        used = [source.resolve(self.spec, column, path, required=False) for column in structural_columns(mapping)]
+        used.append(plan.weight or "")
         plan.properties = self._properties(path, mapping, source, used)
         if column := getattr(merge, "latest", None):
             plan.order = self._order(column, plan, path, source)
@@ -154,11 +147,14 @@ class _Planner:
                 (self._key(endpoint, (*path, side), source), self._end_type(endpoint, (*path, side), source))
             )
         if mapping.key:
-            plan.key = KeyPlan([source.resolve(self.spec, column, (*path, "key")) for column in mapping.key])
+            columns = [source.resolve(self.spec, column, (*path, "key")) for column in mapping.key]
+            plan.key = KeyPlan.of(columns, Spelling(), source.columns, source.settings.types)
             if any(key.split or key.is_list for key, _ in plan.ends):
                 raise self.spec.error((*path, "key"), "a row that splits into several edges cannot give them one key.")
         if mapping.weight:
-            plan.weight = source.resolve(self.spec, mapping.weight.column, (*path, "weight"))
+            plan.weight = source.resolve(
+                self.spec, mapping.weight.column, (*path, "weight"), mapping.weight.default is None
+            )
             plan.default_weight = mapping.weight.default
         elif self.spec.as_ == "edges":
             keys = [column for key, _ in plan.ends for column in key.columns]
@@ -171,7 +167,8 @@ class _Planner:
         reading = source.settings.types.get(columns[0])
         listed = is_list(source.columns[columns[0]]) or bool(reading and (reading.type or "").startswith("list"))
         split = key.split or (reading.split if reading and len(columns) == 1 else None)
-        return KeyPlan(columns, split, key.trim, key.case, listed and len(columns) == 1)
+        plan = KeyPlan.of(columns, key, source.columns, source.settings.types)
+        return replace(plan, split=split, is_list=listed and len(columns) == 1)
 
     def _type(self, type: TypeColumn | None, name: str, path: KeyPath, source: OpenSource) -> TypePlan:
         return TypePlan(name, source.resolve(self.spec, type.column, (*path, "type")) if type else None)
@@ -192,10 +189,10 @@ class _Planner:
             column = property.column or name
             elsewhere = any(column in self.sources[other].columns for other in mapping.from_)
             if name != ALL_COLUMNS and (column in source.columns or not elsewhere):
-                column = source.resolve(self.spec, column, (*path, "properties", name))
+                column = source.resolve(self.spec, column, (*path, "properties", name), required=False)
                 plans.append(PropertyPlan(name, column, self._target(property, column, source)))
         if ALL_COLUMNS in mapping.properties:
-            taken = {*used, *(plan.column for plan in plans), *mapping.properties}
+            taken = {*used, *source.shaped.objects, *(plan.column for plan in plans), *mapping.properties}
             for column in [column for column in source.columns if column not in taken]:
                 source.resolve(self.spec, column, path, required=False)
                 plans.append(
@@ -213,7 +210,7 @@ class _Planner:
     def _order(self, name: str, plan: MappingPlan, path: KeyPath, source: OpenSource) -> OrderPlan:
         for property in plan.properties:
             if name in (property.name, property.column):
-                return OrderPlan(property.column, property.target)
+                return OrderPlan(source.resolve(self.spec, property.column, path), property.target)
         column = source.resolve(self.spec, name, (*path, "merge", "latest"))
         return OrderPlan(column, self._target(Property(), column, source))
 

@@ -64,8 +64,8 @@ class Sender:
             mapper = Mapper(tally, self.salt, self.shards)
             for split in item:
                 for rows in self.reader.shaped(split, tally):
-                    for mapping in self.mappings[split.source]:
-                        mapper.map(mapping, rows)
+                    if accepted := [mapper.map(mapping, rows) for mapping in self.mappings[split.source]]:
+                        tally.settle(rows.places, np.logical_or.reduce(accepted))
                     yield from mapper.pieces()
             yield from mapper.pieces(final=True)
         return tally.finish()

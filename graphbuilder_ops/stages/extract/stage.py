@@ -2,13 +2,15 @@
 
 from collections import Counter
 from contextlib import ExitStack
+from datetime import timedelta
 
 import pyarrow as pa
 
 from graphbuilder_engine.errors import GraphBuilderError, suggest
 from graphbuilder_engine.version import digest
 from graphbuilder_ops.sources.accounts import REJECTS, Account, too_many_rejected, total
-from graphbuilder_ops.sources.opening import Fields, OpenSource, apply_window, open_source
+from graphbuilder_ops.sources.arrival import EPOCH, on_date
+from graphbuilder_ops.sources.opening import Fields, apply_window, vertex_sources
 from graphbuilder_ops.sources.reading import Reader, SourceReading
 from graphbuilder_ops.sources.splits import divide
 from graphbuilder_ops.sources.tables.base import Input
@@ -17,20 +19,21 @@ from graphbuilder_ops.stages.draft import CREATED, DECLARED, UNASKED, Draft, Ext
 from graphbuilder_ops.stages.extract.extracting import run_extractor
 from graphbuilder_ops.stages.extract.finish import finish, narrow_properties
 from graphbuilder_ops.stages.extract.intake import Intake, Outdated
+from graphbuilder_ops.stages.extract.lookalikes import Spellings, require_one_spelling
+from graphbuilder_ops.stages.extract.lookups import Opener, meet_big_lookups
 from graphbuilder_ops.stages.extract.mapping import MAX_TYPES, Tag
 from graphbuilder_ops.stages.extract.pairs import add_pair_mappings
 from graphbuilder_ops.stages.extract.plan import Plan, make_plan
 from graphbuilder_ops.stages.extract.redirects import REDIRECT, add_redirect_mappings
 from graphbuilder_ops.stages.extract.sending import Sender, kept_vertices
-from graphbuilder_ops.stages.extract.vertices import Collision, Shard, ShardMerger
+from graphbuilder_ops.stages.extract.verdicts import note_verdicts
+from graphbuilder_ops.stages.extract.vertices import Collision, Shard, ShardMerger, salts
 from graphbuilder_ops.stages.transform.reroute import reroute
 from graphbuilder_ops.store.manifest import EdgeType, InputFile, StageReport, VertexType
 from graphbuilder_ops.store.tables import REJECTED
 from graphbuilder_ops.tables.blocks import FINGERPRINT, FLAGS, INPUT
 from graphbuilder_ops.tables.merging import property_rules
 from graphbuilder_ops.tables.runner import Context
-
-_SALTS = 8
 
 
 def extract(
@@ -40,6 +43,7 @@ def extract(
     earlier: ExtractionCache | None = None,
 ) -> Draft:
     """With `sample`, only about so many rows of each source are read. What is in the `earlier` cache is not read."""
+    context.spec = on_date(context.spec, EPOCH + timedelta(microseconds=context.as_of))
     try:
         return _extract(context, files, sample, earlier)
     except Outdated:
@@ -52,10 +56,8 @@ def _extract(
 ) -> Draft:
     fields = Fields(earlier.fields if earlier else {}, {})
     with ExitStack() as stack:
-        opened = {
-            name: open_source(context, name, files.get(name, []), stack, None if sample else fields)
-            for name in context.spec.used_sources()
-        }
+        opener = Opener(context, files, stack, sample)
+        opened = {name: opener.open(name, None if sample else fields) for name in context.spec.mapped_sources()}
         apply_window(context, opened)
         intake = Intake(context, opened, files, sample, earlier)
         ran = {
@@ -66,20 +68,31 @@ def _extract(
         plan = make_plan(context.spec, sources)
         add_redirect_mappings(plan, list(ran))
         add_pair_mappings(plan, context.spec, sources)
-        inputs = [
-            (name, input)
+        left = {
+            name: (source.inputs, SourceReading.of(source))
+            if name in roles
+            else meet_big_lookups(context, source, intake)
             for name, source in sources.items()
-            for input in (source.inputs if name in roles else intake.inputs(source))
-        ]
-        readings = {name: SourceReading.of(source) for name, source in sources.items()}
+        }
+        inputs = [(name, input) for name, (own, _) in left.items() for input in own]
+        readings = {name: reading for name, (_, reading) in left.items()}
         # A new file may bring a column, or widen one's type. A lost one may have caused the earlier collision.
-        bound = digest(repr([plan.mappings, readings, [*map(SourceReading.of, opened.values())]]))
+        bound = digest(repr([plan.mappings, [*map(SourceReading.of, [*sources.values(), *opened.values()])]]))
         if earlier and (earlier.plan != bound or (earlier.salt and intake.has_lost)):
             raise Outdated
         reader = Reader(context.scratch, readings, context.spec.gates.max_rejected, intake.names)
         shards, count, salt = _merge_vertices(context, plan, reader, inputs, intake, earlier)
-    account = _settle_accounts(context, intake)
-    _require_fields(opened, intake)
+    account = _settle_accounts(context, [intake, *(own for _, own in opener.looked_up.values())])
+    for source in opened.values():
+        intake.require_fields(source)
+    note_verdicts(
+        context.report.notes, [*((source, intake) for source in opened.values()), *opener.looked_up.values()], files
+    )
+    if any(source.settings.query for source in (*opened.values(), *(own for own, _ in opener.looked_up.values()))):
+        context.report.notes.spec_folder = context.spec.origin.folder
+    if not vertex_sources(context.spec) & set(context.report.notes.sampled_sources):  # the rest may list both
+        odd = [block for shard in shards for block in shard.odd]
+        require_one_spelling(context, odd, [block for shard in shards for block in shard.blocks], count, salt)
     draft = _drafted(context, plan, intake, account, shards, count, salt)
     keys = [block.only([FINGERPRINT, "key", FLAGS]) for shard in shards for block in (*shard.blocks, *shard.mentions)]
     draft.cache = ExtractionCache(
@@ -118,40 +131,36 @@ def _merge_vertices(
         name: property_rules(stated(context.spec.vertices[name], "merge"), entry.properties)
         for name, entry in plan.vertex_entries.items()
     }
-    for salt in range(earlier.salt if earlier else 0, _SALTS):
-        merger = ShardMerger(context.scratch, salt, rules, plan.aliases, intake.names)
+    for salt in salts(earlier.salt if earlier else 0):
+        merger = ShardMerger(context.scratch, salt, rules, plan.aliases, intake.names, Spellings.of(context.spec))
         try:
             results, shards = context.shuffle(items, Sender(reader, plan.mappings, count, salt), merger, count)
         except Collision:
             if earlier:
                 raise Outdated from None
             continue
-        intake.enter(results)
-        return shards, count, salt
-    raise GraphBuilderError(f"Two keys had one fingerprint under each of {_SALTS} salts. Please report this.")
+        break
+    intake.enter(results)
+    return shards, count, salt
 
 
-def _settle_accounts(context: Context, intake: Intake) -> Account:
-    account, report, limit = (
-        total(account for _, account in intake.accounts()),
-        context.report,
-        context.spec.gates.max_rejected,
-    )
+def _settle_accounts(context: Context, intakes: list[Intake]) -> Account:
+    account = total(account for intake in intakes for _, account in intake.accounts())
+    report, notes, limit = context.report, context.report.notes, context.spec.gates.max_rejected
     if is_too_many(account.unreadable, account.rows.total(), limit):
-        raise too_many_rejected(intake.first_unreadable, limit) if intake.first_unreadable else Outdated
-    report.rows_in, report.rejected, report.dropped = (
-        account.rows.total(),
-        account.rejected,
-        report.dropped + account.dropped,
-    )
-    report.notes.source_rows = +account.rows
-    report.notes.unreadable_rows, report.notes.sampled_sources = account.unreadable, intake.cut_short()
-    report.notes.reused_files = int(intake.reused.sum())
-    report.notes.window_holds = (account.since, account.until) if context.spec.window else None
-    rejects = [
-        block for cached in (intake.mapped, *intake.feeds.values()) for block in cached.blocks if block.type == REJECTS
+        first = next(filter(None, (intake.first_unreadable for intake in intakes)), None)
+        raise too_many_rejected(first, limit) if first else Outdated
+    report.rows_in, report.rejected = account.rows.total(), account.rejected
+    report.dropped += account.dropped
+    notes.source_rows, notes.unmatched_rows = +account.rows, +account.unmatched
+    notes.unreadable_rows = account.unreadable
+    notes.sampled_sources = [name for intake in intakes for name in intake.cut_short()]
+    notes.reused_files = sum(int(intake.reused.sum()) for intake in intakes)
+    notes.window_holds = (account.since, account.until) if context.spec.window else None
+    held = (cached for intake in intakes for cached in (intake.mapped, *intake.feeds.values()))
+    context.rejects += [
+        block.only(REJECTED.names) for cached in held for block in cached.blocks if block.type == REJECTS
     ]
-    context.rejects += [block.only(REJECTED.names) for block in rejects]
     return account
 
 
@@ -235,22 +244,6 @@ def _vertex_types(context: Context, plan: Plan, entries: dict[str, str], found: 
         type: VertexType(properties=plan.vertex_entries[entries[type]].properties if type in entries else pa.schema([]))
         for type in types
     }
-
-
-def _require_fields(sources: dict[str, OpenSource], intake: Intake) -> None:
-    """JSON Lines has no header, so a misspelt or renamed field shows only once every line is read."""
-    accounts = {number: account for number, account in intake.accounts() if account.rows.total() > account.unreadable}
-    for source in sources.values():
-        present = [
-            {*input.schema.names, *(accounts[input.number].filled if input.number in accounts else ())}
-            for input in source.inputs
-        ]
-        anywhere = set().union(*present)
-        for input, own in zip(source.inputs, present, strict=True):
-            for column in source.needed() if input.sparse and input.number in accounts else ():
-                if column not in (own if column in source.keys else anywhere):
-                    remedy = suggest(column, input.schema.names)
-                    raise GraphBuilderError(f"No line of {input.name} has the field {column!r}. {remedy}")
 
 
 def _require_few_created(context: Context, shards: list[Shard]) -> None:

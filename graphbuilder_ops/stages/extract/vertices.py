@@ -12,6 +12,7 @@ from graphbuilder_engine.buckets import gather
 from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_engine.scratch import Scratch
 from graphbuilder_ops.stages.draft import DECLARED
+from graphbuilder_ops.stages.extract.lookalikes import Spellings
 from graphbuilder_ops.stages.extract.mapping import Tag
 from graphbuilder_ops.stages.transform import reroute
 from graphbuilder_ops.tables import hashing
@@ -19,9 +20,17 @@ from graphbuilder_ops.tables.arrays import sort_order, values, whole
 from graphbuilder_ops.tables.blocks import FINGERPRINT, FLAGS, ORDER, ROW, Block
 from graphbuilder_ops.tables.merging import PREFERENCE, Conflict, merge_groups
 
+_SALTS = 8
+
 
 class Collision(Exception):
     """Two keys have one fingerprint."""
+
+
+def salts(first: int = 0) -> Iterator[int]:
+    """Those to try in turn, until one gives no collision."""
+    yield from range(first, _SALTS)
+    raise GraphBuilderError(f"Two keys had one fingerprint under each of {_SALTS} salts. Please report this.")
 
 
 @dataclass
@@ -30,6 +39,8 @@ class Shard:
     aliases: list[Block] = field(default_factory=list)
     mentions: list[Block] = field(default_factory=list)
     """The keys of aliases, as `blocks` has those of types."""
+    odd: list[Block] = field(default_factory=list)
+    """The keys that have a plainer spelling."""
     entries: set[tuple[str, str]] = field(default_factory=set)
     """(vertex type, an entry that declares it)"""
     flags: Counter[tuple[str, int]] = field(default_factory=Counter)
@@ -46,6 +57,7 @@ class ShardMerger:
     """By entry."""
     aliases: dict[str, list[str]]
     inputs: list[str]
+    spellings: Spellings
 
     def __call__(self, shard: int, pieces: Iterator[Piece]) -> Shard:
         result, by_type = Shard(), defaultdict(list)
@@ -66,6 +78,8 @@ class ShardMerger:
                 result.mentions.append(Block.store(self.scratch, table, type, shard))
                 continue
             result.blocks.append(Block.store(self.scratch, table, type, shard))
+            if (doubts := self.spellings.doubts(type)) and (odd := doubts.odd(table)):
+                result.odd.append(Block.store(self.scratch, odd, type, shard))
             flags = values(table[FLAGS])
             for flag, count in enumerate(np.bincount(flags).tolist()):
                 if count:

@@ -92,8 +92,8 @@ edges:
         [(a, b) for a in "12" for b in ("strasse", "strasse", "οδοσ")] + [("4", "οδοσ")], key=repr
     )
     assert ("4", "οδοσ", ["οδος", "", ""]) in edges(graph, "labels")
-    assert graph.rejected()["place"].to_pylist() == [3]
-    assert graph.manifest.stages["extract"].dropped == {"empty item in a list of keys": 2}
+    assert not len(graph.rejected())
+    assert graph.manifest.stages["extract"].dropped == {"empty item in a list of keys": 2, "empty list": 1}
 
 
 def test_a_list_column_gives_an_edge_for_each_item(tmp_path):
