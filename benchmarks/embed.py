@@ -1,8 +1,9 @@
 """The quality, speed and stability of `embed`. GRAPHBUILDER_DATA names the folder that holds `labeled`.
 
-usage: embed.py quality FOLDER [KEY=VALUE]...    Micro-F1 on the four labelled graphs
+usage: embed.py quality FOLDER [KEY=VALUE]...    Micro-F1 on the five labelled graphs
        embed.py peer_quality FOLDER PEER         the same for netmf or deepwalk: the better of raw and unit vectors
        embed.py refresh FOLDER [KEY=VALUE]...    the same graphs after 1% of their edges have moved
+       embed.py steady FOLDER                    dblp, through ten refreshes that each add one isolated edge
        embed.py peers FOLDER [PEER]...           blogcatalog, beside netmf and deepwalk
        embed.py make FOLDER VERTICES EDGES       a graph with 100 planted groups
        embed.py large FOLDER [OPTION]...         its time, memory and accuracy; `moved` first moves 1% of its edges
@@ -28,7 +29,7 @@ from sklearn.preprocessing import MultiLabelBinarizer, normalize
 import graphbuilder_ops
 from graphbuilder_ops.spec.load import parsed_overrides
 
-GRAPHS = ("blogcatalog", "ppi", "wikipedia-pos", "cora")
+GRAPHS = ("blogcatalog", "ppi", "wikipedia-pos", "cora", "dblp")
 GROUPS = 100
 
 
@@ -124,6 +125,19 @@ def refresh(folder: Path, *settings: str) -> None:
         )
 
 
+def steady(folder: Path) -> None:
+    graph, ends = build_public(folder, "dblp")
+    graphbuilder_ops.embed(graph)
+    first_keys, first = vectors_of(graph)
+    for _ in range(10):
+        ends = np.vstack([ends, ends.max() + [1, 2]])
+        graphbuilder_ops.embed(graph := build(folder / "dblp", ends, fresh=False))
+    keys, last = vectors_of(graph)
+    _, before, after = np.intersect1d(first_keys, keys, return_indices=True)
+    cosines = (normalize(first[before]) * normalize(last[after])).sum(axis=1)
+    print(f"least cosine {cosines.min():.4f}; {(cosines < 0.99).sum():,} of {len(cosines):,} are below 0.99")
+
+
 def peers(folder: Path, *names: str) -> None:
     name, ours = GRAPHS[0], folder / "timed"
     edges, graph = public(name, "edges"), build_public(folder, name)[0]
@@ -161,5 +175,5 @@ def large(folder: Path, *options: str) -> None:
 
 
 if __name__ == "__main__":
-    commands = {command.__name__: command for command in (quality, peer_quality, refresh, peers, make, large)}
+    commands = {command.__name__: command for command in (quality, peer_quality, refresh, steady, peers, make, large)}
     commands[sys.argv[1]](Path(sys.argv[2]).resolve(), *sys.argv[3:])

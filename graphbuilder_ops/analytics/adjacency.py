@@ -75,13 +75,18 @@ def both_ways(graph: Graph, space: Workspace, settings: RefreshJob, roles: int =
     return CoordinateMatrix(space, (roles * graph.manifest.statistics.vertices,) * 2, parts)
 
 
-def _read(weight: str, roles: int, files: list[EdgeFile]) -> Entries:
+def read_closeness(weight: str, files: list[EdgeFile]) -> Entries:
     sources, targets, values = entries = read_edges(weight, 0, 0, files)
     if values[least := values.argmin()] < 0:
         raise GraphBuilderError(
             f"The edge between the ids {sources[least]} and {targets[least]} has the {weight!r} {values[least]:g}, "
             "but a weight says how close two vertices are, from 0 up. Filter such edges out, or use the weight `none`."
         )
+    return entries
+
+
+def _read(weight: str, roles: int, files: list[EdgeFile]) -> Entries:
+    sources, targets, values = entries = read_closeness(weight, files)
     if roles == 1:
         return entries
     sources, targets = 2 * sources, 2 * targets + 1

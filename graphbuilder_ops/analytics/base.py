@@ -3,7 +3,7 @@
 import importlib.util
 import inspect
 import sys
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 from pydantic import Field
 
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 Seed = Annotated[int, Field(ge=0, description="For the random start.")]
 Warm = Annotated[bool, Field(description="Start from the last result of this name."), Option("--warm/--cold")]
+Unweighted = Annotated[Literal["none"], Field(description="It takes no notice of weights.")]
 
 
 class Analysis(RefreshJob):

@@ -1,7 +1,7 @@
 """What an analysis gets and gives, and how its columns move between a result's files and matrices."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -51,10 +51,17 @@ def vectors(rows: RowMatrix, first_id: int = 0, item: pa.DataType = pa.float64()
     return Column(pa.list_(item, width), part, item.byte_width * width)
 
 
+def numbers(space: Runner, values: np.ndarray) -> Column:
+    """A number for each vertex."""
+    stored = space.new_scratch().put(values)
+    return Column(pa.from_numpy_dtype(values.dtype), lambda start, stop: pa.array(stored[start:stop].read()))
+
+
 class Computed(NamedTuple):
     columns: pa.Schema
     files: list[DataFile]
     summary: dict[str, Any]
+    model: Sequence[DataFile] = ()
 
 
 @dataclass(frozen=True)

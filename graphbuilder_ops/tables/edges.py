@@ -35,6 +35,13 @@ def edge_files(graph: Graph, settings: RefreshJob, mirrors: Callable[[EdgeType],
     return list(partitions.values())
 
 
+def is_weighted(graph: Graph, settings: RefreshJob) -> bool:
+    """Whether any chosen edge may weigh other than 1."""
+    if settings.weight != "weight":
+        return settings.weight != UNWEIGHTED
+    return any(kind.weighted for kind in graph.edge_types(settings.edges).values())
+
+
 def _require_weight(name: str, kind: EdgeType, weight: str) -> None:
     choices = ["weight", UNWEIGHTED, *numeric_names(kind.properties)]
     if weight not in choices:

@@ -64,7 +64,7 @@ def lda(
 ) -> TopicModel:
     """The topics of a matrix of whole counts, with a row for each document and a column for each word.
 
-    Without `alpha`, each topic learns its own. `start` is an earlier model's documents and words, with zeros for new ones.
+    Without `alpha`, each topic learns its own. `start` is an earlier model's documents and words; new ones are zeros.
     """
     if not (1 <= topics <= MAX_TOPICS and min(iterations, 1 if alpha is None else alpha, beta, sync_every) > 0):
         raise GraphBuilderError(f"Give 1 to {MAX_TOPICS:,} topics, and iterations, alpha, beta and sync_every above 0.")

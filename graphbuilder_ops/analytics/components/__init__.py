@@ -1,8 +1,6 @@
 """Connected components."""
 
-from typing import Literal
-
-from graphbuilder_ops.analytics.base import Iterative
+from graphbuilder_ops.analytics.base import Iterative, Unweighted
 from graphbuilder_ops.reports import Panel, Subject, table
 from graphbuilder_ops.store.results import Result
 
@@ -12,8 +10,7 @@ class Components(Iterative):
 
     strong: bool = False
     """A component's vertices must reach each other along the edges' direction."""
-    weight: Literal["none"] = "none"
-    """Components take no notice of weights."""
+    weight: Unweighted = "none"
 
     panel_title = "Components"
 

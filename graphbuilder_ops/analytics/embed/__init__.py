@@ -10,6 +10,11 @@ from graphbuilder_ops.spec.base import Mistake
 from graphbuilder_ops.store.results import Result
 
 
+def frame_of(result: Result) -> int:
+    """The id of the first in a line of aligned results. Vectors can be compared only within one."""
+    return result.summary.get("frame") or result.id
+
+
 class Embed(Analysis):
     """Give each vertex a vector that stays comparable from one refresh to the next."""
 
@@ -21,8 +26,8 @@ class Embed(Analysis):
     """Give half of each vector to the edges that leave the vertex, and half to those that arrive."""
     length: Annotated[float, Field(ge=1e-6, le=1e6)] = 2**0.5
     """The length of each vector."""
-    regularization: Annotated[float, Field(ge=0, le=1e6)] = 0.5
-    """What is added to each degree, as a share of the degrees' geometric mean."""
+    regularization: Annotated[float, Field(ge=0, le=1e6)] | None = None
+    """What is added to each degree, as a share of their geometric mean. By default 0.5, or up to 5 if edges are few."""
     rounds: Annotated[int, Field(ge=1)] = 10
     """For `propagated`: the rounds of a cold run, of two passes each, and the most that a warm run takes."""
     tolerance: Annotated[float, Field(gt=0, lt=1)] = 1e-3

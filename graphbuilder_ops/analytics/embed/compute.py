@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from graphbuilder_engine.workspace import one_blas_thread
-from graphbuilder_ops.analytics.embed import Embed, propagated, spectral
+from graphbuilder_ops.analytics.embed import Embed, frame_of, propagated, spectral
 from graphbuilder_ops.analytics.embed.links import LinkMatrix, lay_out
 from graphbuilder_ops.analytics.job import AnalysisJob, Column, Computed, vectors
 from graphbuilder_ops.store.results import Result
@@ -37,9 +37,11 @@ def compute(job: AnalysisJob, settings: Embed) -> Computed:
         "method": settings.method,
         "dim": settings.dim,
         "passes": links.passes,
+        "sparseness": links.sparseness,
         "without_edges": rows.fold(lambda block: int(np.count_nonzero(~block.any(axis=1)))),
         "warm_start": warm and warm.id,
         "aligned_to": target.id if target and drift else None,
+        "frame": frame_of(target) if target and drift else None,
         "drift": drift,
         **dataclasses.asdict(job.space.usage),
     }

@@ -15,6 +15,9 @@ from linalg_ops import BlockMatrix, RowMatrix
 from linalg_ops.matrices.implicit import ones
 
 _LEAST_DEGREE = 1e-30  # of the heaviest entry; float32 must hold its inverse
+_SPARSE, _DENSE = 8, 16  # mean degrees
+_REGULARIZATION = 0.5, 5.0  # the default for a dense graph, and for a sparse one
+_STEADY = 0.2  # a change of sparseness that a refresh takes no notice of
 
 
 @dataclass
@@ -31,6 +34,10 @@ class LinkMatrix:
     identities: RowMatrix
     """A number for each row that follows from its uid."""
     seed: int
+    sparseness: float
+    """From 0 for a dense graph to 1 for one whose vertices have too few edges to be placed by their neighbours."""
+    across_types: float
+    """The share of the edges that join two vertex types."""
     passes: int = 1
 
     @property
@@ -92,8 +99,16 @@ def lay_out(job: AnalysisJob, settings: Embed, width: int) -> LinkMatrix:
 
     degrees, sums = matrix.times(ones(space, cuts)).persist_and(log_sum)
     linked, logs = np.sum(sums, axis=0)
-    padding = settings.regularization * float(np.exp(logs / linked))
-    return LinkMatrix(matrix, roles, degrees, int(linked), padding, _identities(job, cuts, roles), settings.seed)
+    sparseness = float(np.interp(entries.entries / linked, [_SPARSE, _DENSE], [1, 0]))
+    before = job.previous.summary.get("sparseness", np.inf) if job.previous and settings.warm else np.inf
+    sparseness = before if abs(before - sparseness) < _STEADY else sparseness
+    if (regularization := settings.regularization) is None:
+        regularization = float(np.interp(sparseness * (settings.method == "propagated"), [0, 1], _REGULARIZATION))
+    kinds = job.graph.edge_types(settings.edges).values()
+    across = sum(kind.count for kind in kinds if all(source != target for source, target in kind.endpoints))
+    padding, identities = regularization * float(np.exp(logs / linked)), _identities(job, cuts, roles)
+    shape = sparseness, across / sum(kind.count for kind in kinds)
+    return LinkMatrix(matrix, roles, degrees, int(linked), padding, identities, settings.seed, *shape)
 
 
 def _identities(job: AnalysisJob, cuts: Cuts, roles: int) -> RowMatrix:

@@ -12,8 +12,11 @@ from linalg_ops.frames import cross, powered_axes, row_lengths, unit_rows, with_
 _LEAST_WIDTH = 32
 _ANCHOR = 0.15  # the random rows' share in each round's start
 _SETTLED = 5e-3  # a warm run ends once a round turns the rows by a mean 1 - cosine below this
-_ONWARD = 0.95  # the chance that a walk goes on
-_HOPS = 6
+# Each pair is for a dense graph and for a sparse one, in which evidence has to come from further away.
+_ONWARD = 0.95, 0.995  # the chance that a walk goes on
+_HOPS = 6, 14
+_HUB_POWER = 0.0, 0.5  # of its degree, with which a vertex's row counts
+_TWO_SIDED = 0.7, 0.9  # the least eigenvalue over the largest, or the share of edges between types: no, and yes
 _CONTRAST = 0.7  # the power of its singular values that the result keeps
 
 
@@ -24,16 +27,24 @@ def width(settings: Embed) -> int:
 
 def solve(links: LinkMatrix, settings: Embed, start: RowMatrix | None) -> tuple[RowMatrix, RowMatrix]:
     """The vectors, of any length, and what a later run starts from."""
-    factor = factorize(links, width(settings), settings.rounds, start)
-    return _principal(links, propagate(links, factor.map(unit_rows)), settings.dim // links.roles), factor
+    factor, state, agreement = factorize(links, width(settings), settings.rounds, start)
+    damping = _without_opposites(links, agreement)
+    rows = (factor if damping is None else factor.map(lambda block: block @ damping)).map(unit_rows)
+    if power := float(np.interp(links.sparseness, [0, 1], _HUB_POWER)):
+        rows = rows.map(_scaled, links.degree_power(power))
+    return _principal(links, propagate(links, rows), settings.dim // links.roles), state
 
 
-def factorize(links: LinkMatrix, columns: int, rounds: int, start: RowMatrix | None) -> RowMatrix:
+def factorize(
+    links: LinkMatrix, columns: int, rounds: int, start: RowMatrix | None
+) -> tuple[RowMatrix, RowMatrix, np.ndarray]:
     """Iterate Y <- S^2 (Y (Y'Y)^-1/2 + c R), where S = D^-1/2 A D^-1/2 with padded degrees, and R is random.
 
     Without R this is subspace iteration, whose vectors never rest among close eigenvalues, and fade to nothing in
-    small components. R is the same in each run, so it holds the weak directions in place, and a graph that has
-    barely changed has nearly the same fixed point.
+    small components. R is the same in each run, so it holds the weak directions in place.
+
+    It gives Y, what the last round started from, and S in Y's coordinates. A later run repeats that round, so on the
+    same graph it ends with the same Y, however far that is from the fixed point.
     """
     half, whole = links.degree_power(-0.5, padded=True), links.degree_power(-1, padded=True)
     signs, anchor = links.signs(columns), np.float32(_ANCHOR / np.sqrt(max(links.linked, columns)))
@@ -43,28 +54,53 @@ def factorize(links: LinkMatrix, columns: int, rounds: int, start: RowMatrix | N
         random += rows @ transform
         return _scaled(random, scale)
 
-    def square(x: RowMatrix) -> RowMatrix:
-        return links.times(links.times(x).map(_scaled, whole)).map(_scaled, half)
+    def square(x: RowMatrix, measure: bool) -> tuple[RowMatrix, np.ndarray]:
+        x = x.persist()
 
-    factor, gramian = with_gramian(start or square(signs.map(_scaled, half)))
-    for _ in range(rounds - (start is None)):
-        axes, scales = powered_axes(gramian, -0.5)
-        following = square(factor.map(partial(begin, (axes * scales @ axes.T).astype(np.float32)), signs, half))
+        def agreement(index: int, block: np.ndarray) -> np.ndarray:
+            if not measure:
+                return np.zeros((columns, columns))
+            return (x.block(index) / np.maximum(whole.block(index), np.float32(1e-30))).T @ block
+
+        middle, parts = links.times(x).map(_scaled, whole).persist_and(agreement)
+        return links.times(middle).map(_scaled, half), np.sum(parts, axis=0, dtype=np.float64)
+
+    factor, agreement = (start, np.empty(0)) if start else square(signs.map(_scaled, half), rounds == 1)
+    factor, gramian = with_gramian(factor)
+    before = factor
+    for left in reversed(range(rounds - (start is None))):
+        before, (axes, scales) = factor, powered_axes(gramian, -0.5)
+        begun = factor.map(partial(begin, (axes * scales @ axes.T).astype(np.float32)), signs, half)
+        following, agreement = square(begun, bool(start) or not left)
+        del begun
         factor, parts = following.persist_and(partial(_progress, start and factor))
+        del following
         gramian = np.sum([part[0] for part in parts], axis=0)
         if start and sum(part[1] for part in parts) < _SETTLED * links.linked:
             break
-    return factor
+    state = before.map(lambda old, new: np.where(old.any(axis=1, keepdims=True), old, new), factor) if start else before
+    return factor, state, agreement
+
+
+def _without_opposites(links: LinkMatrix, agreement: np.ndarray) -> np.ndarray | None:
+    """In a graph with two sides, each direction has a twin in which the sides are opposed, and together they would
+    give each side a space of its own. This transform drops those twins. It is None for any other graph."""
+    values, axes = np.linalg.eigh(agreement + agreement.T)
+    if links.roles > 1 or not values[-1] > 0:
+        return None
+    share = np.interp(max(-values[0] / values[-1], links.across_types), _TWO_SIDED, [0, 1])
+    return (axes * (1 - share * (values < 0)) @ axes.T).astype(np.float32) if share else None
 
 
 def propagate(links: LinkMatrix, x: RowMatrix) -> RowMatrix:
     """Lazily, about P (I - a P)^-1 X for the random walk P: personalized PageRank, by Chebyshev iteration."""
     x, inverse = x.persist(), links.degree_power(-1)
+    onward, hops = (float(np.interp(links.sparseness, [0, 1], pair)) for pair in (_ONWARD, _HOPS))
 
     def hop(
         boost: float, product: np.ndarray, scale: np.ndarray, source: np.ndarray, before: np.ndarray | None = None
     ) -> np.ndarray:
-        product *= _ONWARD * scale
+        product *= onward * scale
         product += source
         product *= boost
         if before is not None:
@@ -72,8 +108,8 @@ def propagate(links: LinkMatrix, x: RowMatrix) -> RowMatrix:
         return product
 
     earlier, current, boost = list[RowMatrix](), x, 2.0
-    for _ in range(_HOPS - 1):
-        boost = 1 / (1 - _ONWARD**2 * boost / 4)
+    for _ in range(2 * round(hops / 2) - 1):
+        boost = 1 / (1 - onward**2 * boost / 4)
         earlier, current = [current], links.times(current).map(partial(hop, boost), inverse, x, *earlier).persist()
     return links.times(current).map(_scaled, inverse)
 

@@ -13,8 +13,8 @@ from graphbuilder_engine.scratch import Scratch, Stored
 from graphbuilder_ops.analytics.job import AnalysisJob
 from graphbuilder_ops.analytics.programs.kernels import group, renumber
 from graphbuilder_ops.analytics.programs.program import Program
-from graphbuilder_ops.spec.refresh import UNWEIGHTED, RefreshJob
-from graphbuilder_ops.tables.edges import EdgeFile, edge_files, read_edges
+from graphbuilder_ops.spec.refresh import RefreshJob
+from graphbuilder_ops.tables.edges import EdgeFile, edge_files, is_weighted, read_edges
 from linalg_ops.matrices.coordinates import EntryBlock
 from linalg_ops.matrices.exchange import Mirrors
 from linalg_ops.matrices.tiles import Entries
@@ -78,10 +78,7 @@ def lay_out(
         count, partitions = count + addition.vertices, [*partitions, addition.parts]
     parts = [part for own in partitions for part in own]
     edges, vertex_bytes = _entries(parts), program.vertex_type.itemsize + 3 * program.zeros(1).nbytes
-    weighted = settings.weight != UNWEIGHTED and (
-        settings.weight != "weight" or any(kind.weighted for kind in job.graph.edge_types(settings.edges).values())
-    )
-    needed = edges * (32 if weighted else 16) + count * vertex_bytes + 1
+    needed = edges * (32 if is_weighted(job.graph, settings) else 16) + count * vertex_bytes + 1
     # Newest values cross a whole graph in one step, which is worth more than a second core.
     is_whole = edges <= _MOST_BLOCK_EDGES and space.fits_one_task(0 if program.newest else 16 * edges, needed)
     if is_whole:

@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from graphbuilder_engine.base import stop_if_cancelled
-from graphbuilder_ops.stages.partition.moves import connect, grow, move
+from graphbuilder_ops.stages.partition.moves import grow, move
 from graphbuilder_ops.stages.partition.ranked import Lists
+from graphbuilder_ops.tables.coarsening import list_links, without_gaps
 
 Readers = Sequence[Callable[[], Lists]]
 _NEAREST = 8  # of a vertex's listed neighbours, those of least degree are its links
@@ -50,10 +51,7 @@ class _Level(NamedTuple):
     @classmethod
     def of(cls, links: _Links, sizes: np.ndarray) -> "_Level":
         """Links between the same two nodes become one."""
-        nodes, ends = len(sizes) // 2, 2 * len(links.weights)
-        offsets, others, weights = np.zeros(nodes + 2, np.int64), np.empty(ends, np.int32), np.empty(ends, np.float32)
-        count = connect(*links, offsets, others, weights, np.full(nodes, -1))
-        return cls(offsets[:-1], others[:count], weights[:count], sizes)
+        return cls(*list_links(*links, (len(sizes) // 2,) * 2, both_ends=True), sizes)
 
     @property
     def nodes(self) -> int:
@@ -154,8 +152,5 @@ def _add_up(labels: np.ndarray, sizes: np.ndarray, count: int) -> np.ndarray:
 
 def _renumber(labels: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Labels from 0 without gaps, and their sizes."""
-    used = np.zeros(len(labels), bool)
-    used[labels] = True
-    numbers = np.cumsum(used, dtype=np.int32) - 1
-    labels = numbers[labels]
-    return labels, _add_up(labels, sizes, numbers[-1] + 1)
+    labels, count = without_gaps(labels)
+    return labels, _add_up(labels, sizes, count)

@@ -1,4 +1,4 @@
-"""The loops of clustering: listing links, moving nodes between labels, and growing parts.
+"""The loops of clustering: moving nodes between labels, and growing parts.
 
 A node has two `sizes`, side by side: the edges listed at its vertices, and the number of those vertices. A label has
 `room` for both.
@@ -11,34 +11,6 @@ from graphbuilder_engine.jit.words import prefetch
 
 _AHEAD = 16
 _LEAD = 0.3  # of a part's edges
-
-
-@kernel
-def connect(one: I32, other: I32, given: F32, offsets: MutI64, others: MutI32, weights: MutF32, places: MutI64) -> int:
-    """List each link at both ends, and add up those between the same nodes. Gives the number of entries.
-
-    `offsets` comes as two more zeros than there are nodes, and `places` as a -1 for each node.
-    """
-    for link in range(len(one)):
-        offsets[one[link] + 2] += 1
-        offsets[other[link] + 2] += 1
-    for node in range(len(places)):
-        offsets[node + 2] += offsets[node + 1]
-    for link in range(len(one)):
-        for near, far in ((one[link], other[link]), (other[link], one[link])):
-            others[offsets[near + 1]], weights[offsets[near + 1]] = far, given[link]
-            offsets[near + 1] += 1
-    count = start = 0
-    for node in range(len(places)):
-        for entry in range(start, offsets[node + 1]):
-            far = others[entry]
-            if places[far] >= offsets[node]:
-                weights[places[far]] += weights[entry]
-            else:
-                others[count], weights[count], places[far] = far, weights[entry], count
-                count += 1
-        start, offsets[node + 1] = offsets[node + 1], count
-    return count
 
 
 @kernel

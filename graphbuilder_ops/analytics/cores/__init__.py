@@ -1,0 +1,26 @@
+"""The k-core decomposition."""
+
+from graphbuilder_ops.analytics.base import Iterative, Unweighted
+from graphbuilder_ops.reports import Axis, Panel, Subject, chart
+from graphbuilder_ops.store.results import Result
+
+
+class Cores(Iterative):
+    """Give each vertex the largest k such that it is among vertices that all have k neighbours among themselves."""
+
+    weight: Unweighted = "none"
+
+    panel_title = "Cores"
+
+    @staticmethod
+    def describe(result: Result) -> str:
+        core, size = (result.summary["sizes"] or [(0, 0)])[-1]
+        return f"innermost  the {core:,}-core, of {size:,} vertices"
+
+    @staticmethod
+    def panel(subject: Subject, result: Result) -> Panel:
+        if not (sizes := result.summary["sizes"]):
+            return Panel("Cores", "", "The graph has no vertices.")
+        cores, counts = zip(*sizes, strict=True)
+        note = f"The innermost is the {cores[-1]:,}-core, of {counts[-1]:,} vertices."
+        return Panel("Cores", chart(Axis("Core number", cores), Axis("Vertices", counts), bars=True), note)

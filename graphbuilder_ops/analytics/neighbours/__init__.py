@@ -1,0 +1,1 @@
+"""A snapshot as a simple undirected graph, in blocks of whole neighbour lists."""
