@@ -130,7 +130,7 @@ def steady(folder: Path) -> None:
     graphbuilder_ops.embed(graph)
     first_keys, first = vectors_of(graph)
     for _ in range(10):
-        ends = np.vstack([ends, ends.max() + [1, 2]])
+        ends = np.vstack([ends, ends.max() + np.arange(1, 3)])
         graphbuilder_ops.embed(graph := build(folder / "dblp", ends, fresh=False))
     keys, last = vectors_of(graph)
     _, before, after = np.intersect1d(first_keys, keys, return_indices=True)

@@ -16,6 +16,7 @@ from linalg_ops.checkpoints import Checkpoint
 
 _LARGEST = 8
 _ITERATIONS, _VISITS = (2, 12), 1 << 24  # by default, as many iterations as visit this many entries
+_TRIAL_SHARE = 3  # one in so many iterations starts from scratch
 _CONVERGED = 1e-4  # of modularity
 _INERTIA = 0.02  # of its volume: what a node must gain to leave the community that it had in the last result
 _UPHEAVAL = 0.01  # of modularity: if a warm iteration gains more, the graph is too changed to hold on to its past
@@ -78,13 +79,25 @@ def _partition(
     if saved := checkpoints.restore(job.space):
         found, inertia = Partition(saved.arrays[0][0].read(), saved.progress["modularity"]), 0.0
     most = settings.iterations or int(np.clip(_VISITS // lists.entries, *_ITERATIONS))
-    for step in range(saved.step if saved else 0, most):
+    trials = most // _TRIAL_SHARE if start is None and most >= 2 * _TRIAL_SHARE else 0
+    if trials and not saved:
+        found = Partition(_agreed(level, trials, np.random.default_rng(settings.seed)), 0.0)
+    for step in range(saved.step if saved else trials, most):
         before, found = found, level.improve(found.labels, inertia, np.random.default_rng([settings.seed, step]))
         if found.modularity - before.modularity < (_UPHEAVAL if inertia else _CONVERGED):
             break
         inertia, labels = 0.0, job.space.new_scratch().put(found.labels)
         checkpoints.save(job.space, Checkpoint(step + 1, [[labels]], {"modularity": found.modularity}))
     return found
+
+
+def _agreed(level: Level, trials: int, random: np.random.Generator) -> np.ndarray:
+    """The groups that several first passes all keep together. They are a better start than any one pass's end."""
+    alone = np.arange(level.lists.vertices, dtype=np.int32)
+    agreed = np.zeros_like(alone)
+    for _ in range(trials):
+        agreed = _start(level.improve(alone, 0.0, random).labels.astype(np.int64), agreed)
+    return agreed
 
 
 def _earlier(job: AnalysisJob, column: str, depth: int) -> tuple[np.ndarray, int]:

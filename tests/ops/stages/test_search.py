@@ -101,7 +101,7 @@ def test_planted_communities_and_a_mesh_s_regions_are_found(tmp_path, share):
 
 def test_no_task_holds_more_than_its_limit_and_the_cut_is_hardly_worse(tmp_path, monkeypatch):
     whole, limit, held = cut(tmp_path, SOCIAL, parts=16, method="best"), len(SOCIAL) // 8, []
-    for module, name in ((ranked, "sort_order"), (clusters, "connect")):  # each gets all that its task holds
+    for module, name in ((ranked, "sort_order"), (clusters, "list_links")):  # each gets all that its task holds
         monkeypatch.setattr(module, name, _recording(getattr(module, name), held))
     beyond = cut(tmp_path, SOCIAL, 8, parts=16, method="best", max_task_edges=limit)
     assert 0 < max(held) <= limit
