@@ -10,6 +10,7 @@ vertices:
     from: nodes
     type: {column: ~label}
     key: ~id
+    caption: description
     properties:
       code: {column: "code:string"}
       description: {column: "desc:string"}

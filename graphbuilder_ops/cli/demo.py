@@ -23,8 +23,10 @@ def demo(out: Annotated[str, typer.Option(help="Where the graph goes.")] = "demo
     text.say(f"  results    {', '.join(analyse_demo(snapshot))}")
     text.say(
         f"\nOpen the report in a browser:\n  {report(snapshot)}\n"
-        f"\nTry next:\n  graphbuilder show {graph}\n  graphbuilder recommend {graph} --implicit\n"
+        f"\nTry next:\n  graphbuilder show {graph}\n  graphbuilder vertex {graph} Mystery\n"
+        f"  graphbuilder recommend {graph} --implicit\n"
         f"  graphbuilder export {graph} --to neo4j --out {graph}-neo4j\n"
         f"  graphbuilder build {graph}/input/library.yaml --out {graph} --set partition.parts=16\n"
-        "  graphbuilder init YOUR_FILES..."
+        "  graphbuilder init YOUR_FILES...\n"
+        f"\nOr search the graph and walk through it in a browser:\n  graphbuilder explore {graph}"
     )

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from graphbuilder_engine.base import in_threads
+from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_ops.explore.groups import RowGroup, all_row_groups, rows_at
 from graphbuilder_ops.store import tables
 from graphbuilder_ops.store.graph import Graph
@@ -24,6 +25,16 @@ def names(graph: Graph, ids: np.ndarray) -> pa.Table:
         rows = rows_at(graph.folder, kind.files, own, list({*tables.VERTEX.names, caption}))
         parts.append(with_label(rows, type, caption))
     return pa.concat_tables(parts).take(places)
+
+
+def captions(graph: Graph, types: dict[int, str]) -> dict[int, str]:
+    """For ids and their types: the captions of those that have one. They adorn, so a damaged file only costs them."""
+    ids = [id for id, type in types.items() if caption_column(graph.manifest, type) != "key"]
+    try:
+        rows = names(graph, np.array(ids, np.int64)).to_pylist()
+    except GraphBuilderError:
+        return {}
+    return {row["id"]: row["label"] for row in rows if row["label"] != row["key"]}
 
 
 def properties(graph: Graph, id: int) -> pa.Table:

@@ -21,6 +21,7 @@ from graphbuilder_ops.reports.drawing import colour
 from graphbuilder_ops.store.graph import Graph, open_graph
 from graphbuilder_ops.store.history import history as snapshots
 from graphbuilder_ops.store.history import predecessor
+from graphbuilder_ops.store.lookup import graph_title
 from graphbuilder_ops.store.results import Result
 from graphbuilder_ops.store.tables import type_name
 
@@ -35,7 +36,7 @@ def overview(graph: Graph) -> dict[str, Any]:
     hubs = manifest.statistics.hubs
     named = captioned(names(graph, np.array([hub.id for hub in hubs], np.int64)))
     return {
-        "name": manifest.name,
+        "name": graph_title(graph),
         "snapshot": graph.id,
         "as_of": f"{manifest.as_of:%Y-%m-%d %H:%M}",
         "vertices": manifest.statistics.vertices,

@@ -13,11 +13,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from markupsafe import Markup
 
-_LONGEST = 300  # characters of any one text
+_LONGEST = 500  # characters of any one text
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")  # and what reverses a line
+_LETTERS = "\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc"  # of the scripts that run from right to left
+_RIGHT_TO_LEFT = re.compile(f"[{_LETTERS}]+(?:[ _-]+[{_LETTERS}]+)*")
+_LISTED_VALUES = 40  # under a chart
+_LABEL_SIZES = {"roomy": 12, "cramped": 19}  # in a picture 560 wide; page.html shows one set, by the panel's width
 _COLOURS = ("#3575d3", "#dd7a1f", "#23996b", "#d04a62", "#8a63d2", "#1a97ad", "#a8852a", "#c257a8")
 _CLOUD_INK = 16_000  # of a cloud's 260 by 150, what its words' boxes can fill
-_PLOT = np.array([[52, 196], [548, 10]])  # the corners of a chart's area, from the bottom left
+_PLOT = np.array([[56, 216], [540, 34]])  # the corners of a chart's area, from the bottom left
 
 
 def shortened(text: str, most: int) -> str:
@@ -28,6 +32,11 @@ def _shown(value: Any) -> Any:
     if isinstance(value, str) and not isinstance(value, Markup):
         return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], shortened(value, _LONGEST))
     return f"{value:.1f}" if isinstance(value, float | np.floating) else value
+
+
+def in_order(text: str) -> str:
+    """A mark after each right-to-left name keeps the numbers and arrows of a sentence in their places."""
+    return _RIGHT_TO_LEFT.sub("\\g<0>\u200e", text)
 
 
 def colour(number: int) -> str:
@@ -55,7 +64,7 @@ def templates() -> Any:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"number": number, "shortened": shortened}
+    environment.filters |= {"number": number, "shortened": shortened, "in_order": in_order}
     return environment
 
 
@@ -67,6 +76,11 @@ def table(header: Sequence[str], rows: Iterable[Sequence[Any]], bars: bool = Fal
     """Numbers stand to the right. With `bars`, the last column is drawn too."""
     rows = list(rows)
     return draw("table", header, rows, bars and max((row[-1] for row in rows), default=0))
+
+
+def listed(texts: Iterable[str], between: str = ", ") -> Markup:
+    """Each text keeps its own direction, and the list runs from left to right."""
+    return draw("listed", list(texts), between)
 
 
 class Axis(NamedTuple):
@@ -110,7 +124,10 @@ def chart(x: Axis, y: Axis, bars: bool = False) -> Markup:
         for at, ticks in enumerate((x_ticks, y_ticks))
     ]
     bar_width = bars and float(np.clip(0.72 * size[0] / (len(xs) + 0.2), 1, 56))
-    return draw("chart", marks, *ticks, x.title, y.title, bar_width)
+    some = distinct[np.unique(np.linspace(0, len(distinct) - 1, _LISTED_VALUES).round().astype(int))]
+    figures = table((x.title, y.title), [(float(x.values[at]), float(y.values[at])) for at in some])
+    summary = "The figures" if len(some) == len(xs) else f"{len(some)} of the {len(xs):,} figures"
+    return draw("chart", marks, *ticks, x.title, y.title, bar_width) + draw("more", summary, figures)
 
 
 def text_width(text: str) -> float:
@@ -155,10 +172,11 @@ def word_cloud(words: Sequence[str], weights: Sequence[float]) -> Markup:
         size = min(max(math.sqrt(scale * weight), 9.5), 200 / ems)
         if (centre := room.take(spiral, size * ems + 5, size * 1.05)) is not None:
             placed.append((*centre, size, size * ems, text, f"{word}: {weight:.2%}"))
-    return draw("cloud", placed)
+    figures = table(("Word", "Share, %"), [(word, 100 * weight) for word, weight in zip(words, weights, strict=True)])
+    return draw("cloud", placed) + draw("more", "The words", figures)
 
 
-def _caption(vertex: dict[str, Any]) -> str:
+def caption(vertex: dict[str, Any]) -> str:
     """A number alone says nothing."""
     return f"{vertex['type']} {vertex['label']}" if vertex["label"].isdigit() else vertex["label"]
 
@@ -171,28 +189,68 @@ def in_turns(vertices: list[dict[str, Any]]) -> list[int]:
 
 
 def vertex_picture(
-    vertices: list[dict[str, Any]], places: np.ndarray, links: Iterable[Sequence[int]], types: Sequence[str], most: int
+    vertices: list[dict[str, Any]],
+    places: np.ndarray,
+    links: Iterable[Sequence[int]],
+    types: Sequence[str],
+    most: int,
+    regions: Sequence[tuple[str, np.ndarray]] = (),
 ) -> Markup:
-    """Vertices at their places, sized by degree and coloured by type, with up to `most` labels."""
-    room, low, span = Room(560, 400), places.min(axis=0), np.ptp(places, axis=0)
-    places = 22 + np.where(span > 0, (places - low) / np.where(span > 0, span, 1), 0.5) * (room.size - 44)
-    degrees = np.array([vertex["degree"] for vertex in vertices])
+    """Vertices at their places, sized by degree and coloured by type, with up to `most` labels.
+
+    `regions` are names for groups of them, each with the numbers of its vertices.
+    """
+    places, degrees = fitted(places, 22), np.array([vertex["degree"] for vertex in vertices])
     radii = np.clip(60 / len(vertices) ** 0.5, 2, 5) * (0.7 + 1.4 * np.sqrt(degrees / max(degrees.max(), 1)))
-    labels: list[tuple[Any, ...]] = []
     # Hubs get the first labels, and vertices that only have a number the last.
     wanted = sorted(
         in_turns(vertices), key=lambda at: -1 if vertices[at].get("is_hub") else vertices[at]["label"].isdigit()
     )
-    for at in wanted[: 6 * most]:
-        width = 11 * text_width(text := shortened(_shown(_caption(vertices[at])), 26)) + 6
-        around = (radii[at] + np.array([width / 2, 7])) * np.array([[0, -1], [0, 1], [1, 0], [-1, 0]])
-        if len(labels) < most and (centre := room.take(places[at] + around, width + 8, 20)) is not None:
-            labels.append((*centre, text))
-    colours = {type: at % 8 for at, type in enumerate(types)}
+    names = [Label(name, np.median(places[members], axis=0), None) for name, members in regions]
+    names += [Label(caption(vertices[at]), places[at], radii[at]) for at in wanted[: 6 * most]]
+    colours = {type: colour(at) for at, type in enumerate(types)}
     dots = [
         (*place, radius, colours[vertex["type"]], vertex)
         for vertex, place, radius in zip(vertices, places, radii, strict=True)
     ]
-    legend = {vertex["type"]: colours[vertex["type"]] for vertex in vertices}
+    drawn = {vertex["type"] for vertex in vertices}
     lines = [(*places[a], *places[b]) for a, b in links]
-    return draw("picture", dots, lines, labels, sorted(legend.items(), key=lambda item: item[1])[:16])
+    legend = [(type, colours[type]) for type in types if type in drawn]
+    return draw("picture", dots, lines, placed_labels(names, most + len(regions)), legend)
+
+
+def vertex_table(vertices: list[dict[str, Any]]) -> Markup:
+    """A picture's vertices with their whole names, for the keyboard and the finger."""
+    by_degree = sorted(vertices, key=lambda vertex: -vertex["degree"])
+    rows = [(vertex["label"], vertex["type"], vertex["degree"]) for vertex in by_degree]
+    return draw("more", "The vertices, with their whole names", table(("Vertex", "Type", "Edges"), rows))
+
+
+def fitted(places: np.ndarray, margin: float | np.ndarray, size: Sequence[int] = (560, 400)) -> np.ndarray:
+    """The places, stretched over a picture."""
+    low, span = places.min(axis=0), np.ptp(places, axis=0)
+    shares = np.where(span > 1e-9, (places - low) / np.where(span > 1e-9, span, 1), 0.5)
+    return margin + shares * (np.array(size) - 2 * margin)
+
+
+class Label(NamedTuple):
+    text: str
+    place: np.ndarray
+    radius: float | None
+    """Of the dot that it stands beside. Without one it names a region, in bold."""
+
+
+def placed_labels(labels: list[Label], most: int, size: Sequence[int] = (560, 400)) -> dict[str, list[tuple[Any, ...]]]:
+    """For each size of type, (x, y, text, whether it is bold) of the first labels that find room."""
+    placed: dict[str, list[tuple[Any, ...]]] = {name: [] for name in _LABEL_SIZES}
+    for name, height in _LABEL_SIZES.items():
+        room = Room(*size)
+        for text, place, radius in labels:
+            text = shortened(_shown(text), 26)
+            width = height * text_width(text) * (1.15 if radius is None else 1) + 6
+            steps = [[0, 0]] * (radius is None) + [[0, -1], [0, 1], [1, 0], [-1, 0]]
+            around = place + ((radius or height / 2) + np.array([width / 2, 0.65 * height])) * np.array(steps)
+            around[:, 0] = around[:, 0].clip(width / 2 + 2, size[0] - width / 2 - 2)
+            if len(placed[name]) < most and (centre := room.take(around, width + 3, 1.3 * height)) is not None:
+                placed[name].append((*centre, text, radius is None))
+    return placed

@@ -1,5 +1,6 @@
 """The hubs, drawn with their heaviest edges. Tasks read the edges once, and each returns a few."""
 
+from collections import Counter
 from functools import partial
 
 import networkx
@@ -8,28 +9,48 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from graphbuilder_engine.buckets import spread
-from graphbuilder_ops.reports.drawing import vertex_picture
+from graphbuilder_ops.reports.drawing import vertex_picture, vertex_table
 from graphbuilder_ops.reports.subject import Panel, Subject
+from graphbuilder_ops.spec.refresh import UNWEIGHTED
 from graphbuilder_ops.tables.edges import EdgeFile, edge_files, read_edges
 from linalg_ops.matrices.tiles import Entries
 
-_NEIGHBOURS = 14
+_HUBS, _NEIGHBOURS, _COUNTED = 10, 14, 2_000
 _TITLE = "Hubs and their neighbours"
 
 
 def hubs(subject: Subject) -> Panel:
     manifest = subject.graph.manifest
-    ids = np.array([hub.id for hub in manifest.statistics.hubs], np.int64)
     files = [file for own in edge_files(subject.graph, subject.settings, lambda _: False) for file in own]
+    chosen = f"{', '.join(subject.settings.edges)} " if subject.settings.edges else ""
+    ids = _busiest(subject, files) if chosen else np.array([hub.id for hub in manifest.statistics.hubs], np.int64)
     if not (len(ids) and files):
-        return Panel(_TITLE, "", "The graph has no edges.")
+        return Panel(_TITLE, "", f"The graph has no {chosen}edges.")
     found = _heaviest(ids, Entries.concat(subject.engine.map(files, partial(_of_file, ids, subject.settings.weight))))
     drawn = np.union1d(ids, found.cols)
     links = np.unique(np.sort(np.searchsorted(drawn, np.c_[found.rows, found.cols])), axis=0).tolist()
     vertices = subject.vertices(drawn).append_column("is_hub", pa.array(np.isin(drawn, ids))).to_pylist()
     places = _layout(len(drawn), links, np.searchsorted(drawn, ids))
-    note = f"The {len(ids)} vertices with the most edges, each with up to {_NEIGHBOURS} of its heaviest."
-    return Panel(_TITLE, vertex_picture(vertices, places, links, list(manifest.vertex_types), 18), note)
+    note = (
+        f"The {len(ids)} vertices with the most {chosen}edges, each with up to {_NEIGHBOURS} of its neighbours: those "
+        "whose edges have the greatest weight. The larger a dot, the more edges it has."
+    )
+    picture = vertex_picture(vertices, places, links, list(manifest.vertex_types), 18)
+    return Panel(_TITLE, picture + vertex_table(vertices), note)
+
+
+def _busiest(subject: Subject, files: list[EdgeFile]) -> np.ndarray:
+    """The hubs of just these edges, by the counts of each file's busiest vertices."""
+    counts = Counter[int]()
+    for part in subject.engine.map(files, _busiest_of_file):
+        counts.update(part)
+    return np.array(sorted(counts, key=lambda id: (-counts[id], id))[:_HUBS], np.int64)
+
+
+def _busiest_of_file(file: EdgeFile) -> dict[int, int]:
+    ids, counts = np.unique(np.concatenate(read_edges(UNWEIGHTED, 0, 0, [file])[:2]), return_counts=True)
+    top = np.argsort(-counts, kind="stable")[:_COUNTED]
+    return dict(zip(ids[top].tolist(), counts[top].tolist(), strict=True))
 
 
 def _of_file(ids: np.ndarray, weight: str, file: EdgeFile) -> Entries:

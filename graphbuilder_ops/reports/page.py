@@ -1,5 +1,6 @@
 """Which panels a report has, and the page that holds them."""
 
+import shlex
 from collections.abc import Callable, Iterator
 from functools import partial
 from importlib.metadata import EntryPoint, entry_points
@@ -7,23 +8,30 @@ from importlib.metadata import EntryPoint, entry_points
 from graphbuilder_engine.errors import GraphBuilderError, suggest
 from graphbuilder_engine.version import RELEASE
 from graphbuilder_ops.registry import ANALYSES
-from graphbuilder_ops.reports import neighbourhood, snapshot
+from graphbuilder_ops.reports import accounts, neighbourhood, schema, snapshot
 from graphbuilder_ops.reports.drawing import table, templates
 from graphbuilder_ops.reports.subject import Panel, Subject
 from graphbuilder_ops.spec.user_code import summary
+from graphbuilder_ops.store.lookup import graph_title
 from graphbuilder_ops.store.results import Result
 
 ENTRY_POINTS = "graphbuilder.panels"
 
 
-_BEFORE_RESULTS = {"hubs": neighbourhood.hubs}
-_AFTER_RESULTS = {name: getattr(snapshot, name) for name in ("degrees", "cut", "stages", "reasons", "types")}
+_BEFORE_RESULTS = {"types": schema.types, "hubs": neighbourhood.hubs}
+_AFTER_RESULTS: dict[str, Callable[[Subject], list[Panel]]] = {
+    "degrees": lambda subject: [snapshot.degrees(subject)],
+    "cut": lambda subject: [snapshot.cut(subject)],
+    "stages": lambda subject: [snapshot.stages(subject)],
+    "reasons": accounts.reasons,
+}
 
 
 def render(subject: Subject, without: list[str]) -> str:
     graph = subject.graph
     values = {
         "manifest": graph.manifest,
+        "title": graph_title(graph),
         "snapshot": graph.id,
         "panels": list(_panels(subject, without)),
         "release": RELEASE,
@@ -48,15 +56,16 @@ def _panels(subject: Subject, without: list[str]) -> Iterator[Panel]:
                 else _added(name, partial(analysis.panel, subject, result))
             ):
                 yield _credited(panel, subject, result)
-        if analysis.panel_title and name not in computed:
-            needed = "".join(f" --{key} 20" for key, field in analysis.model_fields.items() if field.is_required())
-            missing.append((analysis.panel_title, f"graphbuilder {name} GRAPH{needed}"))
-    yield from filter(None, (draw(subject) for name, draw in _AFTER_RESULTS.items() if name not in without))
+        if analysis.panel_title and name not in computed and subject.graph.manifest.statistics.edges:
+            options = analysis.suggested(subject)
+            if options is not None:
+                missing.append((analysis.panel_title, shlex.join(["graphbuilder", name, "GRAPH", *options])))
+    yield from (panel for name, draw in _AFTER_RESULTS.items() if name not in without for panel in draw(subject))
     yield from filter(
         None, (_added(entry.name, partial(_draw, entry, subject)) for entry in added if entry.name not in without)
     )
-    if missing and subject.graph.manifest.statistics.edges:
-        note = "Run a command, and then graphbuilder report GRAPH again."
+    if missing:
+        note = "To add a panel, run its command with this graph's folder as GRAPH, and make the report again."
         yield Panel("Not computed yet", table(("Panel", "Command"), missing), note)
 
 

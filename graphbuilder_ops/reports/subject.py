@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from graphbuilder_engine.base import Engine
 from graphbuilder_engine.storage import Location
-from graphbuilder_ops.spec.refresh import RefreshJob
+from graphbuilder_ops.spec.refresh import UNWEIGHTED, RefreshJob
 from graphbuilder_ops.store import tables
 from graphbuilder_ops.store.graph import Graph
 from graphbuilder_ops.store.lookup import NAMED, VertexFile, vertex_files
@@ -47,6 +47,30 @@ class Subject:
         ]
         found = self.engine.map(tasks, partial(_described, wanted, column))
         return pa.concat_tables([NAMED.append(pa.field("degree", pa.int64())).empty_table(), *found])
+
+    def names_of(self, keys: list[str], type: str | None = None) -> list[str]:
+        """A label for each key, which is the key if no vertex has it any more."""
+        rows = self.vertices(keys, "key").to_pylist()
+        labels = {row["key"]: row["label"] for row in rows if type in (None, row["type"])}
+        return [labels.get(key, key) for key in keys]
+
+    def weight_options(self, edges: list[str] | None = None, as_counts: bool = False) -> list[str]:
+        """What a command needs if these edges' weights are no strengths, from 0 up; or no whole counts."""
+        found = [own for own in self._weights if edges is None or own[0] in edges]
+        unfit = any(least < 0 or (as_counts and not is_whole) for _, least, _, is_whole in found)
+        return ["--weight", UNWEIGHTED] if unfit or (found and not any(own[2] for own in found)) else []
+
+    @cached_property
+    def _weights(self) -> list[tuple[str, float, float, bool]]:
+        """For each file of weighted edges: its type, its least and greatest weight, and whether all are whole."""
+        kinds = {name: kind for name, kind in self.graph.manifest.edge_types.items() if kind.weighted}
+        files = [(name, self.graph.folder / file.path) for name in kinds for file in kinds[name].files if file.rows]
+        return self.engine.map(files, _weights)
+
+
+def _weights(task: tuple[str, Location]) -> tuple[str, float, float, bool]:
+    weights = tables.read_parquet(task[1], ["weight"])[0].to_numpy()
+    return task[0], float(weights.min()), float(weights.max()), bool((weights == weights.round()).all())
 
 
 def _described(wanted: Any, column: str, task: tuple[VertexFile, Location]) -> pa.Table:

@@ -1,5 +1,6 @@
 """A snapshot's vertex files, and a few vertices from just the files that hold them."""
 
+import re
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
@@ -44,6 +45,17 @@ class VertexFile(NamedTuple):
     def among(self, ids: np.ndarray) -> np.ndarray:
         """Its own of these ids, which are in order."""
         return ids[slice(*np.searchsorted(ids, [self.start, self.stop]))]
+
+
+def graph_title(graph: Graph) -> str:
+    """Its name. `--as` names all graphs of a kind alike, so those go by their folder or else by their input."""
+    manifest, folder = graph.manifest, graph.root.name
+    if manifest.name != re.sub(r"[^\w-]+", "_", manifest.spec.get("as", "").rpartition(":")[2]):
+        return manifest.name
+    files = [Location(file.uri) for files in manifest.inputs.values() for file in files]
+    if folder not in (manifest.name, "graph", "out") or not files:
+        return folder
+    return (files[0].name if len(files) == 1 else files[0].parent.name).partition(".")[0] or folder
 
 
 def caption_column(manifest: Manifest, type: str) -> str:
@@ -102,10 +114,10 @@ def find_keys(files: list[VertexFile], keys: list[str], each: Each = in_threads)
     return pa.concat_tables([NAMED.empty_table(), *each(files, lambda file: file.named(keys, "key"))])
 
 
-def labels(graph: Graph, vertices: Iterable[tuple[str, str]]) -> dict[tuple[str, str], str]:
+def labels(graph: Graph, vertices: Iterable[tuple[str, str]], each: Each = in_threads) -> dict[tuple[str, str], str]:
     """For a few (type, key) pairs: the captions of those that have one. Types without captions are not read."""
     wanted = list(vertices)
     types = {type for type, _ in wanted}
     files = [file for file in vertex_files(graph) if file.type in types and file.label != "key"]
-    rows = find_keys(files, [key for _, key in wanted]).to_pylist()
+    rows = find_keys(files, [key for _, key in wanted], each).to_pylist()
     return {(row["type"], row["key"]): row["label"] for row in rows if row["label"] != row["key"]}

@@ -1,6 +1,8 @@
 """A map of a sample of the embeddings."""
 
 import math
+from collections import Counter
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -8,7 +10,8 @@ import pyarrow.compute as pc
 
 from graphbuilder_engine.storage import Location
 from graphbuilder_engine.workspace import one_blas_thread
-from graphbuilder_ops.reports.drawing import in_turns, vertex_picture
+from graphbuilder_ops.reports.drawing import caption, draw, in_turns, listed, table, vertex_picture, vertex_table
+from graphbuilder_ops.reports.regions import Region, regions
 from graphbuilder_ops.reports.subject import Panel, Subject
 from graphbuilder_ops.store import tables
 from graphbuilder_ops.store.results import Result
@@ -44,9 +47,26 @@ def vector_map(subject: Subject, result: Result) -> Panel:
         return Panel(_TITLE, "", "Too few vertices have a vector.")
     with one_blas_thread():
         places = t_sne(vectors[chosen])
-    body = vertex_picture(vertices.take(chosen).to_pylist(), places, [], list(subject.graph.manifest.vertex_types), 16)
+    shown, types = vertices.take(chosen).to_pylist(), list(subject.graph.manifest.vertex_types)
+    found = regions(subject, shown, places)
+    named = [(f"{number}. {region.names[0]}", region.members) for number, region in enumerate(found, 1)]
+    body = vertex_picture(shown, places, [], types, 0 if found else 16, named)
+    if found:
+        rows = [_about(number, region, shown) for number, region in enumerate(found, 1)]
+        body += draw("more", "The clusters", table(("Cluster", "Linked to", "Holds", "Such as"), rows))
     among = f" from a sample of {len(sample):,}" * (len(sample) < total)
-    return Panel(_TITLE, body, f"{len(chosen):,} vertices{among}, the best connected of each type, by t-SNE.")
+    note = (
+        f"Vertices lie close if their edges are alike. These are {len(chosen):,} vertices{among}, the best connected "
+        f"of each type.{' A cluster is named after what its vertices are linked to.' * bool(found)}"
+    )
+    return Panel(_TITLE, body + vertex_table(shown), note)
+
+
+def _about(number: int, region: Region, vertices: list[dict[str, Any]]) -> tuple[Any, ...]:
+    members = sorted((vertices[at] for at in region.members), key=lambda vertex: -vertex["degree"])
+    types = Counter(vertex["type"] for vertex in members).most_common()
+    holds = listed(listed([f"{count:,}", type], " ") for type, count in types)
+    return f"{number}.", listed(region.names, " · "), holds, listed(map(caption, members[:3]), " · ")
 
 
 def _first_rows(task: tuple[Location, int]) -> pa.Table:
