@@ -150,7 +150,10 @@ def _listing(title: str, rows: list[dict[str, Any]], count: int, which: str) -> 
     own = [row.get("properties", {}) for row in rows]
     names = list(dict.fromkeys(name for values in own for name in values))
     cells = zip(*columns.values(), *([values.get(name) for values in own] for name in names), strict=True)
-    lines = text.table([*columns, *map(_cell, names)], [list(map(_cell, row)) for row in cells]).split("\n")
+    lines = text.table(
+        [*columns, *("edge key" if name == "key" else _cell(name) for name in names)],
+        [list(map(_cell, row)) for row in cells],
+    ).split("\n")
     more = f"; these are the {which} {len(rows):,}, and --limit 0 lists all" * (len(rows) < count)
     return "\n  ".join([title + more, *lines])
 

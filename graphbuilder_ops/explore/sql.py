@@ -1,6 +1,7 @@
 """A user's query over a snapshot. DuckDB gets the files as Arrow datasets, and may open none itself: so no query can
 change the graph, and S3 needs neither an extension nor a copy of the credentials."""
 
+import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,7 +11,7 @@ import duckdb
 import pyarrow as pa
 import pyarrow.dataset
 
-from graphbuilder_engine.errors import GraphBuilderError
+from graphbuilder_engine.errors import GraphBuilderError, suggest
 from graphbuilder_engine.storage import Location
 from graphbuilder_ops.store import tables
 from graphbuilder_ops.store.graph import Graph
@@ -51,10 +52,11 @@ def answer(graph: Graph, query: str) -> Iterator[pa.RecordBatchReader]:
                 raise GraphBuilderError(
                     "Give one query, such as a SELECT: SQL cannot change a graph. To write a file, use --out."
                 )
-            yield connection.execute(statements[0]).to_arrow_reader(_BATCH_ROWS)
+            yield connection.sql(statements[0]).to_arrow_reader(_BATCH_ROWS)
         except duckdb.CatalogException as error:
-            listed = f"\nThe views are {', '.join(views)}." * ("Table with name" in str(error))
-            raise GraphBuilderError(f"{error}{listed}") from None
+            unknown = re.match(r"Catalog Error: Table with name (.*) does not exist", str(error))
+            problem = unknown and f"The graph has no view {unknown[1]!r}. {suggest(unknown[1], views)}"
+            raise GraphBuilderError(problem or str(error)) from None
         except duckdb.PermissionException:
             raise GraphBuilderError(
                 "A query reads only the graph, and no other file. To write one, use --out."

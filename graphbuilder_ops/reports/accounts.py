@@ -16,6 +16,8 @@ _MOST_ROWS = 40
 _MERGED = {
     "duplicate vertex": "Rows about a vertex that another row has too",
     "duplicate edge": "Repeated edges, joined into one",
+    "vertex resolved into another": "Vertices that were found to be the same as another",
+    "pair that was applied": "Pairs of keys that made two vertices one",
     "duplicate redirect": "Repeated redirects",
     "redirect that was followed": "Redirects, whose links go to their targets",
 }
@@ -23,7 +25,7 @@ _HINT = r"^(?P<hint>.*? is empty$|[^'\"]*)"  # a detail's start, which names col
 
 
 def is_merged(reason: str) -> bool:
-    return reason in _MERGED or "merged" in reason or "resolved" in reason
+    return reason in _MERGED
 
 
 def reasons(subject: Subject) -> list[Panel]:
@@ -31,14 +33,20 @@ def reasons(subject: Subject) -> list[Panel]:
     dropped = sum((stage.dropped for stage in manifest.stages.values()), Counter[str]()).most_common()
     if manifest.rejected:
         rows = [(reason, *map(listed, origin), count) for (reason, *origin), count in _rejected(subject).most_common()]
-        note = "These could not be used, and are not in the graph. The command graphbuilder show says where each one is listed."
+        note = "These could not be used, and are not in the graph. The snapshot lists each one."
         note += f" These are the most frequent {_MOST_ROWS} of {len(rows):,} kinds." * (len(rows) > _MOST_ROWS)
         panels.append(Panel("Rejected rows", table(("Reason", "Source", "Type", "Rows"), rows[:_MOST_ROWS]), note))
     if merged := [(_MERGED.get(reason, reason), count) for reason, count in dropped if is_merged(reason)]:
-        note = "Nothing is lost here: each was combined with other rows about the same thing, as the spec intends."
+        note = "These are not lost: each was combined with other rows about the same thing, as the spec intends."
         panels.append(Panel("Merged rows", table(("What", "Rows"), merged), note))
     if filtered := [(reason, count) for reason, count in dropped if not is_merged(reason)]:
-        panels.append(Panel("Rows left out", table(("Reason", "Rows"), filtered), "The spec leaves these out on purpose."))
+        panels.append(
+            Panel(
+                "Rows left out",
+                table(("Reason", "Rows"), filtered),
+                "A rule of the build, such as a filter, excludes these.",
+            )
+        )
     return panels
 
 
@@ -63,7 +71,12 @@ def _tally(file: Location) -> list[dict[str, Any]]:
     rows = tables.read_parquet(file, ["file", "reason", "detail"])
     hints = pc.struct_field(pc.extract_regex(rows["detail"], _HINT), "hint")
     hints = pc.if_else(pc.match_substring_regex(rows["reason"], "endpoint|key"), hints, "")
-    return rows.append_column("hint", hints).group_by(["file", "reason", "hint"]).aggregate([([], "count_all")]).to_pylist()
+    return (
+        rows.append_column("hint", hints)
+        .group_by(["file", "reason", "hint"])
+        .aggregate([([], "count_all")])
+        .to_pylist()
+    )
 
 
 def _mappings(manifest: Manifest, sources: list[str], reason: str, hint: str) -> list[tuple[str, str]]:

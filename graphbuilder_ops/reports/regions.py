@@ -38,7 +38,9 @@ def regions(subject: Subject, vertices: list[dict[str, Any]], places: np.ndarray
     # A name tells if many of the cluster's vertices are linked to it, and few of the other clusters'.
     scores: list[Counter[int]] = [Counter() for _ in sizes]
     for (cluster, neighbour), count in sorted(linked.items()):
-        scores[cluster][neighbour] = 1000 * min(count, sizes[cluster]) * count // (sizes[cluster] * everywhere[neighbour])
+        scores[cluster][neighbour] = (
+            1000 * min(count, sizes[cluster]) * count // (sizes[cluster] * everywhere[neighbour])
+        )
     best = [dict(own.most_common(_CANDIDATES)) for own in scores]
     described = subject.vertices(np.array(sorted({id for own in best for id in own}), np.int64)).to_pylist()
     by_id, kinds, taken, found = {row["id"]: row for row in described}, subject.graph.manifest.vertex_types, set(), []
@@ -80,5 +82,7 @@ def _linked(ids: np.ndarray, clusters: np.ndarray, file: EdgeFile) -> dict[tuple
     for cluster in np.unique(owners).tolist():
         neighbours, counts = np.unique(pairs[owners == cluster] & 0xFFFFFFFF, return_counts=True)
         top = np.argsort(-counts, kind="stable")[:_COUNTED]
-        counted |= {(cluster, id): count for id, count in zip(neighbours[top].tolist(), counts[top].tolist(), strict=True)}
+        counted |= {
+            (cluster, id): count for id, count in zip(neighbours[top].tolist(), counts[top].tolist(), strict=True)
+        }
     return counted

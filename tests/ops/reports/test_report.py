@@ -17,7 +17,7 @@ from tests.support import CASES, TINY_TASKS, build, build_edges, cli, fails, wri
 
 TRIANGLE = "src,dst\na,b\nb,c\nc,a\n"
 TAGS = """html head meta title style body header div h1 h2 p dl dt dd main section table tbody tr th td i span
-figure figcaption svg g path rect circle text"""
+bdi details summary figure figcaption svg g path rect circle text"""
 
 
 def panels(path):
@@ -64,8 +64,8 @@ def test_every_panel_shows_markup_in_names_and_keys_as_text(tmp_path):
     ):
         assert odd in found[title].text()
     assert {"tick\\x1b: degree 2", "東京: degree 1"} < hints(found["Hubs and their neighbours"])
-    assert rows(found["Rows left out"]) == [["empty endpoint", "rejected in extract", "1"]]
-    assert ["<s>", "<i> → <u>", "6"] in rows(found["Types"])
+    assert rows(found["Rejected rows"]) == [["empty endpoint", "e", "<s>", "1"]]
+    assert ["<s>", "6", "<i> → <u>", ""] in rows(found["Schema"])
     assert hints(found["Degree distribution"]) == {"Degree 1: 2", "Degree 2: 5"}
     assert f"Number 1: {graph.singular_values()[0]:.4g}" in hints(found["Singular values"])
     assert float(rows(found["Top-ranked vertices"])[0][2]) == pytest.approx(
@@ -109,7 +109,7 @@ def test_older_results_are_matched_to_todays_vertices(tmp_path, monkeypatch):
 def test_a_committed_report_is_checked_like_any_result(tmp_path):
     graph = build_edges(tmp_path, "e.csv", TRIANGLE, {"refresh.report.without": "cut"})
     run_refresh(load_spec(tmp_path / "spec.yaml", {"refresh.report.without": "cut"}), "report", graph)
-    assert "Vertex cut" not in panels(graph.results()["report"].page.uri)
+    assert "Partitions" not in panels(graph.results()["report"].page.uri)
     page = Path(cli("report", graph.uri).split()[-1])
     assert ["Top-ranked vertices", "graphbuilder rank GRAPH"] in rows(panels(page)["Not computed yet"])
     assert verify(graph) == []
