@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import ExitStack, closing
+from contextvars import copy_context
 from pathlib import Path
 from typing import NamedTuple
 
@@ -69,7 +70,8 @@ class EmbeddedEngine(Engine):
 
     def map(self, items: Sequence[Item], function: Callable[[Item], Result]) -> list[Result]:
         stop = threading.Event()
-        pool = ThreadPoolExecutor(self.threads, initializer=stop_signal.set, initargs=(stop,))
+        inherited = {**copy_context(), stop_signal: stop}  # such as the caller's own S3 credentials
+        pool = ThreadPoolExecutor(self.threads, initializer=lambda: [key.set(own) for key, own in inherited.items()])
         try:
             tasks = [pool.submit(function, item) for item in items]
             for done, task in enumerate(as_completed(tasks), 1):

@@ -20,6 +20,7 @@ _MODULES = {
     "history": ("show", "verify", "history", "diff", "rollback", "gc"),
     "handoff": ("export", "load", "applied"),
     "results": ("similar", "report"),
+    "exploring": ("vertex", "sql", "explore"),
     "tuning": ("tune",),
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}

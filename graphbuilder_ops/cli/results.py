@@ -53,7 +53,7 @@ def report(
 
 def similar(
     graph: GraphArgument,
-    key: Annotated[str, typer.Argument(help="The vertex's key.")],
+    key: Annotated[str, typer.Argument(help="The vertex's key, or its name.")],
     top: Annotated[int, typer.Option(metavar="N", help="How many to list.")] = 10,
     type: Annotated[str | None, typer.Option(help="The vertex's type, if several have its key.")] = None,
     among: Annotated[list[str] | None, typer.Option(metavar="TYPE", help="A type to search; repeat it.")] = None,
@@ -62,9 +62,17 @@ def similar(
     as_json: AsJson = False,
 ) -> None:
     """List the vertices whose vectors are nearest to one vertex's, by cosine."""
+    from graphbuilder_ops.explore.finding import find
     from graphbuilder_ops.jobs.results.similar import similar
+    from graphbuilder_ops.store.graph import open_graph
+    from graphbuilder_ops.store.lookup import labels
 
-    rows = similar(graph, key, top, type=type, among=among, result=result, column=column).to_pylist()
+    snapshot = open_graph(graph)
+    (own,) = find(snapshot, key, type).to_pylist()
+    rows = similar(snapshot, own["key"], top, type=own["type"], among=among, result=result, column=column).to_pylist()
+    names = labels(snapshot, ((row["type"], row["key"]) for row in rows))
+    rows = [row | ({"caption": name} if (name := names.get((row["type"], row["key"]))) else {}) for row in rows]
     width = max((len(row["type"]) for row in rows), default=0)
-    lines = (f"{row['cosine']:7.4f}  {row['type']:<{width}}  {row['key']}".replace("\n", "\\n") for row in rows)
+    named = ((row, f"{row['key']}  {row['caption']}" if "caption" in row else row["key"]) for row in rows)
+    lines = (f"{row['cosine']:7.4f}  {row['type']:<{width}}  {name}".replace("\n", "\\n") for row, name in named)
     text.say(json.dumps(rows, indent=1) if as_json else "\n".join(lines) or "No other vertex has a vector.")

@@ -62,7 +62,8 @@ def description(graph: "Graph") -> str:
         degrees += (
             f"; power-law exponent {statistics.power_law_exponent:.2f} from degree {statistics.power_law_min_degree}"
         )
-    hubs = [(hub.type, _short(hub.key), f"{hub.in_degree:,}", f"{hub.out_degree:,}") for hub in statistics.hubs[:5]]
+    names = _hub_names(graph)
+    hubs = [(hub.type, names[hub.id], f"{hub.in_degree:,}", f"{hub.out_degree:,}") for hub in statistics.hubs[:5]]
     parts = [
         f"{manifest.name}: {graph.uri}, as of {manifest.as_of:%Y-%m-%d %H:%M:%S} UTC\n{counts_of(manifest)}",
         "\n".join(_accounts(graph)),
@@ -106,6 +107,15 @@ def export_report(exported: "Exported") -> str:
     return "\n".join(
         [f"Exported to {exported.folder}. To load it:", textwrap.indent(exported.usage, "  "), *exported.notes]
     )
+
+
+def _hub_names(graph: "Graph") -> dict[int, str]:
+    """Their keys, and their captions where they have one."""
+    from graphbuilder_ops.explore.vertices import captions
+
+    hubs = graph.manifest.statistics.hubs
+    found = captions(graph, {hub.id: hub.type for hub in hubs})
+    return {hub.id: _short(hub.key) + (f" {_short(found[hub.id])}" if hub.id in found else "") for hub in hubs}
 
 
 def counts_of(manifest: "Manifest") -> str:

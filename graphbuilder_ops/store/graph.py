@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import pkgutil
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -84,6 +85,20 @@ class Graph:
             parts[name] = table.add_column(2, "type", _repeated(name, len(table))).add_column(4, "partition", partition)
         ours = tables.EDGE.insert(2, pa.field("type", pa.string())).append(pa.field("partition", pa.int32()))
         return _stacked(parts, ours)
+
+    def neighbours(
+        self, key: str | int, type: str | None = None, hops: int = 1, edges: Types = None, direction: str = "both"
+    ) -> pa.Table:
+        """type, key, caption, hops, id and uid of each vertex within `hops` of the one with this key or name.
+
+        `edges` names the edge types to follow, and `direction` is `out`, `in` or `both`.
+        """
+        neighbours = pkgutil.resolve_name("graphbuilder_ops.explore.neighbours:neighbours")
+        return neighbours(self, key, type, hops, edges, direction)
+
+    def sql(self, query: str) -> pa.Table:
+        """The rows of a query in DuckDB's SQL. Each type is a view, and an edge has `source_key` and `target_key`."""
+        return pkgutil.resolve_name("graphbuilder_ops.explore.sql:sql")(self, query)
 
     def placement(self) -> pa.Table:
         """id, owner, mirrors (the other partitions that hold the vertex), in_degree and out_degree."""
