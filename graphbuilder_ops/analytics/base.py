@@ -43,6 +43,13 @@ class Analysis(RefreshJob):
                 return importlib.import_module(name).compute(job, self)
         raise GraphBuilderError(f"{type(self).__name__} has no `compute(self, job)`. Add that method.")
 
+    @classmethod
+    def suggested(cls, subject: "Subject") -> list[str] | None:
+        """The options of a command that runs on this graph, for the report to suggest. None if there is none."""
+        if any(field.is_required() for field in cls.model_fields.values()):
+            return None
+        return subject.weight_options() if cls.model_fields["weight"].default == "weight" else []
+
     @staticmethod
     def describe(result: Result) -> str:
         """What the command prints."""

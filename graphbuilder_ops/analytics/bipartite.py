@@ -16,6 +16,7 @@ from graphbuilder_ops.store.graph import Graph
 if TYPE_CHECKING:
     from graphbuilder_ops.analytics.adjacency import Adjacency
     from graphbuilder_ops.analytics.job import AnalysisJob, Computed
+    from graphbuilder_ops.reports import Subject
 
 Strength = Annotated[float, Field(ge=1e-6, le=1e6)]
 _ONE_TASK_PAIRS = 10**10  # of rows and columns, which `recommend` may all have to score
@@ -37,6 +38,16 @@ class Bipartite(Iterative):
         assert self.edges
         sides = {"shape": list(found.matrix.shape), "row_type": found.rows.type, "column_type": found.cols.type}
         return {"edges": self.edges[0], "weight": self.weight} | sides
+
+
+def suggested_edges(subject: "Subject", sources: str, targets: str, as_counts: bool = False) -> list[str] | None:
+    """The options that choose the edges and their weight, if any type fits."""
+    try:
+        edges = choose_edges(subject.graph, RefreshJob(), sources, targets)
+    except GraphBuilderError:
+        return None
+    has_counts = as_counts and "count" in subject.graph.manifest.edge_types[edges].properties.names
+    return ["--edges", edges, *([] if has_counts else subject.weight_options([edges], as_counts))]
 
 
 def matrix_text(summary: dict[str, Any]) -> str:

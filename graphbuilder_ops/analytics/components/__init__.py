@@ -22,6 +22,7 @@ class Components(Iterative):
     @staticmethod
     def panel(subject: Subject, result: Result) -> Panel:
         rows = [(f"{number}.", size) for number, size in enumerate(result.summary["largest"], 1)]
-        kind = "strongly" if result.manifest.settings["strong"] else "weakly"
-        note = f"{result.summary['components']:,} in all, {kind} connected."
+        way = "along" if result.manifest.settings["strong"] else "with or against"
+        count = result.summary["components"]
+        note = f"Groups whose vertices all reach each other, {way} the edges' direction. The graph has {count:,}."
         return Panel("Components", table(("Largest", "Vertices"), rows, bars=True) if rows else "", note)

@@ -8,7 +8,7 @@ from graphbuilder_ops.analytics.base import Warm
 from graphbuilder_ops.analytics.programs.settings import Damping, Direction, FromSources
 from graphbuilder_ops.reports import Panel, Subject, table
 from graphbuilder_ops.spec.base import Mistake, Option, Text
-from graphbuilder_ops.store.lookup import vertex_files
+from graphbuilder_ops.store.lookup import labels
 from graphbuilder_ops.store.results import Result
 
 
@@ -39,20 +39,30 @@ class Rank(FromSources):
     def describe(result: Result) -> str:
         found = result.summary
         warm = ", from the last result" if found["warm_start"] else ""
-        top = (f"{row['rank']:<10.4g}  {row['type']}  {row['key'][:100]}".replace("\n", " ") for row in found["top"])
+        pairs = ((row["key"][:100], row.get("label", row["key"])[:100]) for row in found["top"])
+        names = (key if label == key else f"{key}  {label}" for key, label in pairs)
+        top = (
+            f"{row['rank']:<10.4g}  {row['type']}  {name}".replace("\n", " ")
+            for row, name in zip(found["top"], names, strict=True)
+        )
         return "\n".join(
             [f"{found['steps']:,} iterations{warm}; the last changed the ranks by {found['change']:.1e}", *top]
         )
 
     @staticmethod
     def panel(subject: Subject, result: Result) -> Panel:
-        top, labels = result.summary["top"], {}
-        if any(file.label != "key" for file in vertex_files(subject.graph)):
-            found = subject.vertices([top_row["key"] for top_row in top], "key").to_pylist()
-            labels = {(row["type"], row["key"]): row["label"] for row in found}
-        rows = [
-            (labels.get((top_row["type"], top_row["key"]), top_row["key"]), top_row["type"], top_row["rank"])
-            for top_row in top
-        ]
-        note = "By PageRank, which adds up to 1." if rows else "The graph has no vertices."
-        return Panel("Top-ranked vertices", table(("Vertex", "Type", "Rank"), rows, bars=True) if rows else "", note)
+        top, settings, title = result.summary["top"], result.manifest.settings, "Top-ranked vertices"
+        if not top:
+            return Panel(title, "", "The graph has no vertices.")
+        names = labels(subject.graph, ((row["type"], row["key"]) for row in top), subject.engine.map)
+        rows = [(names.get((row["type"], row["key"]), row["key"]), row["type"], row["rank"]) for row in top]
+        along = f"the {', '.join(settings['edges'])} edges" if settings.get("edges") else "the edges"
+        way = {"backward": ", backwards,", "both": ", either way,"}.get(settings.get("direction", ""), "")
+        note = f"PageRank: the share of its time that a random walk along {along}{way} spends at each vertex."
+        if sources := settings.get("sources"):
+            more = f" and {len(sources) - 5:,} more" * (len(sources) > 5)
+            start = f"{', '.join(subject.names_of(sources[:5], settings.get('source_type')))}{more}"
+            title, note = f"{title}, personalised", f"Personalised {note} The walk keeps restarting from {start}."
+        elif restart := settings.get("restart"):
+            title, note = f"{title}, personalised", f"Personalised {note} It restarts in proportion to {restart}."
+        return Panel(title, table(("Vertex", "Type", "Rank"), rows, bars=True), note)

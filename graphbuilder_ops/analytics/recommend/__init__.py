@@ -5,9 +5,9 @@ from typing import Annotated
 
 from pydantic import Field
 
-from graphbuilder_ops.analytics.bipartite import Bipartite, Strength, matrix_text
+from graphbuilder_ops.analytics.bipartite import Bipartite, Strength, matrix_text, suggested_edges
 from graphbuilder_ops.reports import Panel, Subject, table
-from graphbuilder_ops.reports.drawing import shortened
+from graphbuilder_ops.reports.drawing import listed
 from graphbuilder_ops.spec.base import Option
 from graphbuilder_ops.store.results import Result
 
@@ -30,6 +30,10 @@ class Recommend(Bipartite):
 
     panel_title = "Recommendations (users, items)"
 
+    @classmethod
+    def suggested(cls, subject: Subject) -> list[str] | None:
+        return suggested_edges(subject, "user", "item")
+
     @staticmethod
     def describe(result: Result) -> str:
         found = result.summary
@@ -42,10 +46,7 @@ class Recommend(Bipartite):
     @staticmethod
     def panel(subject: Subject, result: Result) -> Panel:
         found = result.summary
-        rows = [
-            (example["user"], " · ".join(shortened(item, 40) for item in example["items"]))
-            for example in found["examples"]
-        ]
-        feedback = "implicit feedback" if found["implicit"] else "ratings"
-        note = f"For a few users, by ALS on {found['edges']} as {feedback}."
+        rows = [(example["user"], listed(example["items"], " · ")) for example in found["examples"]]
+        feedback = "signs of interest" if found["implicit"] else "ratings"
+        note = f"What a few users may like and have no edge to yet. It takes {found['edges']} edges as {feedback}."
         return Panel("Recommendations", table((found["row_type"] or "User", "Best unseen items"), rows), note)

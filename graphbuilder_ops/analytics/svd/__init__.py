@@ -31,6 +31,13 @@ class Svd(Analysis):
     positional = "rank"
     panel_title = "Singular values"
 
+    @classmethod
+    def suggested(cls, subject: Subject) -> list[str] | None:
+        manifest = subject.graph.manifest
+        pairs = {pair for kind in manifest.edge_types.values() for pair in kind.endpoints}
+        sides = [manifest.vertex_types[type].count for type in pairs.pop()] if len(pairs) == 1 else []
+        return ["--rank", str(min(20, manifest.statistics.vertices, *sides))]
+
     @staticmethod
     def describe(result: Result) -> str:
         found = result.summary
@@ -51,4 +58,8 @@ class Svd(Analysis):
         values, (rows, cols) = found["values"], found["shape"]
         sides = f"{found['row_type']} by {found['column_type']}" if found["row_type"] else "adjacency"
         body = chart(Axis("Number", range(1, len(values) + 1)), Axis("Singular value", values), bars=True)
-        return Panel("Singular values", body, f"The largest of the {rows:,} by {cols:,} {sides} matrix.")
+        note = (
+            "How strong the main patterns in the edges are: after a steep drop, the others matter little. "
+            f"These are the largest of the {rows:,} by {cols:,} {sides} matrix."
+        )
+        return Panel("Singular values", body, note)

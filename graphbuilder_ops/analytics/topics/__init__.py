@@ -6,7 +6,7 @@ from typing import Annotated
 from pydantic import Field
 
 from graphbuilder_ops.analytics.base import Warm
-from graphbuilder_ops.analytics.bipartite import Bipartite, Strength, matrix_text
+from graphbuilder_ops.analytics.bipartite import Bipartite, Strength, matrix_text, suggested_edges
 from graphbuilder_ops.reports import Panel, Subject
 from graphbuilder_ops.reports.drawing import draw, word_cloud
 from graphbuilder_ops.store.results import Result
@@ -36,6 +36,10 @@ class Topics(Bipartite):
     positional = "topics"
     panel_title = "Word clouds (documents, words)"
 
+    @classmethod
+    def suggested(cls, subject: Subject) -> list[str] | None:
+        return (options := suggested_edges(subject, "document", "word", True)) and ["--topics", "20", *options]
+
     @staticmethod
     def describe(result: Result) -> str:
         found = result.summary
@@ -59,5 +63,8 @@ class Topics(Bipartite):
             ]
             cloud = word_cloud(topic["words"][: len(chances)], chances)
             clouds.append((f"Topic {number}: {topic['share']:.1%} of the words", cloud))
-        note = f"By LDA on {result.summary['tokens']:,} words. The likelier a word is in a topic, the larger."
+        note = (
+            f"Groups of words that occur together, found among {result.summary['tokens']:,} words (by LDA). "
+            "The likelier a word is in a topic, the larger."
+        )
         return Panel("Topics", draw("gallery", clouds), note, wide=True)
