@@ -29,3 +29,10 @@ def has_key(vertices: pa.Table, members: str | None, wanted: list[str]) -> np.nd
     keys, sizes = member_keys(vertices, members)
     found = pc.is_in(keys, pa.array(wanted, pa.string())).to_numpy(zero_copy_only=False)
     return np.bincount(np.arange(len(sizes)).repeat(sizes)[found], minlength=len(sizes)) > 0
+
+
+def under_member_keys(vertices: pa.Table, members: str) -> pa.Table:
+    """Each vertex once for each of its members, with that member's key as `key`."""
+    keys, sizes = member_keys(vertices, members)
+    rows = vertices.take(np.arange(len(sizes)).repeat(sizes))
+    return rows.set_column(rows.schema.get_field_index("key"), "key", keys)
