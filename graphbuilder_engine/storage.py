@@ -1,19 +1,21 @@
 """Files in a local folder or on S3: the only thing that tasks share."""
 
 import contextlib
+import errno
 import functools
 import os
 import posixpath
 import shutil
 import time
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+import xxhash
 from pyarrow import fs
 
 from graphbuilder_engine.errors import GraphBuilderError
@@ -22,6 +24,9 @@ S3 = "s3://"
 _S3_VARIABLES = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_PROFILE")
 _CREATE_ATTEMPTS = 8
 _CREATE_TIMEOUT_SECONDS = 10
+_CHECKSUM_BYTES = 8
+_MOST_CHECKED = 1 << 16
+_checked: set[tuple[str, int, int]] = set()  # the `_stamp` of local files that this process knows to be whole
 _own_variables: ContextVar[Mapping[str, str]] = ContextVar("s3_variables")
 
 
@@ -154,7 +159,8 @@ class Location:
 
     def children(self, recursive: bool = False) -> list[tuple["Location", fs.FileInfo]]:
         """What the folder holds, sorted by name; nothing if there is no such folder."""
-        found = self.filesystem.get_file_info(fs.FileSelector(self.path, allow_not_found=True, recursive=recursive))
+        with self._named():
+            found = self.filesystem.get_file_info(fs.FileSelector(self.path, allow_not_found=True, recursive=recursive))
         prefix = "" if self.is_local else S3
         return [(Location(prefix + info.path), info) for info in sorted(found, key=lambda info: info.path)]
 
@@ -162,11 +168,25 @@ class Location:
         return [child for child, info in self.children(recursive=True) if info.is_file]
 
     def open(self) -> pa.NativeFile:
-        return self.filesystem.open_input_file(self.path)
+        with self._named():
+            return self.filesystem.open_input_file(self.path)
 
     def read(self) -> bytes:
         with self._vanishing(), self.open() as file:
             return file.read()
+
+    def read_buffer(self) -> pa.Buffer:
+        """A local file is mapped, and so costs nothing until it is touched."""
+        with self._vanishing(), pa.memory_map(self.path) if self.is_local else self.open() as file:
+            return file.read_buffer()
+
+    @contextlib.contextmanager
+    def _named(self) -> Iterator[None]:
+        """pyarrow's error names the file only in its text. Callers look at `filename`."""
+        try:
+            yield
+        except FileNotFoundError as error:
+            raise self._not_found() from error
 
     @contextlib.contextmanager
     def _vanishing(self) -> Iterator[None]:
@@ -174,14 +194,18 @@ class Location:
         try:
             yield
         except OSError as error:
-            if not (isinstance(error, FileNotFoundError) or self.exists()):
-                raise FileNotFoundError(f"{self} was deleted while it was being read.") from error
+            if isinstance(error, FileNotFoundError) or not self.exists():
+                raise self._not_found() from error
             raise
+
+    def _not_found(self) -> FileNotFoundError:
+        return FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), self.uri)
 
     def create(self, compression: str | None = None) -> pa.NativeFile:
         if self.is_local:
             Path(self.path).parent.mkdir(parents=True, exist_ok=True)
-        return self.filesystem.open_output_stream(self.path, compression=compression)
+        with self._named():
+            return self.filesystem.open_output_stream(self.path, compression=compression)
 
     def write(self, data: bytes | pa.Buffer, durable: bool = False) -> None:
         with self.create() as file:
@@ -190,20 +214,41 @@ class Location:
             _sync(self.path)
 
     def write_table(self, table: pa.Table) -> None:
-        """Write scratch data as Arrow IPC, compressed only where it crosses a network."""
+        """Write scratch data as Arrow IPC and its checksum, compressed only where it crosses a network."""
         options = pa.ipc.IpcWriteOptions(compression=None if self.is_local else "lz4", use_threads=False)
-        with self.create() as file, pa.ipc.new_file(file, table.schema, options=options) as writer:
-            writer.write_table(table)
+        with self.create() as file:
+            sink = file if self.is_local else pa.BufferOutputStream()
+            with pa.ipc.new_file(sink, table.schema, options=options) as writer:
+                writer.write_table(table)
+            if self.is_local:
+                data = self.read_buffer()
+            else:
+                file.write(data := sink.getvalue())
+            file.write(xxhash.xxh3_64_digest(data))
+        self.has_checksum(lambda: True)
 
     def read_table(self, columns: list[str] | None = None) -> pa.Table:
-        with self._vanishing(), pa.memory_map(self.path) if self.is_local else self.open() as file:
-            reader = pa.ipc.open_file(file, options=pa.ipc.IpcReadOptions(use_threads=False))
-            if columns and not self.is_local:  # a mapped file costs nothing until it is touched
-                fields = list(map(reader.schema.get_field_index, columns))
-                reader = pa.ipc.open_file(
-                    file, options=pa.ipc.IpcReadOptions(use_threads=False, included_fields=fields)
-                )
-            return reader.read_all().select(columns or reader.schema.names)
+        stored = self.read_buffer()
+        data, checksum = stored[:-_CHECKSUM_BYTES], stored[-_CHECKSUM_BYTES:].to_pybytes()
+        if not self.has_checksum(lambda: xxhash.xxh3_64_digest(data) == checksum):
+            raise DamagedFileError(self, "was altered after it was written. Check the disk, and run the command again.")
+        reader = pa.ipc.open_file(data, options=pa.ipc.IpcReadOptions(use_threads=False))
+        if columns and not self.is_local:  # so that the others are not decompressed
+            fields = list(map(reader.schema.get_field_index, columns))
+            reader = pa.ipc.open_file(data, options=pa.ipc.IpcReadOptions(use_threads=False, included_fields=fields))
+        return reader.read_all().select(columns or reader.schema.names)
+
+    def has_checksum(self, matches: Callable[[], bool]) -> bool:
+        """Ask `matches`, unless this is a local file that has not changed since it last said yes."""
+        if not self.is_local:
+            return matches()
+        if (stamp := _stamp(self.path)) not in _checked:
+            if not matches():
+                return False
+            if len(_checked) >= _MOST_CHECKED:
+                _checked.clear()
+            _checked.add(stamp)
+        return True
 
     def create_once(self, data: bytes) -> bool:
         """Atomically create the file unless it exists; say whether it now holds `data`, which must be unique."""
@@ -249,6 +294,11 @@ class Location:
                 shutil.rmtree(self.path, ignore_errors=True)
             elif self.exists():
                 self.filesystem.delete_dir(self.path)
+
+
+def _stamp(path: str) -> tuple[str, int, int]:
+    status = Path(path).stat()
+    return path, status.st_size, status.st_ctime_ns
 
 
 def _sync(path: str) -> None:

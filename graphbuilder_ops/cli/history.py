@@ -1,4 +1,4 @@
-"""The commands that describe, check, compare, restore and remove snapshots."""
+"""The commands that describe, check, compare, restore, repair and remove snapshots."""
 
 import json
 from typing import TYPE_CHECKING, Annotated
@@ -12,6 +12,7 @@ from graphbuilder_ops.cli.arguments import AsJson, EngineOption, GraphArgument
 if TYPE_CHECKING:
     from graphbuilder_ops.jobs.handoff.diff import Diff
     from graphbuilder_ops.jobs.maintenance.gc import Collection
+    from graphbuilder_ops.jobs.maintenance.repair import Repaired
     from graphbuilder_ops.store.history import Snapshot
 
 
@@ -51,18 +52,48 @@ def rollback(
 ) -> None:
     """Publish a new snapshot with an old one's content."""
     from graphbuilder_ops.jobs.maintenance.rollback import rollback
-    from graphbuilder_ops.store.graph import open_graph
+    from graphbuilder_ops.store.log import find_log
 
-    before = open_graph(open_graph(graph).root.uri)
+    head = find_log(graph)[1]
+    before = head.latest
     latest = rollback(graph, to, engine)
     if latest.id == before.id:
         text.say(f"Nothing to do: the latest snapshot, {latest.uri}, has that content.")
         return
     restored = latest.manifest.restores or 0
     lines = [f"Published {latest.uri} with the content of snapshot {restored}: {text.counts_of(latest.manifest)}."]
-    if others := [name for name, result in latest.results().items() if result.snapshot > restored]:
-        lines.append(f"These results come from later snapshots, so compute them again: {', '.join(others)}.")
+    if others := sorted(head.results.keys() - latest.results().keys()):
+        lines.append(f"Only the undone snapshots had these results, so compute them again: {', '.join(others)}.")
     text.say("\n".join([*lines, "The next build reads the input as it is then, so mend that first."]))
+
+
+def repair(graph: GraphArgument, engine: EngineOption = "embedded") -> None:
+    """Mend a graph whose files are missing or damaged, and keep its uids."""
+    from graphbuilder_ops.jobs.maintenance.repair import repair
+
+    text.say(_repair_report(repair(graph, engine)))
+
+
+def _repair_report(found: "Repaired") -> str:
+    lines = [f"Restored {file}" for file in found.restored]
+    if count := len(found.rebuilt_entries):
+        lines.append(
+            f"Wrote the log's lost entries anew ({count:,}). Snapshots may have other ids than before, and results "
+            "may need computing again: see `graphbuilder history`."
+        )
+    lines += [f"Removed the damaged record {file}. The next load writes a new one." for file in found.removed]
+    lines += [f"Gave up snapshot {id}, which has files that nothing can restore." for id in found.lost_snapshots]
+    lines += [f"Gave up the result {name}. Compute it again." for name in found.lost_results]
+    if (latest := found.latest) is None:
+        lines.append("No snapshot is whole. The uids that could be read are kept: run `graphbuilder build`.")
+    elif found.published:
+        lines.append(
+            f"Published {latest.uri} with the content of snapshot {latest.manifest.restores}, and with every uid that "
+            f"could be read: {text.counts_of(latest.manifest)}. Run `graphbuilder build` to bring it up to date."
+        )
+    else:
+        lines.append(f"{latest.uri} is whole." if lines else f"{latest.root} is whole. There is nothing to repair.")
+    return "\n".join(lines)
 
 
 def gc(
@@ -101,8 +132,9 @@ def _diff_report(found: "Diff") -> str:
 def _history_row(snapshot: "Snapshot") -> list[str]:
     remarks = [
         "latest" * snapshot.is_latest,
-        "removed by gc" if snapshot.is_collected else "missing or damaged" * (snapshot.edges is None),
+        "missing or damaged" if snapshot.is_damaged else "removed by gc" * snapshot.is_collected,
         snapshot.restores and f"rollback to {snapshot.restores}",
+        snapshot.repairs and ("by repair" if snapshot.restores else "only the uids that repair saved"),
         snapshot.results and f"results: {', '.join(snapshot.results)}",
         snapshot.loaded_into and f"loaded into {', '.join(snapshot.loaded_into)}",
     ]
@@ -134,19 +166,21 @@ def show(graph: GraphArgument, as_json: AsJson = False) -> None:
     from graphbuilder_ops.store.graph import open_graph
 
     snapshot = open_graph(graph)
+    damaged = sorted(snapshot.damaged_results())
     if as_json:
-        text.say(json.dumps(snapshot.describe(), indent=1))
+        text.say(json.dumps(snapshot.describe() | {"damaged_results": damaged}, indent=1))
     else:
-        text.say(text.description(snapshot) + text.results_description(snapshot))
+        notes = (f"\n\nThe result {name} is missing or damaged. Compute it again." for name in damaged)
+        text.say(text.description(snapshot) + text.results_description(snapshot) + "".join(notes))
 
 
 def verify(graph: GraphArgument, engine: EngineOption = "embedded") -> None:
     """Check every file of a snapshot, and of its results, against its manifest."""
-    from graphbuilder_ops.jobs.maintenance.verify import verify
+    from graphbuilder_ops.jobs.maintenance.verify import REMEDY, verify
     from graphbuilder_ops.store.graph import open_graph
 
     snapshot = open_graph(graph)
     if problems := verify(snapshot, engine):
-        raise GraphBuilderError("\n".join([f"{snapshot.uri} is damaged. Restore these files from a copy:", *problems]))
+        raise GraphBuilderError("\n".join([f"{snapshot.uri} is damaged:", *problems, REMEDY]))
     files = len(snapshot.manifest.files()) + sum(len(result.manifest.files) for result in snapshot.results().values())
     text.say(f"{snapshot.uri} is whole: {files:,} files match their checksums.")

@@ -3,15 +3,19 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
+from functools import partial
+from itertools import compress
 from typing import Any
 
-from graphbuilder_engine.base import Engine
+from graphbuilder_engine.base import Engine, in_threads
 from graphbuilder_engine.choose import open_engine
 from graphbuilder_engine.progress import progress_display
 from graphbuilder_engine.storage import Location
 from graphbuilder_ops.spec.tasks import Tasks
 from graphbuilder_ops.store.graph import Graph
+from graphbuilder_ops.store.integrity import problem
 from graphbuilder_ops.store.leases import WORK, lease
+from graphbuilder_ops.store.manifest import DataFile
 from graphbuilder_ops.tables.runner import Runner
 
 
@@ -25,6 +29,11 @@ class Job:
         """Its folder is in `scratch`, or by default beside the graph, and goes when it is closed."""
         place = scratch or self.engine.scratch_near(self.root / WORK)
         return Runner(self.engine, place, block_bytes=self.tasks.size, memory=memory)
+
+    def damaged(self, folder: Location, files: list[DataFile]) -> list[DataFile]:
+        """Those that differ from their checksums. The driver reads them itself if they would fit one task."""
+        each = in_threads if sum(file.bytes for file in files) <= self.tasks.size else self.engine.map
+        return list(compress(files, each(files, partial(problem, folder))))
 
     @contextmanager
     def step(self, name: str) -> Iterator[None]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_engine.storage import Location, unique_name
-from graphbuilder_ops.store.entries import precedence
+from graphbuilder_ops.store.entries import is_ahead, precedence
 from graphbuilder_ops.store.graph import Graph
 from graphbuilder_ops.store.log import Entry, Log
 from graphbuilder_ops.store.manifest import DataFile, Manifest, ResultManifest
@@ -58,7 +58,7 @@ def commit_result(graph: Graph, name: str, write: Callable[[Location], ResultMan
 
 def _ready(root: Location) -> Log:
     """Fails before any work is done if the log is lost, or the store cannot keep one."""
-    (log := Log(root)).numbers()
+    (log := Log(root)).require_last_entries()
     log.require_exclusive_creation()
     return log
 
@@ -80,9 +80,10 @@ def _keep_only(folder: Location, files: list[DataFile]) -> None:
         leftover.delete()
 
 
-def continuing(head: Entry, ledger: Graph, manifest: Manifest) -> Manifest:
+def continuing(head: Entry, next_uid: int, manifest: Manifest) -> Manifest:
     """The manifest of a snapshot that was made from a stored one, and takes the place of the latest.
 
     It keeps the latest's time, since a later one would make a backfill of the next build.
     """
-    return manifest.model_copy(update={"as_of": head.latest.as_of, "next_uid": ledger.manifest.next_uid})
+    as_of = manifest.as_of if is_ahead(head.latest.as_of) else head.latest.as_of
+    return manifest.model_copy(update={"as_of": as_of, "next_uid": next_uid, "repairs": None})

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from datetime import UTC, datetime, timedelta
 from typing import Any, Literal, TypeVar
 
@@ -12,6 +13,8 @@ from graphbuilder_engine.storage import DamagedFileError, Location
 from graphbuilder_ops.store.manifest import FORMAT_VERSION, Manifest, Record
 
 Stored = TypeVar("Stored", bound=Record)
+MANIFEST, MANIFEST_COPY = "manifest.json", ".manifest-copy.json"
+_SEALED = re.compile(rb'\{"checksum": "([0-9a-f]{16})",(.*)', re.DOTALL)
 REPAIR = "Restore it from a copy, or run `graphbuilder repair` on the graph."
 
 
@@ -32,6 +35,13 @@ class Files(Record):
     """Its folder, from the graph's."""
     manifest_sha256: str
 
+    @staticmethod
+    def of_manifest(path: str, data: bytes) -> "Files":
+        return Files(path=path, manifest_sha256=hashlib.sha256(data).hexdigest())
+
+    def match(self, manifest: bytes) -> bool:
+        return hashlib.sha256(manifest).hexdigest() == self.manifest_sha256
+
 
 class SnapshotRef(Files):
     id: int
@@ -40,6 +50,16 @@ class SnapshotRef(Files):
     next_uid: int = 0
     """As in its manifest, so that no uid is given twice if that is lost."""
     restores: int | None = None
+    repairs: int | None = None
+
+    @classmethod
+    def of(cls, id: int, files: Files, manifest: Manifest) -> "SnapshotRef":
+        return cls(id=id, **dict(files), **manifest.model_dump(include={"as_of", "next_uid", "restores", "repairs"}))
+
+    @property
+    def is_ledger_only(self) -> bool:
+        """`repair` found no whole snapshot, and wrote this one just to keep the uids. It is never the latest."""
+        return bool(self.repairs and not self.restores)
 
     def order(self) -> tuple[datetime, int]:
         return precedence(self.as_of), self.id
@@ -112,6 +132,12 @@ def entry_after(head: Entry | None, **own: Any) -> Entry:
     return entry.seen_from(entry)
 
 
+def snapshot_entry(head: Entry | None, new: SnapshotRef) -> dict[str, Any]:
+    """What the entry that publishes a snapshot changes."""
+    latest = head.latest if head and (new.is_ledger_only or head.latest.outlasts(new.as_of)) else new
+    return {"kind": "snapshot", "attempt": new.path, "newest": new, "latest": latest}
+
+
 class Remains(Record):
     """What stays of a snapshot or a result that `gc` removed."""
 
@@ -120,34 +146,40 @@ class Remains(Record):
     vertices: int | None = None
     edges: int | None = None
     restores: int | None = None
+    was_damaged: bool = False
+    """`repair` gave it up, and its files stay until `gc` takes them."""
 
     @classmethod
     def of(cls, manifest: Manifest) -> "Remains":
         return cls(vertices=manifest.statistics.vertices, edges=manifest.statistics.edges, restores=manifest.restores)
 
 
-def sealed(record: Record) -> bytes:
-    """Its JSON with a checksum, which `parse` checks: for a record whose checksum no other file holds."""
-    fields = record.model_dump(mode="json")
-    return json.dumps(fields | {"checksum": _checksum(fields)}, indent=1).encode()
+def sealed(record: Record, indent: int | None = 1) -> bytes:
+    """Its JSON, with a checksum of the rest as the first field: for a record whose checksum no other file holds."""
+    rest = record.model_dump_json(indent=indent).encode().removeprefix(b"{")
+    return b'{"checksum": "%s",%s' % (_checksum(rest), rest)
 
 
-def _checksum(fields: dict[str, Any]) -> str:
-    return hashlib.sha256(json.dumps(fields, sort_keys=True).encode()).hexdigest()[:16]
+def is_sealed(data: bytes) -> bool:
+    """Whether these are the bytes that `sealed` gave."""
+    return bool((found := _SEALED.fullmatch(data)) and found[1] == _checksum(found[2]))
+
+
+def _checksum(data: bytes) -> bytes:
+    return hashlib.sha256(data).hexdigest()[:16].encode()
 
 
 def parse(model: type[Stored], data: bytes, file: Location) -> Stored:
     try:
         fields = json.loads(data)
-        is_sealed = "checksum" in fields
-        if is_sealed and fields.pop("checksum") != _checksum(fields):
+        if "checksum" in fields and not is_sealed(data):
             raise ValueError
         if (version := fields["format_version"]) > FORMAT_VERSION:
             raise GraphBuilderError(
                 f"{file} has format version {version}, which is newer than this GraphBuilder. Upgrade."
             )
-        if model is Entry and version != 1 and not is_sealed:
+        if model is Entry and version != 1 and "checksum" not in fields:
             raise ValueError
         return model.model_validate(fields)
-    except (ValueError, KeyError, TypeError, AttributeError):
+    except (ValueError, KeyError, TypeError):
         raise DamagedFileError(file, f"is damaged. {REPAIR}") from None

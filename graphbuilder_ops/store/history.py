@@ -5,9 +5,9 @@ from functools import partial
 from typing import NamedTuple
 
 from graphbuilder_engine.base import in_threads
-from graphbuilder_ops.store.graph import Graph, GraphLike, open_graph
+from graphbuilder_ops.store.graph import Graph, GraphLike
 from graphbuilder_ops.store.holdings import load_records
-from graphbuilder_ops.store.log import Entry, Log, Remains
+from graphbuilder_ops.store.log import Entry, Log, Remains, find_log
 from graphbuilder_ops.store.manifest import Manifest
 
 
@@ -25,11 +25,20 @@ class Snapshot(NamedTuple):
     results: list[str]
     """Those that were computed on it, and are still kept."""
     loaded_into: list[str]
+    is_damaged: bool = False
+    """Its manifest is, or `repair` gave it up."""
+    repairs: int | None = None
+    """If `repair` published it, the snapshot that held the ledger before."""
+
+
+def log_of(graph: GraphLike) -> Log:
+    """It opens no snapshot, so the latest may be damaged."""
+    return Log(graph.root) if isinstance(graph, Graph) else find_log(graph)[0]
 
 
 def history(graph: GraphLike) -> list[Snapshot]:
     """Every snapshot that the graph has had, in the order of their commits."""
-    log = Log(open_graph(graph).root)
+    log = log_of(graph)
     entries, loads = log.entries(), load_records(log.root).values()
     published = [entry for entry in entries if entry.kind == "snapshot"]
     snapshots = {found.id: found for found in in_threads(published, partial(_snapshot, log, entries[-1]))}
@@ -38,7 +47,8 @@ def history(graph: GraphLike) -> list[Snapshot]:
     for snapshot, name in sorted(
         {(result.snapshot, result.name) for result, mark in zip(results, gone, strict=True) if not mark}
     ):
-        snapshots[snapshot].results.append(name)
+        if snapshot in snapshots:  # or else its entry was lost
+            snapshots[snapshot].results.append(name)
     for record in (load for load in loads if load.holding.snapshot in snapshots):
         snapshots[record.holding.snapshot].loaded_into.append(record.target)
     return list(snapshots.values())
@@ -64,4 +74,6 @@ def _snapshot(log: Log, head: Entry, entry: Entry) -> Snapshot:
         restores=facts.restores,
         results=[],
         loaded_into=[],
+        is_damaged=remains.was_damaged if remains else manifest is None,
+        repairs=entry.newest.repairs,
     )

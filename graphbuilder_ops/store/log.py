@@ -5,6 +5,7 @@ Each entry is copied to a second folder once it is committed. The copies show wh
 
 import contextlib
 import hashlib
+import os
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -13,8 +14,8 @@ from typing import Any
 
 from graphbuilder_engine.base import in_threads
 from graphbuilder_engine.errors import GraphBuilderError
-from graphbuilder_engine.storage import DamagedFileError, Location, unique_name
-from graphbuilder_ops.store.entries import REPAIR, Files, Stored, entry_after, sealed
+from graphbuilder_engine.storage import DamagedFileError, Location, resolve, unique_name
+from graphbuilder_ops.store.entries import MANIFEST, MANIFEST_COPY, REPAIR, Files, Stored, entry_after, sealed, snapshot_entry
 from graphbuilder_ops.store.entries import Entry as Entry
 from graphbuilder_ops.store.entries import Remains as Remains
 from graphbuilder_ops.store.entries import ResultRef as ResultRef
@@ -23,7 +24,7 @@ from graphbuilder_ops.store.entries import parse as parse
 from graphbuilder_ops.store.manifest import FORMAT_VERSION, Manifest, Record, ResultManifest
 
 LOG, COPIES, COLLECTED = "log", "_log_copy", "collected"
-MANIFEST = "manifest.json"
+_LOST = f"is missing, and the graph's uids depend on it. {REPAIR}"
 
 
 class CollectedError(GraphBuilderError):
@@ -40,7 +41,7 @@ class Log:
         if self.file(last + 1, COPIES).exists() or (not last and self._had_entries()):
             if (again := max(self.listed(LOG), default=0)) == last:  # or else a job has just committed
                 lost = self.file(last + 1) if last else self.root / LOG
-                raise DamagedFileError(lost, f"is missing, and the graph's uids depend on it. {REPAIR}")
+                raise DamagedFileError(lost, _LOST)
             last = again
         return list(range(1, last + 1))
 
@@ -62,7 +63,7 @@ class Log:
             manifest = self.remaining_manifest(head.latest)
             if isinstance(manifest, Manifest) and manifest.restores:
                 entries = in_threads(numbers, self.written)
-                return head.model_copy(update=self._rolled_back(entries, manifest.restores, head.latest.id))
+                return head.model_copy(update=self.rolled_back(entries, manifest.restores, head.latest.id))
         return head
 
     def entry(self, number: int) -> Entry:
@@ -81,8 +82,9 @@ class Log:
             entry = parse(Entry, file.read(), file)
         except FileNotFoundError:
             raise DamagedFileError(file, f"is missing. {REPAIR}") from None
-        if entry.number != number:
-            raise DamagedFileError(file, f"holds entry {entry.number}. {REPAIR}")
+        own = entry.committed
+        if entry.number != number or (own and (own.id, own.path) != (number, entry.attempt)):
+            raise DamagedFileError(file, f"is damaged. {REPAIR}")
         return entry
 
     def lineage(self) -> int:
@@ -97,9 +99,43 @@ class Log:
             return parse(Remains, file.read(), file)
         return Remains(collected_at=info.mtime)  # the file's name says enough, and a full disk has room for no more
 
+    def unlogged(self, entries: list[Entry]) -> list[tuple[Files, Manifest]]:
+        """The snapshots with a readable manifest that none of these entries names."""
+        found = []
+        named = {ref.path for entry in entries for ref in (entry.newest, entry.latest, *entry.replaced.values())}
+        named |= {entry.attempt for entry in entries}
+        folders = {folder for folder, _ in (self.root / "snapshots").children() if is_unique_name(folder.name)}
+        for folder in sorted(folders - {self.root / path for path in named}):
+            for file in (folder / MANIFEST, folder / MANIFEST_COPY):
+                with contextlib.suppress(FileNotFoundError, DamagedFileError):
+                    files = Files.of_manifest(f"snapshots/{folder.name}", data := file.read())
+                    found.append((files, parse(Manifest, data, file)))
+                    break
+        return found
+
+    def require_last_entries(self) -> None:
+        """For a job that writes. A version 1 log has no copies, so only its snapshots show that its end is lost."""
+        if (head := self.head()) and head.format_version == 1 and self.after_the_end(self.entries()):
+            raise DamagedFileError(self.file(head.number + 1), _LOST)
+
+    def after_the_end(self, entries: list[Entry], any_version: bool = False) -> list[tuple[Files, Manifest]]:
+        """The snapshots, by default of version 1, that no entry names and that continue the newest."""
+        manifest = self.remaining_manifest(entries[-1].newest)
+        newest = manifest if isinstance(manifest, Manifest) else entries[-1].newest
+        return [
+            (files, manifest)
+            for files, manifest in self.unlogged(entries)
+            if (any_version or manifest.format_version == 1)
+            and manifest.next_uid >= newest.next_uid
+            and (manifest.as_of, manifest.next_uid) > (newest.as_of, newest.next_uid)
+        ]
+
     def mark_collected(self, number: int, remains: Remains) -> None:
         """From here on it cannot be opened, so its files may go."""
-        self.file(number, COLLECTED).create_once(sealed(remains))
+        try:
+            self.file(number, COLLECTED).create_once(sealed(remains))
+        except OSError:  # a full disk often has room for an empty file
+            self.file(number, COLLECTED).write(b"")
 
     def manifest(self, snapshot: SnapshotRef) -> Manifest:
         return self._read_manifest(Manifest, snapshot)
@@ -139,12 +175,11 @@ class Log:
 
     def publish(self, head: Entry | None, path: str, manifest: Manifest) -> Entry | None:
         """Commit the snapshot in `path` as the entry after `head`. None if another build got there first."""
-        facts = dict(self.write_manifest(path, manifest)) | manifest.model_dump(include={"next_uid", "restores"})
+        files = self.write_manifest(path, manifest)
         while True:
-            new = SnapshotRef(id=head.number + 1 if head else 1, as_of=manifest.as_of, **facts)
-            latest = head.latest if head and head.latest.outlasts(new.as_of) else new
-            undone = self._rolled_back(self.entries(), new.restores, new.id) if new.restores else {}
-            if entry := self.append(head, kind="snapshot", attempt=path, newest=new, latest=latest, **undone):
+            new = SnapshotRef.of(head.number + 1 if head else 1, files, manifest)
+            undone = self.rolled_back(self.entries(), new.restores, new.id) if new.restores else {}
+            if entry := self.append(head, **snapshot_entry(head, new), **undone):
                 return entry
             if (head := self.written(new.id)).kind != "result":  # a result changes nothing that a build relies on
                 return None
@@ -172,7 +207,10 @@ class Log:
         None if anything was committed after `head`. The old folders stay until the caller or `gc` removes them.
         """
         new = {id: self.write_manifest(path, manifest) for id, (path, manifest) in replacements.items()}
-        return self.append(head, kind="amended", attempt=unique_name(), replaced=head.replaced | new)
+        return self.amend(head, replaced=head.replaced | new)
+
+    def amend(self, head: Entry, **changes: Any) -> Entry | None:
+        return self.append(head, kind="amended", attempt=unique_name(), **changes)
 
     def superseded(self, head: Entry) -> list[SnapshotRef | ResultRef]:
         """The snapshots and results that were replaced up to `head`, in each folder that they had before."""
@@ -204,7 +242,9 @@ class Log:
     def write_manifest(self, path: str, manifest: Record) -> Files:
         data = manifest.model_copy(update={"format_version": FORMAT_VERSION}).model_dump_json(indent=1).encode()
         (self.root / path / MANIFEST).write(data, durable=True)
-        return Files(path=path, manifest_sha256=hashlib.sha256(data).hexdigest())
+        if isinstance(manifest, Manifest):  # a result can be computed again
+            (self.root / path / MANIFEST_COPY).write(data)
+        return Files.of_manifest(path, data)
 
     def file(self, number: int, folder: str = LOG) -> Location:
         return self.root / folder / f"{number:010}.json"
@@ -218,7 +258,7 @@ class Log:
             raise GraphBuilderError(f"{self.root} no longer holds a graph. Make one with `graphbuilder build`.")
         return head
 
-    def _rolled_back(self, entries: list[Entry], restored: int, rollback: int) -> dict[str, Any]:
+    def rolled_back(self, entries: list[Entry], restored: int, rollback: int) -> dict[str, Any]:
         """`withdrawn` and `results`, once the snapshot `rollback` has the content of `restored`."""
         old = entries[restored - 1]
         snapshots = [entry.newest for entry in entries[: rollback - 1] if entry.kind == "snapshot"]
@@ -229,6 +269,12 @@ class Log:
     def _read_manifest(self, model: type[Stored], committed: SnapshotRef | ResultRef) -> Stored:
         if collected := self.collected(committed.id):
             what = "Snapshot" if model is Manifest else "The result in entry"
+            if collected.was_damaged:
+                remedy = "Run `graphbuilder build` for a new one" if model is Manifest else "Compute it again"
+                raise CollectedError(
+                    f"{what} {committed.id} of {self.root} was damaged, and `repair` could not restore it. {remedy}. "
+                    "`graphbuilder history` lists what is kept."
+                )
             raise CollectedError(
                 f"{what} {committed.id} of {self.root} was removed by `gc` on {collected.collected_at:%Y-%m-%d}. "
                 "`graphbuilder history` lists what is kept."
@@ -240,9 +286,20 @@ class Log:
     def _whole_manifest(self, model: type[Stored], files: Files) -> Stored | None:
         file = self.root / files.path / MANIFEST
         with contextlib.suppress(FileNotFoundError):
-            if hashlib.sha256(data := file.read()).hexdigest() == files.manifest_sha256:
+            if files.match(data := file.read()):
                 return parse(model, data, file)
         return None
+
+
+def find_log(uri: str | os.PathLike[str]) -> tuple[Log, Entry, int | None]:
+    """The log of GRAPH or GRAPH@ID, its last entry, and the ID. It reads no snapshot, so none need be whole."""
+    log, wanted = Log(Location(resolve(uri))), None
+    if (head := log.head()) is None and (pinned := re.fullmatch(r"(.+)@(\d+)", log.root.uri)):
+        log, wanted = Log(Location(pinned[1])), int(pinned[2])
+        head = log.head()
+    if head is None:
+        raise GraphBuilderError(f"{log.root} holds no graph. Check the path, or make one with `graphbuilder build`.")
+    return log, head, wanted
 
 
 def is_unique_name(name: str) -> bool:

@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_engine.storage import Location, unique_name
+from graphbuilder_ops.store.integrity import read_checked
 from graphbuilder_ops.store.manifest import DataFile, EdgeType, VertexType
 
 VERTEX = pa.schema({"id": pa.int64(), "uid": pa.int64(), "key": pa.string()})
@@ -86,6 +86,7 @@ def encode_parquet(table: pa.Table, packed: Iterable[str] = (), group_rows: int 
         column_encoding=dict.fromkeys(packed, "DELTA_BINARY_PACKED"),
         write_statistics=packed[:1],
         write_batch_size=1 << 14,
+        write_page_checksum=True,  # for readers that take only a part of the file
     )
     return sink.getvalue()
 
@@ -111,11 +112,8 @@ def are_whole(folder: Location, files: list[DataFile]) -> bool:
 
 
 def read_parquet(file: Location, columns: list[str] | None = None) -> pa.Table:
-    try:
-        with file.open() as source:
-            return pq.ParquetFile(source).read(columns, use_threads=False)
-    except (OSError, pa.ArrowInvalid) as error:
-        raise GraphBuilderError(f"{file} cannot be read: {error}. `graphbuilder verify` lists damaged files.") from None
+    """A file of a snapshot or a result is checked against its manifest."""
+    return pq.ParquetFile(read_checked(file)).read(columns, use_threads=False)
 
 
 def shared_names(schemas: dict[str, pa.Schema]) -> dict[str, list[str]]:
@@ -131,7 +129,4 @@ def shared_names(schemas: dict[str, pa.Schema]) -> dict[str, list[str]]:
 
 
 def copy_file(source: Location, target: Location, file: DataFile) -> None:
-    data = (source / file.path).read() if (source / file.path).exists() else b""
-    if hashlib.sha256(data).hexdigest() != file.sha256:
-        raise GraphBuilderError(f"{source / file.path} is missing or was altered. Choose another snapshot.")
-    (target / file.path).write(data, durable=True)
+    (target / file.path).write(read_checked(source / file.path), durable=True)

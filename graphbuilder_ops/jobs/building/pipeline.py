@@ -1,14 +1,15 @@
 """Running the stages of a run, reusing those that are finished, and publishing the snapshot."""
 
+import contextlib
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar
 
 from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_engine.scratch import Scratch
-from graphbuilder_engine.storage import Location, unique_name
+from graphbuilder_engine.storage import DamagedFileError, Location, unique_name
 from graphbuilder_engine.version import code_version
 from graphbuilder_ops.jobs.building import stage_cache
 from graphbuilder_ops.jobs.building.gates import require_gates
@@ -27,10 +28,10 @@ from graphbuilder_ops.stages.tabulate import tabulate
 from graphbuilder_ops.stages.transform.stage import transform
 from graphbuilder_ops.store.commit import NOT_SHARED, Committed, commit_snapshot
 from graphbuilder_ops.store.graph import Graph
-from graphbuilder_ops.store.leases import WORK
-from graphbuilder_ops.store.log import Entry, Log, SnapshotRef
+from graphbuilder_ops.store.log import CollectedError, Entry, Log, SnapshotRef
 from graphbuilder_ops.store.manifest import Manifest, StageReport
 from graphbuilder_ops.store.tables import are_whole
+from graphbuilder_ops.tables.blocks import total_rows
 from graphbuilder_ops.tables.runner import Context
 
 Result = TypeVar("Result")
@@ -49,7 +50,7 @@ class Pipeline:
 
     def advance(self, stage: str) -> None:
         """Finish a stage before `serialize`, and any earlier one that is missing."""
-        if not self._existing(self.log.head()):
+        if not self._existing(self.log.head(), _looks_whole):
             self._restarting(partial(self._draft, stage))
 
     def publish(self) -> Committed:
@@ -59,15 +60,39 @@ class Pipeline:
         return committed
 
     def _restarting(self, action: Callable[[], Result]) -> Result:
-        """Retry if a concurrent build deleted the cached stage that this one was reading."""
+        """Retry if a cached file is damaged, or a concurrent build deleted it. Its stage then runs again."""
         for _ in range(_RESTARTS):
             try:
                 return action()
             except FileNotFoundError as error:
-                if f"/{WORK}/" not in str(error):
+                if not stage_cache.is_cached(self.run.root, str(error.filename)):
                     raise
-                failure = error
-        raise GraphBuilderError(f"{failure}. {NOT_SHARED}")
+                failure = f"{error.filename} is missing. {NOT_SHARED}"
+            except DamagedFileError as error:
+                if not stage_cache.is_cached(self.run.root, error.file.uri):
+                    raise
+                error.file.delete()
+                failure = str(error)
+        raise GraphBuilderError(failure)
+
+    @contextlib.contextmanager
+    def _if_whole(self) -> Iterator[None]:
+        """Around what a build can do without, if the snapshot that it needs is damaged."""
+        try:
+            yield
+        except CollectedError:
+            pass
+        except DamagedFileError as error:
+            if stage_cache.is_cached(self.run.root, error.file.uri):
+                raise
+
+    def _open(self, snapshot: SnapshotRef) -> Graph | None:
+        with self._if_whole():
+            return Graph.at(self.log, snapshot)
+        return None
+
+    def _is_whole(self, graph: Graph) -> bool:
+        return not self.job.damaged(graph.folder, graph.manifest.files())
 
     def _draft(self, stage: str) -> Draft:
         if draft := stage_cache.finished(self.run, stage):
@@ -86,7 +111,8 @@ class Pipeline:
             context.report.rows_in, earlier.cache = earlier.rows, None
             draft = self._partition(context, earlier) if stage == "partition" else _STEPS[stage](context, earlier)
         if stage == "compress":
-            draft.uids = assign_uids(context, draft, self._ledger(self.log.head()))
+            with self._if_whole():  # `serialize` tries again, and has other means
+                draft.uids = assign_uids(context, draft, self._ledger(self.log.head()))
         context.report.rows_out, context.report.seconds = draft.rows, time.perf_counter() - started
         context.report.dropped = +context.report.dropped
         context.report.notes.run = self.run.id
@@ -104,10 +130,11 @@ class Pipeline:
 
     def _partition(self, context: Context, draft: Draft) -> Draft:
         head = self.log.head()
-        parent = Graph.at(self.log, head.latest) if head and self.run.spec.incremental.partition else None
-        return (parent and _is_whole(parent) and keep_cut(context, draft, parent)) or partition(
-            context, context.spec, draft
-        )
+        parent = self._open(head.latest) if head and draft.uids and self.run.spec.incremental.partition else None
+        with self._if_whole():
+            if parent and _looks_whole(parent) and (kept := keep_cut(context, draft, parent)):
+                return kept
+        return partition(context, context.spec, draft)
 
     def _context(self, folder: Location) -> Context:
         scratch = Scratch(folder, self.run.spec.tasks.size)
@@ -116,32 +143,48 @@ class Pipeline:
     def _ledger(self, head: Entry | None) -> Graph | None:
         return Graph.at(self.log, head.newest) if head else None
 
-    def _gives(self, snapshot: SnapshotRef) -> bool:
+    def _gives(self, graph: Graph) -> bool:
         """Whether this run would build that snapshot again."""
-        graph = Graph.at(self.log, snapshot)
         since, until = graph.manifest.stages["extract"].notes.window_holds or (-ALWAYS, ALWAYS)
-        same = graph.manifest.build_digest == self.run.build_digest and since <= self.run.as_of_micros < until
-        return same and _is_whole(graph)
+        return graph.manifest.build_digest == self.run.build_digest and since <= self.run.as_of_micros < until
 
-    def _existing(self, head: Entry | None) -> Graph | None:
+    def _existing(self, head: Entry | None, is_whole: Callable[[Graph], bool]) -> Graph | None:
         """The snapshot that this run would only build again. An earlier attempt at a backfill may have committed."""
         candidates = [head.latest, *[head.newest] * (head.newest.as_of == self.run.as_of)] if head else []
-        return next((Graph.at(self.log, snapshot) for snapshot in candidates if self._gives(snapshot)), None)
+        graphs = filter(None, map(self._open, candidates))
+        return next((graph for graph in graphs if self._gives(graph) and is_whole(graph)), None)
 
     def _attempt(self, head: Entry | None, folder: Location) -> Manifest | Graph:
-        if existing := self._existing(head):
+        if existing := self._existing(head, self._is_whole):
             return existing
         draft = self._draft("partition")
-        replaced = Graph.at(self.log, head.latest) if head and not head.latest.outlasts(self.run.as_of) else None
+        replaced = self._open(head.latest) if head and not head.latest.outlasts(self.run.as_of) else None
         require_gates(self.run, draft, replaced.manifest if replaced else None)
         with self.job.step("serialize"):
-            manifest = self._serialize(draft, self._ledger(head), folder)
+            manifest = self._recomputed(draft, head, folder) or self._serialize(draft, self._ledger(head), folder)
         # Input files that were written again, or that have no version, may still give the same graph.
         return (
             replaced
-            if replaced and _content(replaced.manifest) == _content(manifest) and _is_whole(replaced)
+            if replaced and _content(replaced.manifest) == _content(manifest) and self._is_whole(replaced)
             else manifest
         )
+
+    def _recomputed(self, draft: Draft, head: Entry | None, folder: Location) -> Manifest | None:
+        """If the ledger is damaged, and this run has its vertices, the ledger before it gives the same uids again."""
+        if head is None or (draft.uids and draft.uids.ledger == head.newest.id and not head.newest.repairs):
+            return None
+        lost = self.log.entry(head.newest.repairs).newest if head.newest.repairs else head.newest
+        known = self.log.remaining_manifest(lost)
+        if not isinstance(known, Manifest) or known.statistics.vertices != total_rows(draft.vertices):
+            return None
+        with self._if_whole():
+            if self.job.damaged(self.run.root / lost.path, known.ledger_files()):
+                manifest = self._serialize(
+                    draft, self._ledger(self.log.entry(lost.id - 1) if lost.id > 1 else None), folder
+                )
+                if _uids(manifest) == _uids(known):
+                    return manifest
+        return None
 
     def _serialize(self, draft: Draft, ledger: Graph | None, folder: Location) -> Manifest:
         started, run, uids = time.perf_counter(), self.run, draft.uids
@@ -171,5 +214,9 @@ def _content(manifest: Manifest) -> list[object]:
     return [settings, counts, sorted((file.path.rpartition("/")[0], file.sha256) for file in manifest.files())]
 
 
-def _is_whole(graph: Graph) -> bool:
+def _uids(manifest: Manifest) -> list[object]:
+    return [manifest.next_uid, [file.sha256 for file in manifest.vertex_files()]]
+
+
+def _looks_whole(graph: Graph) -> bool:
     return are_whole(graph.folder, graph.manifest.files())

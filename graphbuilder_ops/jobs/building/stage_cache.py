@@ -12,6 +12,7 @@ from graphbuilder_engine.storage import Location, unique_name
 from graphbuilder_ops.jobs.building.run import Run
 from graphbuilder_ops.spec.model import STAGES
 from graphbuilder_ops.stages.draft import Draft, ExtractionCache
+from graphbuilder_ops.store.entries import is_sealed, sealed
 from graphbuilder_ops.store.leases import WORK
 
 _ABANDONED_SECONDS = 7 * 24 * 3600
@@ -44,7 +45,7 @@ def attempt(run: Run, stage: str, work: Callable[[Location], Draft]) -> Draft:
     except BaseException:
         folder.delete()
         raise
-    (folder.parent / _DONE).create_once(draft.model_dump_json().encode())
+    (folder.parent / _DONE).create_once(sealed(draft, indent=None))
     return draft
 
 
@@ -53,7 +54,7 @@ def tidy(run: Run) -> None:
     for stage in STAGES[1:]:
         remove(stage_folder(run, stage))
     if ((own := stage_folder(run, "extract")) / _DONE).exists():
-        spent = {folder for folder in _extractions(run.root) if (folder / _PUBLISHED).exists()} - {own}
+        spent = {folder for folder in _extraction_folders(run.root) if (folder / _PUBLISHED).exists()} - {own}
         if any(source.is_versioned for source in run.spec.used_sources().values()):
             with contextlib.suppress(FileNotFoundError):  # a twin is tidying too
                 (own / _PUBLISHED).write(b"")
@@ -85,6 +86,9 @@ def _release(root: Location, spent: set[Location]) -> None:
     """An extraction shares its files with those that came after it, so only the others go."""
     files = _files_of(spent)
     for folder in spent:
+        if not _recorded(folder):
+            with contextlib.suppress(FileNotFoundError):
+                files |= set(folder.files())
         (folder / _DONE).delete()
         (folder / _PUBLISHED).delete()
     kept = _files_of(_extractions(root)) if files else set()
@@ -96,16 +100,27 @@ def _release(root: Location, spent: set[Location]) -> None:
                 folder.delete()
 
 
+def _extraction_folders(root: Location) -> list[Location]:
+    return [child for child, _ in (root / WORK).children() if child.name.startswith("extract-")]
+
+
 def _extractions(root: Location) -> list[Location]:
     """The finished ones, from the newest."""
-    folders = [child for child, _ in (root / WORK).children() if child.name.startswith("extract-")]
+    folders = _extraction_folders(root)
     times = {folder: info.mtime_ns for folder in folders if (info := (folder / _DONE).info()).is_file}
     return sorted(times, key=times.__getitem__, reverse=True)
 
 
+def is_cached(root: Location, file: str) -> bool:
+    return file.startswith(f"{root / WORK}/")
+
+
 def _recorded(folder: Location) -> Draft | None:
+    """None also if the record is damaged, or came with a copy of the graph and so names the original's files."""
     with contextlib.suppress(FileNotFoundError, ValidationError):  # a twin may replace the record while S3 serves it
-        return Draft.model_validate_json((folder / _DONE).read())
+        if is_sealed(data := (folder / _DONE).read()):
+            draft, root = Draft.model_validate_json(data), folder.parent.parent
+            return draft if all(is_cached(root, file.uri) for file in draft.files()) else None
     return None
 
 
@@ -114,11 +129,12 @@ def _files_of(folders: Iterable[Location]) -> set[Location]:
 
 
 def _whole(folder: Location) -> Draft | None:
-    if not (draft := _recorded(folder)):
+    if not (folder / _DONE).exists():
         return None
-    needed = draft.files()
-    if needed <= {file for attempt in {file.parent for file in needed} for file in attempt.files()}:
-        return draft
+    if draft := _recorded(folder):
+        needed = draft.files()
+        if needed <= {file for attempt in {file.parent for file in needed} for file in attempt.files()}:
+            return draft
     (folder / _DONE).delete()
     return None
 

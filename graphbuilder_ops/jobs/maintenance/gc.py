@@ -5,6 +5,7 @@ that is seen, or else it has ended without one.
 """
 
 import contextlib
+import errno
 import re
 import time
 from collections import defaultdict
@@ -21,16 +22,20 @@ from graphbuilder_engine.errors import GraphBuilderError, suggest
 from graphbuilder_engine.storage import Location, resolve
 from graphbuilder_ops.jobs.building import stage_cache
 from graphbuilder_ops.jobs.handoff.records import RECORD, spent_exports, staging_folders
-from graphbuilder_ops.store.graph import Graph, GraphLike, open_graph
+from graphbuilder_ops.store.entries import MANIFEST, MANIFEST_COPY
+from graphbuilder_ops.store.graph import Graph, GraphLike
+from graphbuilder_ops.store.history import log_of
 from graphbuilder_ops.store.holdings import LoadRecord, load_records
+from graphbuilder_ops.store.integrity import require_whole
 from graphbuilder_ops.store.leases import LAPSE_SECONDS, Lease, leases
 from graphbuilder_ops.store.log import Entry, Log, Remains, ResultRef, SnapshotRef
 from graphbuilder_ops.store.manifest import DataFile, Manifest
 from graphbuilder_ops.store.results import PAGE
 
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
 _UNIQUE = r"[0-9a-f]{16}"
 _SECTIONS = "vertices|edges|placement|rejected|retired"
-_WRITTEN = re.compile(rf"manifest\.json|{re.escape(PAGE)}|({_SECTIONS})/(.+/)?{_UNIQUE}\.parquet")
+_WRITTEN = re.compile(rf"{re.escape(MANIFEST)}|{re.escape(MANIFEST_COPY)}|{re.escape(PAGE)}|({_SECTIONS})/(.+/)?{_UNIQUE}\.parquet")
 
 
 class Removed(NamedTuple):
@@ -56,7 +61,7 @@ class _Garbage:
     is_ours: Callable[[str], object]
     """Of a file's path from the folder."""
     first: Callable[[], None] = lambda: None
-    """Done before any file goes."""
+    """Done before any file goes, or on a full disk as soon as there is room."""
     index: str = ""
     """The file that lists the others. It goes last, and stays while it tells them from foreign files."""
 
@@ -78,7 +83,7 @@ def gc(
     for name, value, least in (("keep", keep, 1), ("days", days, 0), ("grace_hours", grace_hours, 0)):
         if value is not None and not least <= value < 1e6:
             raise GraphBuilderError(f"{name} is {value}. Give a number from {least} up, and below a million.")
-    log = Log(_root(graph))
+    (log := Log(_root(graph))).require_last_entries()
     attempts, began = _attempts(log.root), max(log.numbers(), default=0)
     held = leases(log.root)
     live, records = [lease for lease in held if not lease.has_lapsed], load_records(log.root)
@@ -87,15 +92,21 @@ def gc(
     kept = _kept_snapshots(entries, keep, days, began, live, loads)
     before = min([time.time() - 3600 * grace_hours, *(lease.started - LAPSE_SECONDS for lease in live)])
     idle = [] if live else stage_cache.abandoned(log.root, before)  # a job may be reading work of any age
-    garbage = [
+    old = [
         *_exports(log.root, {entry.number for entry in entries} - kept.keys()),
         *_collected(log, entries, attempts, kept.keys() | _kept_results(entries, kept, began, live, loads)),
+    ]
+    leftovers = [
         *_replaced(log, entries, attempts),
         *_orphans(log, entries, attempts, before),
         *(_Garbage("abandoned work", folder, bool, partial(stage_cache.remove, folder)) for folder in idle),
     ]
     collection = Collection([], {id: why for id, why in sorted(kept.items()) if not log.collected(id)}, [])
-    for item in garbage:
+    for item in leftovers:  # first, as they need no mark, and make room for those of the others
+        _sweep(item, collection, dry_run)
+    if any(item.folder.parent == log.root / "snapshots" for item in old):
+        _require_whole_successors(log, entries[-1])
+    for item in old:
         _sweep(item, collection, dry_run)
     for file in [] if dry_run else [*forgotten, *(lease.file for lease in held if lease.has_lapsed)]:
         file.delete()
@@ -106,7 +117,14 @@ def _root(graph: GraphLike) -> Location:
     """A first build that was killed leaves a folder that holds no graph yet."""
     if not isinstance(graph, Graph) and leases(root := Location(resolve(graph))):
         return root
-    return open_graph(graph).root
+    return log_of(graph).root
+
+
+def _require_whole_successors(log: Log, head: Entry) -> None:
+    """While the latest snapshot or the ledger is damaged, the old ones are what `repair` has to work with."""
+    for snapshot in {ref.id: ref for ref in (head.latest, head.newest) if not log.collected(ref.id)}.values():
+        check = partial(require_whole, log.root / snapshot.path)
+        in_threads(log.manifest(snapshot).files(), check)
 
 
 def _attempts(root: Location) -> set[Location]:
@@ -183,14 +201,14 @@ def _collected(log: Log, entries: list[Entry], attempts: set[Location], kept: se
             continue
         remains, is_ours = _contents(log, committed)
         mark = partial(log.mark_collected, committed.id, remains)
-        yield _Garbage(_described(committed), folder, is_ours, mark, "manifest.json")
+        yield _Garbage(_described(committed), folder, is_ours, mark, MANIFEST)
 
 
 def _replaced(log: Log, entries: list[Entry], attempts: set[Location]) -> Iterator[_Garbage]:
     for old in log.superseded(entries[-1]) if any(entry.replaced for entry in entries) else []:
         if (folder := log.root / old.path) in attempts:
             is_ours = _contents(log, old)[1]
-            yield _Garbage(f"replaced files of {_described(old)}", folder, is_ours, index="manifest.json")
+            yield _Garbage(f"replaced files of {_described(old)}", folder, is_ours, index=MANIFEST)
 
 
 def _contents(log: Log, committed: SnapshotRef | ResultRef) -> tuple[Remains, Callable[[str], bool]]:
@@ -200,7 +218,7 @@ def _contents(log: Log, committed: SnapshotRef | ResultRef) -> tuple[Remains, Ca
 
 
 def _listed(files: list[DataFile]) -> Callable[[str], bool]:
-    paths = {"manifest.json", *(file.path for file in files)}
+    paths = {MANIFEST, MANIFEST_COPY, *(file.path for file in files)}
     return lambda path: path in paths
 
 
@@ -250,8 +268,15 @@ def _sweep(garbage: _Garbage, collection: Collection, dry_run: bool) -> None:
         collection.removed.append(Removed(garbage.what, folder.uri, len(ours), sum(found[path].size for path in ours)))
     if dry_run:
         return
-    garbage.first()
-    in_threads((folder / path for path in ours if path != garbage.index), Location.delete)
+    files = [folder / path for path in ours if path != garbage.index]
+    try:
+        garbage.first()
+    except OSError as error:
+        if error.errno not in _NO_ROOM:
+            raise
+        in_threads(files, Location.delete)
+        garbage.first()
+    in_threads(files, Location.delete)
     if garbage.index in ours:
         (folder / garbage.index).delete()
     for emptied in (folder, folder.parent) if garbage.index == RECORD else (folder,):

@@ -9,7 +9,7 @@ from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_engine.storage import Location
 from graphbuilder_engine.version import code_digest
 from graphbuilder_ops.jobs.lifecycle import Job, open_job
-from graphbuilder_ops.jobs.maintenance.verify import verify
+from graphbuilder_ops.jobs.maintenance.verify import REMEDY, verify
 from graphbuilder_ops.spec.load import validated
 from graphbuilder_ops.spec.model import CutSpec, Origin
 from graphbuilder_ops.spec.partition import Method
@@ -61,9 +61,9 @@ def recut(graph: GraphLike, settings: dict[str, Any], engine: Any) -> Committed:
         if cut_by == code_digest(__name__) and spec.model_dump() == _spec(old, {}).model_dump():
             return old
         if problems := verify(old, job.engine):
-            raise GraphBuilderError("\n".join([f"{old.uri} is damaged, so it was not cut:", *problems]))
+            raise GraphBuilderError("\n".join([f"{old.uri} is damaged, so it was not cut:", *problems, REMEDY]))
         with job.workspace() as runner:
-            return continuing(head, ledger, _write(job, runner, spec, old, ledger, folder))
+            return continuing(head, ledger.manifest.next_uid, _write(job, runner, spec, old, ledger, folder))
 
     with open_job(named, engine) as job:
         return commit_snapshot(named.root, attempt)

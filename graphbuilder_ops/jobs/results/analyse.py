@@ -7,10 +7,10 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from graphbuilder_engine.errors import GraphBuilderError, suggest
-from graphbuilder_engine.storage import Location, resolve
+from graphbuilder_engine.storage import DamagedFileError, Location, resolve
 from graphbuilder_engine.version import code_digest, digest
 from graphbuilder_ops.analytics.base import Analysis
-from graphbuilder_ops.jobs.lifecycle import open_job
+from graphbuilder_ops.jobs.lifecycle import Job, open_job
 from graphbuilder_ops.registry import ANALYSES
 from graphbuilder_ops.spec.base import call_settings
 from graphbuilder_ops.spec.load import validated
@@ -50,7 +50,7 @@ def run_analysis(graph: Graph, kind: str, analysis: Analysis, engine: Any, tasks
     """Compute and commit a result, unless the snapshot has it already."""
     with open_job(graph, engine, tasks) as job:
         started, name = time.perf_counter(), analysis.name or kind
-        recorded, previous = analysis.model_dump(mode="json", exclude=_CHANGES_NO_RESULT), graph.find_result(name)
+        recorded, previous = analysis.model_dump(mode="json", exclude=_CHANGES_NO_RESULT), _whole_result(job, graph, name)
         if previous and previous.manifest.job != kind:
             raise GraphBuilderError(f"The result {name!r} comes from {previous.manifest.job}. Choose another name.")
         if inputs := {other: found.id for other in analysis.reads() if (found := graph.find_result(other))}:
@@ -78,6 +78,15 @@ def run_analysis(graph: Graph, kind: str, analysis: Analysis, engine: Any, tasks
             result = commit_result(graph, name, compute)
         checkpoints.delete()
         return Refreshed(result, is_new=True)
+
+
+def _whole_result(job: Job, graph: Graph, name: str) -> Result | None:
+    """A damaged result counts as none, so that it is computed again."""
+    try:
+        result = graph.find_result(name)
+    except DamagedFileError:
+        return None
+    return result if result and not job.damaged(result.folder, result.manifest.files) else None
 
 
 @functools.cache

@@ -1,0 +1,68 @@
+"""Checking a snapshot's or a result's files against the checksums in its manifest."""
+
+import contextlib
+import functools
+import hashlib
+import json
+import re
+from typing import Any
+
+import pyarrow as pa
+
+from graphbuilder_engine.storage import DamagedFileError, Location
+from graphbuilder_ops.store.entries import MANIFEST, REPAIR
+from graphbuilder_ops.store.manifest import DataFile
+
+_COMMITTED = re.compile(r"(.*/(?:snapshots|results/[^/]+)/[0-9a-f]{16})/(.+)", re.DOTALL)
+
+
+def read_checked(file: Location) -> pa.Buffer:
+    """The bytes of a file. If the manifest of its folder lists it, they are those that were committed."""
+    committed = _COMMITTED.fullmatch(file.uri)
+    try:
+        data = file.read_buffer()
+    except FileNotFoundError:
+        if not committed:
+            raise
+        raise DamagedFileError(file, f"is missing. {REPAIR}") from None
+    if committed and not file.has_checksum(lambda: _matches(Location(committed[1]), committed[2], data)):
+        raise DamagedFileError(file, f"was altered: its checksum differs. {REPAIR}")
+    return data
+
+
+def _matches(folder: Location, path: str, data: pa.Buffer) -> bool:
+    found = hashlib.sha256(data).hexdigest()
+    with contextlib.suppress(FileNotFoundError, ValueError):  # it is not committed yet, or `repair` salvages it
+        if _checksums(folder).get(path, found) != found:
+            _checksums.cache_clear()  # the manifest may have been restored since
+            return _checksums(folder).get(path, found) == found
+    return True
+
+
+@functools.lru_cache(maxsize=16)
+def _checksums(folder: Location) -> dict[str, str]:
+    """By path. Each process reads them for itself, so that a task needs only a file's URI."""
+    checksums = {}
+
+    def note(fields: dict[str, Any]) -> None:
+        if DataFile.model_fields.keys() <= fields.keys() and isinstance(fields["sha256"], str):
+            checksums[fields["path"]] = fields["sha256"]
+
+    json.loads((folder / MANIFEST).read(), object_hook=note)
+    return checksums
+
+
+def problem(folder: Location, file: DataFile) -> str | None:
+    """What is wrong with the file, if anything."""
+    try:
+        data = (folder / file.path).read_buffer()
+    except FileNotFoundError:
+        return "is missing."
+    if data.size != file.bytes:
+        return f"has {data.size:,} bytes instead of {file.bytes:,}."
+    return None if hashlib.sha256(data).hexdigest() == file.sha256 else "was altered: its checksum differs."
+
+
+def require_whole(folder: Location, file: DataFile) -> None:
+    if found := problem(folder, file):
+        raise DamagedFileError(folder / file.path, f"{found} {REPAIR}")
