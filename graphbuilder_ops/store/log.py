@@ -15,7 +15,16 @@ from typing import Any
 from graphbuilder_engine.base import in_threads
 from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_engine.storage import DamagedFileError, Location, resolve, unique_name
-from graphbuilder_ops.store.entries import MANIFEST, MANIFEST_COPY, REPAIR, Files, Stored, entry_after, sealed, snapshot_entry
+from graphbuilder_ops.store.entries import (
+    MANIFEST,
+    MANIFEST_COPY,
+    REPAIR,
+    Files,
+    Stored,
+    entry_after,
+    sealed,
+    snapshot_entry,
+)
 from graphbuilder_ops.store.entries import Entry as Entry
 from graphbuilder_ops.store.entries import Remains as Remains
 from graphbuilder_ops.store.entries import ResultRef as ResultRef

@@ -35,7 +35,9 @@ from graphbuilder_ops.store.results import PAGE
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
 _UNIQUE = r"[0-9a-f]{16}"
 _SECTIONS = "vertices|edges|placement|rejected|retired"
-_WRITTEN = re.compile(rf"{re.escape(MANIFEST)}|{re.escape(MANIFEST_COPY)}|{re.escape(PAGE)}|({_SECTIONS})/(.+/)?{_UNIQUE}\.parquet")
+_WRITTEN = re.compile(
+    rf"{re.escape(MANIFEST)}|{re.escape(MANIFEST_COPY)}|{re.escape(PAGE)}|({_SECTIONS})/(.+/)?{_UNIQUE}\.parquet"
+)
 
 
 class Removed(NamedTuple):

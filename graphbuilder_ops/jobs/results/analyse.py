@@ -50,7 +50,10 @@ def run_analysis(graph: Graph, kind: str, analysis: Analysis, engine: Any, tasks
     """Compute and commit a result, unless the snapshot has it already."""
     with open_job(graph, engine, tasks) as job:
         started, name = time.perf_counter(), analysis.name or kind
-        recorded, previous = analysis.model_dump(mode="json", exclude=_CHANGES_NO_RESULT), _whole_result(job, graph, name)
+        recorded, previous = (
+            analysis.model_dump(mode="json", exclude=_CHANGES_NO_RESULT),
+            _whole_result(job, graph, name),
+        )
         if previous and previous.manifest.job != kind:
             raise GraphBuilderError(f"The result {name!r} comes from {previous.manifest.job}. Choose another name.")
         if inputs := {other: found.id for other in analysis.reads() if (found := graph.find_result(other))}:

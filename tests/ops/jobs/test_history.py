@@ -91,7 +91,7 @@ def test_gc_removes_what_it_said_it_would_and_no_foreign_file(tmp_path, out):  #
     assert root.files() == before
     assert gc(out, 1, grace_hours=0) == dry
     assert len(set(before) - set(root.files())) == sum(it.files for it in dry.removed)
-    assert removed(dry) == ["csv export of snapshot 1", "snapshot 1", "csv export of snapshot 2", "snapshot 2"]
+    assert removed(dry) == ["csv export of snapshot 1", "csv export of snapshot 2", "snapshot 1", "snapshot 2"]
     assert (gc(out, 1, grace_hours=0).removed, second.folder.exists(), verify(third)) == ([], False, [])
     assert all(file.exists() for file in foreign)
     for id in (1, 2):
