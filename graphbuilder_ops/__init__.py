@@ -19,6 +19,7 @@ _HOMES = {
     "load_spec": "spec.load",
     "open_graph": "store.graph",
     "partition": "jobs.maintenance.repartition",
+    "repair": "jobs.maintenance.repair",
     "report": "jobs.results.report",
     "rollback": "jobs.maintenance.rollback",
     "run": "jobs.nightly.night",

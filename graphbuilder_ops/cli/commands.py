@@ -17,7 +17,7 @@ _MODULES = {
     "nightly": ("run",),
     "demo": ("demo",),
     "partition": ("partition",),
-    "history": ("show", "verify", "history", "diff", "rollback", "gc"),
+    "history": ("show", "verify", "history", "diff", "rollback", "repair", "gc"),
     "handoff": ("export", "load", "applied"),
     "results": ("similar", "report"),
     "exploring": ("vertex", "sql", "explore"),

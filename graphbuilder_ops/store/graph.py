@@ -3,7 +3,6 @@
 import contextlib
 import os
 import pkgutil
-import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -14,10 +13,10 @@ import pyarrow.compute as pc
 
 from graphbuilder_engine.base import in_threads
 from graphbuilder_engine.errors import GraphBuilderError, suggest
-from graphbuilder_engine.storage import DamagedFileError, Location, resolve
+from graphbuilder_engine.storage import DamagedFileError, Location
 from graphbuilder_ops.spec.tasks import Tasks
 from graphbuilder_ops.store import tables
-from graphbuilder_ops.store.log import Log, ResultRef, SnapshotRef
+from graphbuilder_ops.store.log import Log, ResultRef, SnapshotRef, find_log
 from graphbuilder_ops.store.manifest import DataFile, EdgeType, Manifest, VertexType
 from graphbuilder_ops.store.results import Result
 
@@ -32,12 +31,7 @@ def open_graph(uri: "str | os.PathLike[str] | Graph") -> "Graph":
     """The latest snapshot of the graph in a folder or s3:// prefix, or with GRAPH@ID another. Starts no engine."""
     if isinstance(uri, Graph):
         return uri
-    log, wanted = Log(Location(resolve(uri))), None
-    if (head := log.head()) is None and (pinned := re.fullmatch(r"(.+)@(\d+)", log.root.uri)):
-        log, wanted = Log(Location(pinned[1])), int(pinned[2])
-        head = log.head()
-    if head is None:
-        raise GraphBuilderError(f"{log.root} holds no graph. Check the path, or make one with `graphbuilder build`.")
+    log, head, wanted = find_log(uri)
     if wanted is None:
         return Graph.at(log, head.latest)
     if wanted not in log.numbers() or (snapshot := log.entry(wanted).newest).id != wanted:

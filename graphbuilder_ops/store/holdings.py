@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_engine.storage import Location
+from graphbuilder_ops.store.entries import sealed
 from graphbuilder_ops.store.erasures import Unseen, earlier_states
 from graphbuilder_ops.store.graph import Graph
 from graphbuilder_ops.store.log import Log, parse
@@ -97,7 +98,7 @@ class Recorder:
     def begin(self) -> None:
         record = LoadRecord(target=self.target, holding=self.holding, loaded_at=datetime.now(UTC))
         try:
-            self._file.create_once(record.model_dump_json(indent=1).encode())
+            self._file.create_once(sealed(record))
             self._is_recorded = True
         except OSError as error:
             self.notes.append(f"`gc` will not know to keep this snapshot for the next delta: {error}")

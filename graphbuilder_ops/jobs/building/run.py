@@ -15,7 +15,7 @@ from graphbuilder_ops.sources.arrival import EPOCH, on_date, require_arrived
 from graphbuilder_ops.sources.listing import list_inputs, listing_digest
 from graphbuilder_ops.spec.load import load_spec
 from graphbuilder_ops.spec.model import FUNCTIONS, STAGES, Origin, Spec
-from graphbuilder_ops.store.entries import is_ahead
+from graphbuilder_ops.store.entries import is_ahead, is_sealed, sealed
 from graphbuilder_ops.store.leases import WORK
 from graphbuilder_ops.store.manifest import InputFile, Record
 
@@ -67,14 +67,14 @@ class Run:
         """Store the run, so that each stage can be another process's task, and give its URI."""
         own = {"id": self.id, "as_of": self.as_of, "dated": self.dated, "inputs": self.inputs}
         frozen = _Frozen(root=self.root.uri, spec=self.spec.as_json(), origin=self.spec.origin, **own)
-        self.file.write(frozen.model_dump_json().encode())
+        self.file.write(sealed(frozen, indent=None))
         return self.file.uri
 
     @classmethod
     def load(cls, uri: str) -> "Run":
-        if not Location(uri).exists():
-            raise GraphBuilderError(f"The run {uri} is gone. Run its first task again.")
-        frozen = _Frozen.model_validate_json(Location(uri).read())
+        if not Location(uri).exists() or not is_sealed(data := Location(uri).read()):
+            raise GraphBuilderError(f"The run {uri} is gone or damaged. Run its first task again.")
+        frozen = _Frozen.model_validate_json(data)
         spec = load_spec(frozen.spec).coming_from(frozen.origin)
         return cls(Location(frozen.root), spec, frozen.as_of, frozen.dated, frozen.inputs, frozen.id)
 
