@@ -13,8 +13,8 @@ from graphbuilder_ops.explore.groups import RowGroup, all_row_groups, rows_at
 from graphbuilder_ops.explore.vertices import degrees, names
 from graphbuilder_ops.store.graph import Graph
 from graphbuilder_ops.store.lookup import NAMED, caption_column, caption_texts
+from graphbuilder_ops.store.members import members_column
 
-MEMBERS = "members"
 _QUICK_SCAN = 100_000  # vertices; reading their keys takes less time than loading the hash function
 _SLOW_SCAN = 1_000_000
 _DEVIATIONS = 5
@@ -121,8 +121,7 @@ def _containing(text: str, texts: pa.ChunkedArray) -> tuple[np.ndarray, np.ndarr
 
 
 def _key_columns(graph: Graph, type: str) -> set[str]:
-    resolved = type in graph.manifest.spec.get("transform", {}).get("resolve", {})
-    return {"key", MEMBERS} if resolved else {"key"}
+    return {"key", members_column(graph.manifest.vertex_types[type].properties) or "key"}
 
 
 def _scan(

@@ -73,7 +73,7 @@ class Delta:
         if self.old.graph.folder == self.new.graph.folder and same_results and not self.unseen.changed:
             return Difference()
         old, new = self.old.vertices, self.new.vertices
-        return _compare(self.new.runner, old, new, _uid, {"id", "uid", "key"}, self.unseen.changed)
+        return _compare(self.new.runner, old, new, _uid, {"id", "uid"}, self.unseen.changed)
 
     @cached_property
     def edges(self) -> Difference:

@@ -138,7 +138,7 @@ class _NeptuneWriter:
         deletes.vertices(part.number, as_text(part.rows["uid"]))
 
     def delete_values(self, deletes: Deletes, part: Part) -> None:
-        names = [name for column, name in self.elements[part.type].names.items() if column not in ("uid", "key")]
+        names = [name for column, name in self.elements[part.type].names.items() if column != "uid"]
         deletes.values(part.number, as_text(part.rows["uid"]), names)
 
     def _edge_ids(self, part: Part) -> pa.Array:

@@ -96,6 +96,10 @@ class BoltWriter:
         """Send only these (type, column)s."""
         return sum(runner.map(blocks, partial(self._write_nodes, "MATCH", columns)))
 
+    def release_keys(self, runner: Runner, blocks: list[Block]) -> int:
+        """Take these vertices' keys from other nodes. A key is unique, and `resolve` passes it from uid to uid."""
+        return sum(runner.map(blocks, self._release_keys))
+
     def mark_left(self, runner: Runner, blocks: list[Block]) -> int:
         return sum(runner.map(blocks, self._mark_left))
 
@@ -131,6 +135,12 @@ class BoltWriter:
         with open_session(self.settings) as session:
             cypher = f"{verb} (it:`{element.label}` {{uid: $uid[row]}}) {setting}"
             return self._send(session, cypher, {"uid": rows["uid"]} | columns)
+
+    def _release_keys(self, block: Block) -> int:
+        rows = block.read(["uid", "key"])
+        with open_session(self.settings) as session:
+            found = f"MATCH (it:`{self.nodes[block.type].label}` {{key: $key[row]}}) WHERE it.uid <> $uid[row]"
+            return self._send(session, f"{found} REMOVE it.key", {"uid": rows["uid"], "key": rows["key"]})
 
     def _mark_left(self, block: Block) -> int:
         with open_session(self.settings) as session:

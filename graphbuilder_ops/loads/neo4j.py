@@ -26,6 +26,7 @@ from graphbuilder_ops.loads.bolt import LEFT, BoltWriter, node_pattern, open_ses
 from graphbuilder_ops.spec.loading import Load
 from graphbuilder_ops.store.holdings import Holding
 from graphbuilder_ops.store.manifest import Record
+from graphbuilder_ops.store.members import members_column
 from graphbuilder_ops.tables.blocks import Block
 from graphbuilder_ops.tables.runner import Outcome, Output
 
@@ -143,6 +144,12 @@ class _Loader:
 
     def _merge_all(self) -> int:
         export, runner = self.export, self.export.runner
+        rekeyed = {  # a type that is resolved no longer has dropped its members
+            type
+            for type, kind in export.manifest.vertex_types.items()
+            if members_column(kind.properties) or self.writer.dropped[node_pattern(self.writer.nodes[type])]
+        }
+        self.retries += self.writer.release_keys(runner, [block for block in export.vertices if block.type in rekeyed])
         self.retries += self.writer.merge_nodes(runner, export.vertices)
         self.retries += self.writer.merge_rels(runner, export.edges(identified=True))
         stale = "it._graph = $graph AND it._snapshot <> $snapshot"
@@ -158,6 +165,8 @@ class _Loader:
             moved = runner.collect(runner.map(pairs, partial(_moved, runner.scratch)))
             self.retries += old.delete_rels(runner, [*edges.removed, *moved])
             self.retries += old.mark_left(runner, vertices.removed)
+            renamed = [block for block in vertices.changed if vertices.columns[block.type, "key"]]
+            self.retries += writer.release_keys(runner, [*vertices.added, *renamed])
             self.retries += writer.merge_nodes(runner, vertices.added)
             self.retries += writer.update_nodes(runner, vertices.changed, set(vertices.columns))
         for delta in deltas:

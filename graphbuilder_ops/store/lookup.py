@@ -13,6 +13,7 @@ from graphbuilder_engine.storage import Location
 from graphbuilder_ops.store import tables
 from graphbuilder_ops.store.graph import Graph, Types
 from graphbuilder_ops.store.manifest import Manifest
+from graphbuilder_ops.store.members import has_key, members_column, under_member_keys
 
 NAMED = pa.schema({"id": pa.int64(), "uid": pa.int64(), "type": pa.string(), "key": pa.string(), "label": pa.string()})
 _LABELS = ("name", "title", "label")
@@ -38,7 +39,10 @@ class VertexFile(NamedTuple):
 
     def named(self, wanted: np.ndarray | list[str], column: str = "id") -> pa.Table:
         """Rows of NAMED for the vertices whose `column`, which is id, uid or key, is among `wanted`."""
-        table = tables.read_parquet(self.location, list({"id", "uid", "key", self.label}))
+        members = members_column(self.properties) if column == "key" else None
+        table = tables.read_parquet(self.location, list({"id", "uid", "key", self.label, members or "key"}))
+        if members:  # any member's key finds a resolved vertex, which is given under that key
+            table = under_member_keys(table.filter(has_key(table, members, list(wanted))), members)
         table = table.filter(pc.is_in(table[column], pa.array(wanted, table[column].type)))
         return with_label(table, self.type, self.label)
 
