@@ -86,7 +86,7 @@ def run_command(line):
     command = typer.main.get_command(app).commands.get(words[0])
     options = {name for parameter in command.params for name in (*parameter.opts, *parameter.secondary_opts)}
     assert set(re.findall(r"--\w[\w-]*", re.split(" -- | # ", line)[0])) <= options, line
-    if not NEEDS_MORE.search(line):
+    if not NEEDS_MORE.search(line) and words[0] != "explore":  # which serves until it is stopped
         shutil.rmtree("FOLDER", ignore_errors=True)
         result = CliRunner().invoke(app, words, catch_exceptions=False)
         assert result.exit_code == 0, (line, result.output)

@@ -17,9 +17,12 @@ from tests.support import cli, edges, vertices, write
 def test_the_demo_builds_and_what_it_suggests_works(tmp_path):
     printed = cli("demo", cwd=tmp_path)
     suggestions = [
-        shlex.split(line)[1:] for line in printed.partition("Try next:\n")[2].splitlines() if "YOUR" not in line
+        shlex.split(line)[1:]
+        for line in printed.partition("Try next:\n")[2].partition("\n\n")[0].splitlines()
+        if "YOUR" not in line
     ]
-    assert len(suggestions) == 4
+    assert len(suggestions) == 5
+    assert printed.endswith("graphbuilder explore demo-graph\n")
     page = next(tmp_path.rglob("report.html"))
     assert str(page) in printed
     assert all(f"<h2>{it}</h2>".encode() in page.read_bytes() for it in ("Map of the embeddings", "Topics"))
