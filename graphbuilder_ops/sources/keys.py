@@ -65,7 +65,7 @@ def keys_of(plan: KeyPlan, rows: Rows, alive: np.ndarray, reason: str | None) ->
     if plan.split or plan.is_list:
         keys = _listed(plan, rows, alive)
     elif len(plan.columns) == 1 and pa.types.is_dictionary((column := whole(rows.table[plan.columns[0]])).type):
-        distinct = _normalised(column.dictionary, plan, plan.columns[0], column.dictionary.type)
+        distinct = normalised(column.dictionary, plan, plan.columns[0], column.dictionary.type)
         filled = is_filled(distinct)
         present = np.ones(len(rows), bool) if filled.all() else filled[values(column.indices)]
         keys = Keys(pa.DictionaryArray.from_arrays(column.indices, distinct, safe=False), None, present)
@@ -90,7 +90,7 @@ def refuse_empty(rows: Rows, present: np.ndarray, alive: np.ndarray, reason: str
 def _part(plan: KeyPlan, name: str, rows: Rows, alive: np.ndarray) -> pa.Array:
     column = rows.column(name)
     _refuse_rounded(column, None, name, rows, alive)
-    return _normalised(rows.checked(name, _TEXT, alive), plan, name, column.type)
+    return normalised(rows.checked(name, _TEXT, alive), plan, name, column.type)
 
 
 def _listed(plan: KeyPlan, rows: Rows, alive: np.ndarray) -> Keys:
@@ -100,7 +100,7 @@ def _listed(plan: KeyPlan, rows: Rows, alive: np.ndarray) -> Keys:
     if is_list((column := rows.column(name)).type):
         item_type = column.type.value_type
         _refuse_rounded(column.flatten(), column, name, rows, alive)
-    text, listless = _normalised(lists.flatten(), plan, name, item_type), alive & (counts == 0)
+    text, listless = normalised(lists.flatten(), plan, name, item_type), alive & (counts == 0)
     rows.tally.drop(EMPTY_LIST, rows.places[listless])
     alive &= ~listless
     if not (filled := is_filled(text)).all():
@@ -131,7 +131,7 @@ def _refuse_rounded(numbers: pa.Array, lists: pa.Array | None, name: str, rows: 
     rows.refuse(bad, alive, name, "is a float too large to tell one key from the next", remedy)
 
 
-def _normalised(text: pa.Array, plan: KeyPlan, name: str, stored: pa.DataType) -> pa.Array:
+def normalised(text: pa.Array, plan: KeyPlan, name: str, stored: pa.DataType) -> pa.Array:
     """`stored` is the type that the text was made from."""
     text = pc.utf8_trim_whitespace(text) if plan.trim else text
     if name in plan.numbers and stored == pa.string() and pc.any(is_nan := pc.equal(text, "NaN")).as_py():

@@ -32,6 +32,10 @@ class SourceReading(NamedTuple):
     def of(cls, source: OpenSource) -> "SourceReading":
         return cls(list(source.needed()), source.steps, list(source.mapped), source.window)
 
+    def shaped(self, rows: Rows) -> Rows:
+        shaped = shape(rows, self.steps, self.mapped)
+        return self.window.apply(shaped) if self.window else shaped
+
 
 @dataclass(frozen=True)
 class Reader:
@@ -47,8 +51,7 @@ class Reader:
         """The rows that `where` and the window leave, with the columns that mappings read."""
         source = self.sources[split.source]
         for rows in self.rows(split, tally):
-            shaped = shape(rows, source.steps, source.mapped)
-            if len(kept := source.window.apply(shaped) if source.window else shaped):
+            if len(kept := source.shaped(rows)):
                 yield kept
 
     def rows(self, split: Split, tally: Tally) -> Iterator[Rows]:

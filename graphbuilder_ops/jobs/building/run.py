@@ -136,7 +136,11 @@ class Run:
 
     @property
     def as_of_micros(self) -> int:
-        return (self.as_of - EPOCH) // timedelta(microseconds=1)
+        return micros(self.as_of)
+
+
+def micros(moment: datetime) -> int:
+    return (moment - EPOCH) // timedelta(microseconds=1)
 
 
 def _moment(given: Moment) -> datetime:

@@ -101,6 +101,11 @@ class Feed(NamedTuple):
         table = pa.table(dict(zip(raw.column_names, raw.columns, strict=True)) | ours | {ROW: rows.places})
         return table if alive.all() else table.filter(alive)
 
+    def keys_by_place(self, rows: Rows) -> dict[int, str]:
+        """For a few rows: the keys of those that are changes."""
+        changes = self.changes(rows)
+        return dict(zip(changes[ROW].to_pylist(), changes[_KEY].to_pylist(), strict=True))
+
     def _deletes(self, rows: Rows, alive: np.ndarray) -> np.ndarray:
         if not self.operation:
             return np.zeros(len(rows), bool)
@@ -145,6 +150,16 @@ def compact(
     )
     name = f"The last changes of {source.name}"
     return StoredInput(name, feed.schema, upserts, [block.bytes for block in upserts]), first_unreadable
+
+
+def last_changes(context: Context, held: CachedRows, keys: list[str]) -> dict[str, tuple[int, bool]]:
+    """For a few keys of a compacted feed: the place of the last change, and whether that deletes."""
+
+    def find(block: Block) -> list[dict]:
+        return block.read([_KEY, ROW, _DELETES]).filter(pc.field(_KEY).isin(pa.array(keys, pa.string()))).to_pylist()
+
+    found = context.map([block for block in held.blocks if block.type != REJECTS], find)
+    return {row[_KEY]: (row[ROW], row[_DELETES]) for rows in found for row in rows}
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from graphbuilder_engine.base import Piece
 from graphbuilder_engine.buckets import range_of, scatter
 from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_ops.sources.accounts import Tally, with_origins
-from graphbuilder_ops.sources.keys import KeyPlan, is_filled, keys_of, refuse_empty
+from graphbuilder_ops.sources.keys import is_filled, keys_of, refuse_empty
 from graphbuilder_ops.sources.rows import Rows
 from graphbuilder_ops.sources.values import TIMESTAMP, ValueType
 from graphbuilder_ops.stages.draft import DECLARED
@@ -48,6 +48,39 @@ class Tag(NamedTuple):
         return cls(*json.loads(text))
 
 
+class Mapped(NamedTuple):
+    """The vertices or the edges that a batch of rows gives."""
+
+    keys: list[pa.Array]
+    types: list[str | pa.Array]
+    """Those of the vertices, or of each end."""
+    edge_types: str | pa.Array | None
+    columns: dict[str, pa.Array]
+    places: np.ndarray
+    accepted: np.ndarray
+    """Which of the batch's rows were not rejected."""
+
+
+def map_rows(plan: MappingPlan, rows: Rows) -> Mapped:
+    alive = np.ones(len(rows), bool)
+    keys = [keys_of(key, rows, alive, "empty endpoint" if plan.ends else "empty key") for key, _ in plan.holders]
+    types = [_types(type, rows, alive) for _, type in plan.holders]
+    columns = {"key": keys_of(plan.key, rows, alive, "empty key").text} if plan.ends and plan.key else {}
+    edge_types = _types(plan.type, rows, alive) if plan.ends else None
+    columns |= _values(plan, rows, alive)
+    if plan.entry.placed:
+        columns[ROW] = pa.array(rows.places)
+    parents, picks = _expand(alive, [key.counts for key in keys])
+    return Mapped(
+        keys=[_taken(key.text, pick) for key, pick in zip(keys, picks, strict=True)],
+        types=[named if isinstance(named, str) else _taken(named, parents) for named in types],
+        edge_types=_taken(edge_types, parents) if isinstance(edge_types, pa.Array) else edge_types,
+        columns={name: _taken(column, parents) for name, column in columns.items()},
+        places=_taken(rows.places, parents),
+        accepted=np.logical_or.reduce([alive, *(key.listless for key in keys if key.listless is not None)]),
+    )
+
+
 @dataclass
 class Mapper:
     """One task's mappings. Its rows go to its output, and their keys become pieces for their shards."""
@@ -61,23 +94,9 @@ class Mapper:
 
     def map(self, plan: MappingPlan, rows: Rows) -> np.ndarray:
         """Gives the rows that it did not reject."""
-        alive = np.ones(len(rows), bool)
-        holders = plan.ends or [(plan.key or KeyPlan([]), plan.type)]
-        keys = [keys_of(key, rows, alive, "empty endpoint" if plan.ends else "empty key") for key, _ in holders]
-        types = [_types(type, rows, alive) for _, type in holders]
-        columns = {"key": keys_of(plan.key, rows, alive, "empty key").text} if plan.ends and plan.key else {}
-        edge_types = _types(plan.type, rows, alive) if plan.ends else None
-        columns |= _values(plan, rows, alive)
-        if plan.entry.placed:
-            columns[ROW] = pa.array(rows.places)
-        parents, picks = _expand(alive, [key.counts for key in keys])
-        texts = [_taken(key.text, pick) for key, pick in zip(keys, picks, strict=True)]
-        types = [named if isinstance(named, str) else _taken(named, parents) for named in types]
-        columns = {name: _taken(column, parents) for name, column in columns.items()}
-        accepted = np.logical_or.reduce([alive, *(key.listless for key in keys if key.listless is not None)])
+        texts, types, edge_types, columns, places, accepted = map_rows(plan, rows)
         if not len(texts[0]):
             return accepted
-        places = _taken(rows.places, parents)
         if edge_types is None:
             self._declare(texts[0], types[0], plan.entry.name, columns, places)
             return accepted
@@ -85,7 +104,7 @@ class Mapper:
             self._send(text, type, "", plan.entry.mention_flags, {}) for text, type in zip(texts, types, strict=True)
         ]
         edges = pa.table({"src": ends[0], "dst": ends[1], **columns})
-        for type, chosen in _by_type(edge_types if isinstance(edge_types, str) else _taken(edge_types, parents)):
+        for type, chosen in _by_type(edge_types):
             self._keep(Tag(type, plan.entry.name, plan.entry.mention_flags), edges, places, chosen)
         return accepted
 

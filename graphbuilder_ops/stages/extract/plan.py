@@ -70,6 +70,11 @@ class MappingPlan:
     decimal: str = "."
     preference: int | None = None
 
+    @property
+    def holders(self) -> list[tuple[KeyPlan, TypePlan]]:
+        """What gives its vertices: each end, or its own key."""
+        return self.ends or [(self.key or KeyPlan([]), self.type)]
+
 
 @dataclass
 class Plan:

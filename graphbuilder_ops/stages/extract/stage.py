@@ -88,7 +88,7 @@ def _extract(
     note_verdicts(
         context.report.notes, [*((source, intake) for source in opened.values()), *opener.looked_up.values()], files
     )
-    if any(source.settings.query for source in (*opened.values(), *(own for own, _ in opener.looked_up.values()))):
+    if any(source.query or source.extract for source in context.spec.used_sources().values()):
         context.report.notes.spec_folder = context.spec.origin.folder
     if not vertex_sources(context.spec) & set(context.report.notes.sampled_sources):  # the rest may list both
         odd = [block for shard in shards for block in shard.odd]
