@@ -26,6 +26,7 @@ _HOMES = {
     "run_program": "jobs.results.program",
     "similar": "jobs.results.similar",
     "tune": "jobs.tuning.tune",
+    "why": "jobs.building.why",
 }
 __all__ = sorted({"GraphBuilderError", *_HOMES, *ANALYSES.own})
 

@@ -21,6 +21,7 @@ _MODULES = {
     "handoff": ("export", "load", "applied"),
     "results": ("similar", "report"),
     "exploring": ("vertex", "sql", "explore"),
+    "why": ("why",),
     "tuning": ("tune",),
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}
