@@ -44,6 +44,8 @@ class DataFile(Record):
     bytes: int
     sha256: str
     partition: int | None = None
+    footer: str | None = None
+    """A checksum of its Parquet footer, if its pages have their own."""
 
 
 class VertexType(Record):
