@@ -1,8 +1,11 @@
 """The commands that write, try and build a spec."""
 
 import json
+import re
 import shlex
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -35,7 +38,20 @@ def build(
 
     if (tuned := with_profile(spec, lambda: engine_kind(engine))) is not spec:
         text.say(f"Using the settings in {profile_of(spec)}.")
-    build_and_report(Run.freeze(tuned, out, date), engine)
+    with _advice_for(kind):
+        build_and_report(Run.freeze(tuned, out, date), engine)
+
+
+@contextmanager
+def _advice_for(kind: str | None) -> Iterator[None]:
+    """With --as there is no spec to edit, so say how to give the setting that an error names."""
+    try:
+        yield
+    except GraphBuilderError as error:
+        if not kind or not (named := re.search(r"source's `(\w+)(?:: ([^`]+))?`", str(error))):
+            raise
+        setting = shlex.quote(f"sources.input.{named[1]}={(named[2] or 'VALUE').strip(chr(34))}")
+        raise GraphBuilderError(f"{error}\nWith --as, give a source's setting like this: --set {setting}") from None
 
 
 def given_spec(inputs: list[str], kind: str | None, sets: list[str] | None) -> "Spec":
@@ -80,7 +96,8 @@ def check(
     spec = given_spec(inputs, kind, sets)
     from graphbuilder_ops.jobs.building.check import check
 
-    checked = check(spec, engine, date)
+    with _advice_for(kind):
+        checked = check(spec, engine, date)
     text.say(text.check_report(checked))
     if checked.would_fail:
         raise GraphBuilderError("A build would fail on the unreadable rows. Mend them, or set gates.max_rejected.")

@@ -30,7 +30,11 @@ from graphbuilder_ops.store.tables import shared_names
 _ILLEGAL = r"[\x00-\x08\x0b\x0c\x0e-\x1f\x{fffe}\x{ffff}]"
 _ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;", "\n": "&#10;", "\r": "&#13;", "\t": "&#9;"}
 # Gephi or networkx takes these as its own.
-_RESERVED = {"node": ("id", "label", "x", "y", "z", "size", "r", "g", "b", "color"), "edge": ("id", "label", "key")}
+_RESERVED = {
+    "node": ("id", "label", "x", "y", "z", "size", "r", "g", "b", "color"),
+    "edge": ("id", "label", "key", "undirected"),
+}
+_UNDIRECTED = "undirected"  # networkx refuses edges of both directions in one graph, so they are marked instead
 _PROLOG = '<?xml version="1.0" encoding="UTF-8"?>\n'
 
 
@@ -56,9 +60,9 @@ class _Xml(Format):
     def frame(self, nodes: list[Attribute], edges: list[Attribute], directed: bool) -> tuple[str, str, str]:
         """The text before the nodes, between them and the edges, and after those."""
 
-    @abstractmethod
-    def edge_settings(self, edges: pa.Table, against_default: bool) -> list[pa.Array | str]:
+    def edge_settings(self, edges: pa.Table) -> list[pa.Array | str]:
         """More attributes of each edge's tag."""
+        return []
 
     def node_settings(self, nodes: pa.Table) -> list[pa.Array | str]:
         """More attributes of each node's tag."""
@@ -78,16 +82,23 @@ class _Xml(Format):
         edges = _attributes(
             export, "edge", {name: self.edge_schema(export, name).insert(0, type) for name in manifest.edge_types}
         )
+        undirected = {name for name, kind in manifest.edge_types.items() if directed and not kind.directed}
+        marks = [Attribute(_UNDIRECTED, _UNDIRECTED, "boolean")] * bool(undirected)
+        if undirected:
+            export.notes.append(
+                f"The edges of {', '.join(sorted(undirected))} are written once, as directed edges with the attribute "
+                f"`{_UNDIRECTED}`, since networkx cannot open a graph with both kinds."
+            )
         edge_blocks = export.edges("uid")
         writer = _XmlWriter(
             self,
             export.runner.scratch.folder,
             list(accumulate((block.rows for block in edge_blocks), initial=0)),
-            {type for type, kind in manifest.edge_types.items() if kind.directed != directed},
+            undirected,
         )
         node_parts = export.each(export.vertices, partial(writer.write, writer.nodes, nodes))
         edge_parts = export.each(edge_blocks, partial(writer.write, writer.edges, edges))
-        head, middle, tail = self.frame(_declared(nodes), _declared(edges), directed)
+        head, middle, tail = self.frame(_declared(nodes), _declared(edges) + marks, directed)
         name = f"graph.{self.extension}"
         export.runner.map(
             [[_PROLOG + head, *node_parts, middle, *edge_parts, tail]], partial(join_files, export.folder / name)
@@ -109,9 +120,6 @@ class GraphMl(_Xml):
         )
         graph = f'<graph edgedefault="{"directed" if directed else "undirected"}">\n'
         return f'<graphml xmlns="http://graphml.graphdrawing.org/xmlns">\n{keys}{graph}', "", "</graph>\n</graphml>\n"
-
-    def edge_settings(self, edges: pa.Table, against_default: bool) -> list[pa.Array | str]:
-        return [' directed="false"'] * against_default
 
 
 class Gexf(_Xml):
@@ -137,8 +145,8 @@ class Gexf(_Xml):
     def node_settings(self, nodes: pa.Table) -> list[pa.Array | str]:
         return [' label="', _escaped(as_text(nodes["key"]), "", Changes()), '"']  # counted as the `key` attribute
 
-    def edge_settings(self, edges: pa.Table, against_default: bool) -> list[pa.Array | str]:
-        return [' weight="', as_text(edges["weight"]), '"', *[' type="undirected"'] * against_default]
+    def edge_settings(self, edges: pa.Table) -> list[pa.Array | str]:
+        return [' weight="', as_text(edges["weight"]), '"']
 
 
 def _attributes(export: Export, owner: str, schemas: dict[str, pa.Schema]) -> Attributes:
@@ -181,7 +189,7 @@ class _XmlWriter:
     format: _Xml
     folder: Location
     first_edges: list[int]
-    against_default: set[str]
+    undirected: set[str]
 
     def nodes(self, part: Part, rows: pa.Table, _start: int) -> tuple[list[pa.Array | str], str]:
         settings = self.format.node_settings(rows)
@@ -191,9 +199,10 @@ class _XmlWriter:
         first = self.first_edges[part.number] + start
         ids, ends = as_text(pa.arange(first, first + len(rows))), [as_text(rows[end]) for end in (SRC_UID, DST_UID)]
         part.changes[f"{part.type}.weight", "are 0, and Gephi drops such edges"] += count(pc.equal(rows["weight"], 0))
-        settings = self.format.edge_settings(rows, part.type in self.against_default)
+        settings = self.format.edge_settings(rows)
         tag = ['<edge id="', ids, '" source="', ends[0], '" target="', ends[1], '"', *settings, self.format.edge[0]]
-        return tag, self.format.edge[1]
+        mark = f"{self.format.value[0].format(_UNDIRECTED)}true{self.format.value[1]}"
+        return [*tag, *[mark] * (part.type in self.undirected)], self.format.edge[1]
 
     def write(self, tags: Tags, attributes: Attributes, part: Part) -> Location:
         def texts(start: int) -> pa.Array:

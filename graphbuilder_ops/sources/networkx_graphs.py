@@ -1,11 +1,10 @@
 """A networkx graph as a source, or as a whole spec."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
-import pyarrow as pa
-
 from graphbuilder_engine.errors import GraphBuilderError
+from graphbuilder_ops.sources.tables.graphs.base import key_text, table_of
 from graphbuilder_ops.store.tables import free_name
 
 
@@ -30,10 +29,12 @@ def with_networkx_sources(spec: Any) -> Any:
         spec = _whole_spec(graphs["input"]) | {name: value for name, value in spec.items() if name != "as"}
     sources, nodes = dict(sources), {name: free_name(f"{name} nodes", sources) for name in graphs}
     for name, graph in graphs.items():
-        if len(set(map(str, graph))) < len(graph):
+        keys = {node: key_text(node) for node in graph}  # an edge may hold an equal object of another type
+        if len(texts := [key for key in keys.values() if key is not None]) > len(set(texts)):
             raise GraphBuilderError(f"source {name}: two nodes are the same as text, like 1 and '1'. Relabel one.")
-        sources[name] = settings[name] | {"frame": _table(["source", "target"], graph.edges(data=True))}
-        sources[nodes[name]] = {"frame": _table(["node"], graph.nodes(data=True))}
+        edges = [(keys[source], keys[target], data) for source, target, data in graph.edges(data=True)]
+        sources[name] = settings[name] | {"frame": table_of(["source", "target"], edges)}
+        sources[nodes[name]] = {"frame": table_of(["node"], list(graph.nodes(data=True)))}
     return {**spec, "sources": sources, "vertices": _reading(spec.get("vertices") or {}, nodes)}
 
 
@@ -57,16 +58,3 @@ def _reading(part: Any, renamed: dict[str, str], is_from: bool = False) -> Any:
     if isinstance(part, list):
         return [_reading(item, renamed, is_from) for item in part]
     return renamed.get(part, part) if is_from else part
-
-
-def _table(keys: list[str], items: Iterable[tuple]) -> pa.Table:
-    rows = list(items)
-    columns = {name: pa.array([str(row[index]) for row in rows], pa.string()) for index, name in enumerate(keys)}
-    for attribute in dict.fromkeys(name for row in rows for name in row[-1]):
-        try:
-            columns[free_name(str(attribute), columns)] = pa.array([row[-1].get(attribute) for row in rows])
-        except (pa.ArrowException, OverflowError) as error:
-            raise GraphBuilderError(
-                f"The networkx attribute {attribute!r} must hold values of one type: {error}"
-            ) from None
-    return pa.table(columns)

@@ -5,13 +5,16 @@ from typing import Any
 from graphbuilder_ops.registry import EXTRACTORS
 from graphbuilder_ops.spec.documents import default_mappings, default_policies, is_users
 
+INPUT, VERTEX, EDGE = "input", "Vertex", "EDGE"
+OPEN_ENDS = {"source": "$source", "target": "$target"}
+"""In place of the key columns, until a build has seen the input."""
 PRESETS: dict[str, dict[str, Any]] = {
     "edges": {
         "edges": {
-            "EDGE": {
-                "from": "input",
-                "source": {"type": "Vertex", "key": "$1"},
-                "target": {"type": "Vertex", "key": "$2"},
+            EDGE: {
+                "from": INPUT,
+                "source": {"type": VERTEX, "key": "$1"},
+                "target": {"type": VERTEX, "key": "$2"},
                 "properties": "all",
             }
         }

@@ -15,7 +15,7 @@ from graphbuilder_ops.spec.documents import Extraction
 from graphbuilder_ops.spec.origins import Origins, known_encoding
 from graphbuilder_ops.spec.reshaping import Reshaping
 
-_CHARACTER_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "none": ""}
+_CHARACTER_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "backslash": "\\", "none": ""}
 
 
 def _check_format(name: str) -> str:
@@ -67,21 +67,37 @@ class SourceDefaults(Model):
     skip: Annotated[int, Field(ge=0)] | None = None
     """Lines to pass over at the top of each file."""
     delimiter: str | None = None
-    """One character, `tab` or `space`. By default the one that the first lines use."""
+    """Text such as ; or ::, or `tab` or `space`. By default the one that the first lines use."""
     quote: str = '"'
     """The quote character, or `none`."""
+    escape: str = ""
+    """`backslash` where a quote in a quoted value is written \\", as Spark does."""
+    comment: str | None = None
+    """The character that starts a comment line anywhere in a file, or `none`."""
+    ragged: bool = False
+    """Whether rows may lack their last fields, which are then null."""
+    multiline: bool = False
+    """Whether a quoted value may span lines that each look like a whole row."""
     encoding: str = "utf-8"
     nulls: Annotated[list[str], one_or_many(str)] = Field(default_factory=list)
     """More texts that mean null, beside an empty field and a bare \\N."""
     decimal: Literal[".", ","] = "."
     """The decimal mark."""
 
-    @field_validator("delimiter", "quote")
+    @field_validator("quote", "escape", "comment")
     @classmethod
-    def _one_character(cls, text: str, info: Any) -> str:
+    def _one_character(cls, text: str) -> str:
         text = _CHARACTER_NAMES.get(text, text)
-        if len(text.encode()) > 1 or text in ("\r", "\n") or (not text and info.field_name == "delimiter"):
-            raise ValueError(f"{text!r} will not do. Give one ASCII character, or tab or space.")
+        if len(text.encode()) > 1 or text in ("\r", "\n"):
+            raise ValueError(f"{text!r} will not do. Give one ASCII character, or none.")
+        return text
+
+    @field_validator("delimiter")
+    @classmethod
+    def _within_a_line(cls, text: str) -> str:
+        text = _CHARACTER_NAMES.get(text, text)
+        if not text or "\r" in text or "\n" in text:
+            raise ValueError(f"{text!r} will not do. Give text such as ; or ::, or tab or space.")
         return text
 
     @field_validator("encoding")
@@ -107,6 +123,10 @@ class Source(Extraction, Origins, Reshaping, SourceDefaults):
     """A table in Spark's catalog."""
     frame: Annotated[Any, Field(exclude=True)] = None
     """In Python: a Spark, Arrow or pandas frame."""
+    sheet: Text | None = None
+    """The sheet of a workbook that has several."""
+    rows: Literal["vertices", "edges", "directed edges", "undirected edges"] | None = None
+    """What to read of a graph file such as GraphML. By default `vertices` read its vertices, and `edges` its edges."""
     columns: Names | None = None
     """Names for all the columns of a CSV or TSV file, in order. They replace the header's."""
     types: dict[str, Annotated[Reading, short_for("type", Reading)]] = Field(default_factory=dict)

@@ -43,6 +43,20 @@ class InputPart(NamedTuple):
     where: Any = None
 
 
+class Declared(NamedTuple):
+    """What a graph file says of its graph. Its edges are in `source` and `target`, and may have `weight`."""
+
+    directions: frozenset[str] = frozenset({"directed"})
+    lists_vertices: bool = True
+    """Whether it can also be read as vertices, with their keys in `node`."""
+    sides: tuple[str, str] | None = None
+    """The types of a bipartite graph's sources and targets."""
+    typed_vertices: bool = False
+    """Whether vertices have `type`. Then edges have `source_type` and `target_type`, unless there are `sides`."""
+    typed_edges: bool = False
+    """Whether edges have `type`."""
+
+
 class Input(ABC):
     """A file, a table or a range of a query. It is opened on the driver, and read in tasks."""
 
@@ -53,6 +67,9 @@ class Input(ABC):
     file: InputFile | None = None
     members: tuple[InputFile, ...] = ()
     """Of a Delta or Iceberg table: its data files, whose versions stay as the table grows."""
+    declared: Declared | None = None
+    header_line: int | None = None
+    """Of a delimited file or a sheet; 0 if it has no header."""
     sparse = False
     """Whether rows may have columns that `schema` lacks."""
     encoded = False

@@ -10,33 +10,41 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from graphbuilder_engine.jit.kernel import I32, I64, U8, MutI32, MutI64, MutU8, kernel
+from graphbuilder_engine.jit.kernel import I32, I64, U8, MutI32, MutI64, MutU8, helper, kernel
 from graphbuilder_engine.jit.words import STRIDE, copy_stride
 from graphbuilder_ops.sources.tables.base import BATCH_ROWS
 from graphbuilder_ops.sources.tables.text import strings
 
-_LF, _CR, _SPACE, _TAB, _BACKSLASH, _N = b"\n\r \t\\N"
+_LF, _CR, _SPACE, _TAB, _BACKSLASH, _N, _COMMA, _ZERO, _NINE = b"\n\r \t\\N,09"
 _MOST_FIELDS = 1 << 21
-BAD_QUOTE = -1
+BAD_QUOTE, COMMENT = -1, -2
+NO_BYTE = -1
 
 
 class Dialect(NamedTuple):
     delimiter: int
-    """A space stands for any run of spaces."""
+    """Its first byte. A space alone stands for any run of spaces and tabs."""
     quote: int
     padded: bool = False
     """Whether spaces follow each delimiter."""
+    escape: int = NO_BYTE
+    comment: int = NO_BYTE
+    delimiter_rest: bytes = b""
+
+    @property
+    def separator(self) -> bytes:
+        return bytes([self.delimiter]) + self.delimiter_rest
 
 
 @dataclass
 class CsvRecords:
     data: np.ndarray
-    quote: int
+    dialect: Dialect
     starts: np.ndarray
     """starts[field, record] and ends[field, record] bound a field with its quotes."""
     ends: np.ndarray
     widths: np.ndarray
-    """Each record's number of fields, or BAD_QUOTE."""
+    """Each record's number of fields, or BAD_QUOTE, or COMMENT."""
     lines: np.ndarray
     used: int
     next_line: int
@@ -46,17 +54,38 @@ class CsvRecords:
         starts, ends = self.starts[index], self.ends[index]
         offsets, valid = np.empty(len(records) + 1, np.int32), np.empty(len(records), np.uint8)
         text = np.empty(_total_length(starts, ends, records) + STRIDE, np.uint8)
-        _unquote(self.data, starts, ends, records, self.quote, offsets, text, valid)
+        _unquote(self.data, starts, ends, records, self.dialect.quote, self.dialect.escape, offsets, text, valid)
         return strings(offsets, text, valid)
 
-    def fields(self, record: int) -> list[str]:
-        rows = np.array([record])
-        columns = (self.column(index, rows) for index in range(min(self.widths[record], len(self.starts))))
-        return [(column.view(pa.binary())[0].as_py() or b"").decode(errors="replace") for column in columns]
+    def texts(self, index: int) -> list[str]:
+        """Of the records that have this field."""
+        column = self.column(index, np.flatnonzero(self.widths > index)).view(pa.binary())
+        return [(value or b"").decode(errors="replace") for value in column.to_pylist()]
 
-    def excerpt(self, record: int) -> str:
+    def pad(self, width: int) -> None:
+        """Give short records empty fields."""
+        for index in range(1, width):
+            short = np.flatnonzero(self.widths == index)
+            self.starts[index, short] = self.ends[index, short] = 0
+            self.widths[short] += 1
+
+    def first_of_several_rows(self, width: int) -> int:
+        """The first record whose quotes span lines that could each be a row; or -1."""
+        if width < 2 or not len(self.lines) or self.next_line - self.lines[0] == len(self.lines):
+            return -1
+        tall = np.flatnonzero((np.diff(self.lines, append=self.next_line) > 1) & (self.widths > 0))
+        bounds, separator = (
+            np.append(self.starts[0, : len(self.lines)], self.used).astype(np.int64),
+            self.dialect.separator,
+        )
+        found = _first_like_rows(
+            self.data, bounds[tall], bounds[tall + 1], np.frombuffer(separator, np.uint8), self.dialect.quote, width
+        )
+        return int(tall[found]) if found >= 0 else -1
+
+    def excerpt(self, record: int, size: int = 100) -> str:
         start = self.starts[0, record]
-        return self.data[start : start + 100].tobytes().splitlines()[0].decode(errors="replace")
+        return self.data[start : start + size].tobytes().splitlines()[0].decode(errors="replace")
 
 
 def tokenize(
@@ -66,8 +95,18 @@ def tokenize(
     most = max(1, min(most, _MOST_FIELDS // width, len(data)))
     starts, ends = np.empty((width, most), np.int32), np.empty((width, most), np.int32)
     widths, lines = np.empty(most, np.int32), np.empty(most, np.int64)
-    count, used, line = _tokenize(data, final, *dialect, line, starts.ravel(), ends.ravel(), widths, lines)
-    return CsvRecords(data, dialect.quote, starts, ends, widths[:count], lines[:count], used, line)
+    rest = np.frombuffer(dialect.delimiter_rest, np.uint8)
+    count, used, line = _tokenize(data, final, *dialect[:-1], rest, line, starts.ravel(), ends.ravel(), widths, lines)
+    return CsvRecords(data, dialect, starts, ends, widths[:count], lines[:count], used, line)
+
+
+@helper
+def _is_part(data: U8, at: int, delimiter: int, rest: U8) -> bool:
+    """Whether the delimiter's first byte stands here without the rest, and so belongs to a value."""
+    differs = at + len(rest) >= len(data)
+    for index in range(0 if differs else len(rest)):
+        differs |= data[at + 1 + index] != rest[index]
+    return data[at] == delimiter and differs
 
 
 @kernel
@@ -77,6 +116,9 @@ def _tokenize(
     delimiter: int,
     quote: int,
     padded: bool,
+    escape: int,
+    comment: int,
+    rest: U8,
     line: int,
     starts: MutI32,
     ends: MutI32,
@@ -86,13 +128,19 @@ def _tokenize(
     size, most, count, used = len(data), len(widths), 0, 0
     stops = np.zeros(256, np.bool_)
     stops[delimiter] = stops[_LF] = stops[_CR] = True
+    by_blanks, extra = delimiter == _SPACE and not len(rest), len(rest)
+    stops[_TAB] |= by_blanks
     while used < size and count < most:
         at, fields, inner_lines, blank = used, 0, 0, False
-        while True:
-            if padded or delimiter == _SPACE:
-                while at < size and data[at] == _SPACE:
+        if data[np.uint64(at)] == comment:
+            starts[count], fields = used, COMMENT
+            while at < size and data[at] != _LF and data[at] != _CR:
+                at += 1
+        while fields != COMMENT:
+            if padded or by_blanks:
+                while at < size and (data[at] == _SPACE or (by_blanks and data[at] == _TAB)):
                     at += 1
-                if delimiter == _SPACE and fields and (at == size or stops[data[at]]):
+                if by_blanks and fields and (at == size or stops[data[at]]):
                     break
             start = at
             if at < size and data[at] == quote:
@@ -100,11 +148,14 @@ def _tokenize(
                 at += 1
                 while at < size and not closed:
                     inner_lines += data[at] == _LF
-                    if data[at] == quote:
+                    if data[at] == escape and at + 1 < size and (data[at + 1] == quote or data[at + 1] == escape):
+                        at += 1
+                    elif data[at] == quote:
                         closed = at + 1 == size or data[at + 1] != quote
                         at += not closed
                     at += 1
-                if (at < size and not stops[data[at]]) or (final and not closed):
+                ends_field = at == size or (stops[data[at]] and not (extra and _is_part(data, at, delimiter, rest)))
+                if not ends_field or (final and not closed):
                     # Give up this line only, so that a stray quote cannot swallow the rows below it.
                     at, fields, inner_lines = used, BAD_QUOTE, 0
                     starts[count] = used
@@ -114,13 +165,15 @@ def _tokenize(
             else:
                 while at < size and not stops[data[np.uint64(at)]]:
                     at += 1
+                while extra and at < size and (not stops[data[at]] or _is_part(data, at, delimiter, rest)):
+                    at += 1
             slot = fields * most + count
             if slot < len(starts):
                 starts[np.uint64(slot)], ends[np.uint64(slot)] = start, at
             fields += 1
-            if at == size or data[np.uint64(at)] != delimiter:
+            if at == size or data[np.uint64(at)] == _LF or data[np.uint64(at)] == _CR:
                 break
-            at += 1
+            at += 1 + extra
         if not final and at + 1 >= size:
             break
         if fields == 1:
@@ -135,6 +188,31 @@ def _tokenize(
 
 
 @kernel
+def _first_like_rows(data: U8, starts: I64, ends: I64, separator: U8, quote: int, width: int) -> int:
+    """Prose has commas by chance, so with those a line needs exactly a row's fields, and its kind of start."""
+    in_prose, rest = separator[0] == _COMMA, separator[1:]
+    for record in range(len(starts)):
+        at, end, rows, numbered, fits = starts[record], ends[record], 0, 0, True
+        first_numbered = False
+        while at < end and fits:
+            start, fields, after_blank = at, 1, False
+            while at < end and data[at] != _LF:
+                splits = data[at] == separator[0] and not _is_part(data, at, separator[0], rest)
+                fields += splits and not after_blank
+                after_blank = splits and separator[0] == _SPACE
+                at += 1 + splits * len(rest)
+            if at - start > 1 or fields > 1:
+                fits = fields == width or (fields > width and not in_prose)
+                is_digit = _ZERO <= data[min(start + (data[start] == quote), end - 1)] <= _NINE
+                first_numbered |= is_digit and not rows
+                rows, numbered = rows + 1, numbered + is_digit
+            at += 1
+        if fits and rows > 1 and not (in_prose and first_numbered and numbered == 1):
+            return record
+    return -1
+
+
+@kernel
 def _total_length(starts: I32, ends: I32, records: I64) -> int:
     total = 0
     for record in records:
@@ -144,7 +222,7 @@ def _total_length(starts: I32, ends: I32, records: I64) -> int:
 
 @kernel
 def _unquote(
-    data: U8, starts: I32, ends: I32, records: I64, quote: int, offsets: MutI32, text: MutU8, valid: MutU8
+    data: U8, starts: I32, ends: I32, records: I64, quote: int, escape: int, offsets: MutI32, text: MutU8, valid: MutU8
 ) -> None:
     size = np.int64(0)
     for row in range(len(records)):
@@ -156,9 +234,10 @@ def _unquote(
         if data[at] == quote:
             at += 1
             while at < end - 1:
+                escaped = data[at] == escape and (data[at + 1] == quote or data[at + 1] == escape)
+                at += escaped or data[at] == quote
                 text[size] = data[at]
-                size += 1
-                at += 1 + (data[at] == quote)
+                at, size = at + 1, size + 1
         else:
             while at < end and at + STRIDE <= len(data):  # copying too much is faster than stopping exactly
                 copy_stride(data, at, text, size)

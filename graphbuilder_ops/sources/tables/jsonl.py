@@ -1,24 +1,30 @@
-"""JSON Lines. Values are read as text, so that a number used as a key keeps every digit. `a.b` reaches into objects."""
+"""JSON Lines and JSON arrays. Values are read as text, so that numbers keep every digit. `a.b` reaches into objects."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from graphbuilder_engine.base import stop_if_cancelled
 from graphbuilder_engine.errors import GraphBuilderError
-from graphbuilder_engine.jit.kernel import I32, U8, kernel
 from graphbuilder_ops.sources.tables.base import Batch, InputPart, Malformed
-from graphbuilder_ops.sources.tables.text import Span, TextInput
+from graphbuilder_ops.sources.tables.json_tokens import (
+    MAX_NESTING,
+    cut_records,
+    exact_texts,
+    first_too_deep,
+)
+from graphbuilder_ops.sources.tables.text import NEWLINE, Span, TextInput, strings
 from graphbuilder_ops.spec.sources import Source
 from graphbuilder_ops.store.manifest import InputFile
-from graphbuilder_ops.tables.arrays import holds, whole
+from graphbuilder_ops.tables.arrays import holds
 from graphbuilder_ops.tables.sql import query
 
 WHOLE_LINE = "$line"  # a column with each object's JSON
-MAX_NESTING = 500
 _SAMPLE_BYTES = 1 << 18
 _TYPES = {
     frozenset(): pa.null(),
@@ -28,7 +34,7 @@ _TYPES = {
     frozenset({"int", "float"}): pa.float64(),
 }
 Kinds = dict[str, set[str]]
-"""For each field, the kinds of value that it was seen with. Those of a list's items start with a bracket."""
+"""For each field, its kinds of value. Those of a list's items start with a bracket."""
 
 
 class JsonLinesInput(TextInput):
@@ -41,13 +47,23 @@ class JsonLinesInput(TextInput):
     def __init__(self, file: InputFile, compression: str | None, source: Source) -> None:
         super().__init__(file, compression, source.encoding)
         head, complete = self.head(_SAMPLE_BYTES)
-        if head.lstrip().startswith(b"[") or head.split(b"\n")[0].strip() == b"{":
-            raise GraphBuilderError(
-                f"{self.name} is one JSON document, not JSON Lines. "
-                "Write one object on each line, as `jq -c '.[]'` does."
-            )
         self.nulls, self.is_known, self.kinds = source.nulls, complete, Kinds()
-        self.learn(_kinds(head.split(b"\n")[: None if complete else -1]))
+        self.in_array = head.lstrip().startswith(b"[")
+        self.spans_lines = self.in_array or _starts_long_object(head)
+        records = head.split(b"\n")[: None if complete else -1]
+        if self.spans_lines:
+            data = np.frombuffer(head.lstrip()[self.in_array :], np.uint8).copy()
+            ends, _ = cut_records(data, self.in_array)
+            records = [data[start:end].tobytes() for start, end in pairwise([0, *ends])]
+        self.learn(_kinds(records))
+
+    def probes(self, part_bytes: int) -> list[Callable[[], Any]]:
+        return [] if self.spans_lines else super().probes(part_bytes)
+
+    @property
+    def object_lists(self) -> list[str]:
+        """The fields that hold lists of objects."""
+        return [name for name, kinds in self.kinds.items() if "[dict" in kinds]
 
     def learn(self, fields: Kinds) -> None:
         for name, kinds in fields.items():
@@ -68,21 +84,46 @@ class JsonLinesInput(TextInput):
         return (self._batch(lines, places, columns) for lines, places in self.lines(part.where))
 
     def lines(self, span: Span) -> Iterator[tuple[pa.Array, np.ndarray]]:
-        for lines, places in super().lines(span):
-            _, offsets, data = lines.buffers()
-            if (row := _first_too_deep(np.frombuffer(offsets, np.int32), np.frombuffer(data, np.uint8))) >= 0:
+        for lines, places in self._records() if self.spans_lines else super().lines(span):
+            if (row := first_too_deep(lines)) >= 0:
                 raise GraphBuilderError(
                     f"{self.name}:{places[row]}: this line is nested over the limit of {MAX_NESTING} deep. Remove it."
                 )
             yield lines, places
+
+    def _records(self) -> Iterator[tuple[pa.Array, np.ndarray]]:
+        """The items of an array, or objects that span lines. A record's place is its number."""
+        number, opened, closed = 1, not self.in_array, False
+        for window in self.blocks(Span()):
+            stop_if_cancelled()
+            if not opened and (opened := b"[" in (text := window.data.tobytes())):
+                window.slide(text.index(b"[") + 1, 1)
+            if not closed:
+                ends, closed = cut_records(window.data, self.in_array)
+                if len(ends):
+                    data = window.data[: ends[-1]]
+                    self.require_utf8(data, window.line)
+                    window.slide(ends[-1], window.line + int(np.count_nonzero(data == NEWLINE)))
+                    yield strings(np.append(0, ends).astype(np.int32), data), number + np.arange(len(ends))
+                    number += len(ends)
+            left = (closed or window.final) and window.data.tobytes().strip()
+            if closed and left:
+                raise GraphBuilderError(
+                    f"{self.name}:{window.line}: more follows the JSON array. Write one array of objects, or one "
+                    "object on each line."
+                )
+            if window.final and not closed and (left or self.in_array):
+                raise GraphBuilderError(
+                    f"{self.name}:{window.line}: record {number:,} never ends. If the file is cut short, fetch it "
+                    "again. Otherwise, look for a quote or a bracket that is not closed."
+                )
 
     def _batch(self, lines: pa.Array, places: np.ndarray, columns: list[str]) -> Batch:
         lines = pc.ascii_trim_whitespace(lines)
         nested = [name for name in columns if "." in name and name not in self.schema.names]
         paths = [_pointer([name]) for name in columns] + [_pointer(name.split(".")) for name in nested]
         listed = ", ".join("'" + path.replace("'", "''") + "'" for path in paths)
-        sql = f"SELECT TRY(json_extract_string(line, [{listed}])) FROM rows"
-        fields = whole(query(sql, pa.table({"line": lines}))[0])
+        fields = exact_texts(f"json_extract_string(text, [{listed}])", lines)
         good = holds(pc.and_(fields.is_valid(), pc.starts_with(lines, "{")))
         flat, firsts = fields.filter(good).flatten(), np.arange(np.count_nonzero(good)) * len(paths)
         found = {name: flat.take(firsts + index) for index, name in enumerate(columns)}
@@ -98,13 +139,19 @@ class JsonLinesInput(TextInput):
         if (bad := ~good & holds(pc.not_equal(lines, ""))).any():
             details = pc.utf8_slice_codeunits(lines.filter(bad), 0, 100)
             batch.malformed.append(
-                Malformed("invalid JSON", places[bad], details, "Each line must hold one JSON object.")
+                Malformed("invalid JSON", places[bad], details, "Each record must be one JSON object.")
             )
         return batch
 
 
 def _pointer(names: list[str]) -> str:
     return "".join("/" + name.replace("~", "~0").replace("/", "~1") for name in names)
+
+
+def _starts_long_object(head: bytes) -> bool:
+    first, _, rest = head.strip().partition(b"\n")
+    is_open = first.startswith(b"{") and first.rstrip().endswith((b"{", b"[", b","))
+    return is_open and (first.strip() == b"{" or not rest.startswith(b"{"))
 
 
 def _kinds(lines: Iterable[str | bytes]) -> Kinds:
@@ -132,18 +179,3 @@ def _type_of(kinds: set[str]) -> pa.DataType:
     if own == {"list"}:
         return pa.list_(_type_of({kind[1:].replace("list", "str") for kind in kinds if kind[0] == "["}))
     return _TYPES.get(own, pa.string())
-
-
-@kernel
-def _first_too_deep(offsets: I32, data: U8) -> int:
-    quote, escape, opens, closes = 0x22, 0x5C, 0x7B, 0x7D  # a square bracket is a brace but for its bit 0x20
-    for row in range(len(offsets) - 1):
-        at, depth, in_string = offsets[row], 0, False
-        while offsets[row + 1] - at + depth > MAX_NESTING:  # which a short line cannot reach
-            byte = data[at]
-            in_string ^= byte == quote
-            depth += 0 if in_string else int(byte | 0x20 == opens) - int(byte | 0x20 == closes)
-            at += 1 + (byte == escape)
-            if depth > MAX_NESTING:
-                return row
-    return -1

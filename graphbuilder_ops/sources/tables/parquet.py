@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from graphbuilder_engine.errors import GraphBuilderError
@@ -16,7 +17,8 @@ from graphbuilder_ops.store.manifest import InputFile
 
 _LEAST_ROW_BYTES = 24  # encoded values can be far smaller than they are in memory
 _BATCH_BYTES = 32 << 20
-_PROBED_ROWS = 16
+_PROBED_ROWS = 1024
+_FEW_BYTES = 64  # for each row, in a column that may store a long value once for many rows
 
 
 class ParquetInput(Input):
@@ -24,23 +26,50 @@ class ParquetInput(Input):
         self.file, self.name, self._location = file, name or file.uri, Location(file.uri)
         with self._open() as parquet:
             self.schema = parquet.schema_arrow.remove_metadata()
-            groups = map(parquet.metadata.row_group, range(parquet.num_row_groups))
-            self._groups = [
-                (group.num_rows, max(group.total_byte_size, group.num_rows * _LEAST_ROW_BYTES)) for group in groups
-            ]
+            metadata = parquet.metadata
+        groups = [metadata.row_group(index) for index in range(metadata.num_row_groups)]
+        fullest = max(range(len(groups)), key=lambda index: groups[index].total_byte_size, default=None)
+        shared, _ = (0, 0) if fullest is None else self._shared_bytes(metadata, fullest, self.schema.names)
+        self._groups = [
+            (group.num_rows, max(group.total_byte_size, int(group.num_rows * max(_LEAST_ROW_BYTES, shared))))
+            for group in groups
+        ]
         self.bytes = sum(size for _, size in self._groups)
         if repeated := [name for name, count in Counter(self.schema.names).items() if count > 1]:
             raise GraphBuilderError(f"{self.name}: the column name {repeated[0]!r} is repeated. Rename one.")
 
     @contextmanager
-    def _open(self) -> Iterator[pq.ParquetFile]:
+    def _open(self, **options: Any) -> Iterator[pq.ParquetFile]:
         try:
             with self._location.open() as file:
-                yield pq.ParquetFile(file, page_checksum_verification=True, pre_buffer=not self._location.is_local)
+                options.setdefault("pre_buffer", not self._location.is_local)
+                yield pq.ParquetFile(file, page_checksum_verification=True, **options)
         except (OSError, pa.ArrowException) as error:
             raise GraphBuilderError(
                 f"{self.name} cannot be read as Parquet: {error} Fetch or write it again."
             ) from None
+
+    def _shared_bytes(self, metadata: pq.FileMetaData, index: int, columns: list[str]) -> tuple[float, float]:
+        """What the values that a group's dictionaries store once add to each row: as a rule, and at most."""
+        group = metadata.row_group(index)
+        paths = [
+            chunk.path_in_schema
+            for chunk in map(group.column, range(group.num_columns))
+            if chunk.physical_type == "BYTE_ARRAY"
+            and any("DICTIONARY" in encoding for encoding in chunk.encodings)
+            and (chunk.path_in_schema in columns or chunk.path_in_schema.partition(".")[0] in columns)
+            and _BATCH_BYTES / max(chunk.num_values, 1) < chunk.total_uncompressed_size < _FEW_BYTES * chunk.num_values
+        ]
+        if not paths:
+            return 0, 0
+        with self._open(metadata=metadata, read_dictionary=paths, pre_buffer=False, buffer_size=1 << 20) as parquet:
+            first = next(parquet.iter_batches(_PROBED_ROWS, [index], paths, use_threads=False))
+        usual = most = 0.0
+        for leaf in (leaf for column in first.columns for leaf in _dictionaries(column) if len(leaf.dictionary)):
+            lengths, each = pc.binary_length(leaf.dictionary), len(leaf) / len(first)
+            usual += each * max(pc.mean(lengths).as_py(), pc.mean(lengths.take(leaf.indices)).as_py() or 0)
+            most += each * pc.max(lengths).as_py()
+        return usual, most
 
     def parts(self, part_bytes: int, probed: list[Any]) -> list[InputPart]:
         parts, first_row = [], 1
@@ -51,16 +80,24 @@ class ParquetInput(Input):
 
     def read(self, part: InputPart, columns: list[str]) -> Iterator[Batch]:
         group, first_row = part.where
-        count, row_bytes = self._groups[group][0], part.bytes / max(self._groups[group][0], 1)
+        row_bytes = part.bytes / max(self._groups[group][0], 1)
         with self._open() as parquet:
-            if count > _PROBED_ROWS and row_bytes <= _LEAST_ROW_BYTES:  # a long value may be stored once for many rows
-                first = next(parquet.iter_batches(_PROBED_ROWS, [group], columns, use_threads=False))
-                row_bytes = max(row_bytes, first.nbytes / len(first))
+            row_bytes = max(row_bytes, self._shared_bytes(parquet.metadata, group, columns)[1])
             rows = max(1, min(BATCH_ROWS, int(_BATCH_BYTES / max(row_bytes, 1))))
             for batch in numbered(parquet.iter_batches(rows, [group], columns, use_threads=False), first_row):
                 for text in (chunk for column in batch.table.columns for chunk in column.chunks if _needs_check(chunk)):
                     text.validate(full=True)
                 yield batch
+
+
+def _dictionaries(column: pa.Array) -> Iterator[pa.DictionaryArray]:
+    if pa.types.is_dictionary(column.type):
+        yield column
+    elif pa.types.is_map(column.type):
+        yield from _dictionaries(column.values)
+    elif pa.types.is_nested(column.type):
+        for inner in column.flatten() if pa.types.is_struct(column.type) else [column.flatten()]:
+            yield from _dictionaries(inner)
 
 
 def _needs_check(column: pa.Array) -> bool:

@@ -17,7 +17,7 @@ from graphbuilder_engine.base import stop_if_cancelled
 from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_engine.jit.kernel import U8, MutI64, kernel
 from graphbuilder_engine.storage import Location
-from graphbuilder_ops.sources.tables.base import Input, InputPart
+from graphbuilder_ops.sources.tables.base import Batch, Input, InputPart
 from graphbuilder_ops.store.manifest import InputFile
 
 COMPRESSIONS = {"gz": "gzip", "bz2": "bz2", "zst": "zstd", "lz4": "lz4", "xz": "xz", "zip": "zip"}
@@ -143,6 +143,17 @@ class TextInput(Input):
             f"Only if all its files are alike, set `encoding: {likely}`."
         )
 
+    def whole_bytes(self) -> bytes:
+        """All of it, for a library that reads a file whole."""
+        with self.opened(Span()) as read:
+            return b"".join(iter(lambda: read(_BLOCK_BYTES).to_pybytes(), b"")).removeprefix(codecs.BOM_UTF8)
+
+    def text(self) -> str:
+        data = self.whole_bytes()
+        self.require_text(data)
+        self.require_utf8(np.frombuffer(data, np.uint8), 1)
+        return data.decode()
+
     def require_text(self, data: bytes) -> None:
         if data.startswith((b"\xff\xfe", b"\xfe\xff")) or 4 * data[:256].count(0) > len(data[:256]):
             raise GraphBuilderError(
@@ -192,6 +203,13 @@ class TextInput(Input):
                     f"{self.name}:{line}: the byte 0x{data[error.start]:02x} is not UTF-8. "
                     f"A file from Windows is usually cp1252. {self.encoding_advice('cp1252')}"
                 ) from None
+
+
+class WholeText(TextInput):
+    """A file that is only looked at, or that a library parses."""
+
+    def read(self, part: InputPart, columns: list[str]) -> Iterator[Batch]:
+        raise NotImplementedError
 
 
 class TextWindow:

@@ -162,11 +162,10 @@ def test_only_the_top_of_an_edge_list_has_comments(tmp_path):
     [
         ("e.csv", "1,2\n2,3\n", "`header`"),
         ("e.csv", "ash,elm\nelm,oak\n", "`header`"),
-        ("e.tsv", "source\ttarget\nash\telm\n", "`header`"),
         ("e.tsv", "user\titem\n1\t2\n", "`header`"),
         ("e.tsv", "#rain\tash\nelm\toak\n", "`skip`"),
         ("e.csv", "Trees\nsrc,dst\na,b\nb,c\n", "`skip: 1`"),
-        ("e.csv", ",src,dst\n0,a,b\n", "no name"),
+        ("e.csv", ",src\nash,a\n", "no name"),
         ("e.csv", "a;b;1,5\nc;d;2,5\n", "`delimiter`"),
         ("e.tsv", 'New York\tBoston\n"Weird" Al\tx\n', "quote: none"),
         ("e.txt", "New York,Boston\nNew Haven,Salem\n", "`delimiter`"),
