@@ -10,7 +10,7 @@ from graphbuilder_ops.cli import text
 from graphbuilder_ops.cli.arguments import AsJson, Date, EngineOption, Sets
 
 if TYPE_CHECKING:
-    from graphbuilder_ops.jobs.nightly.night import StepReport
+    from graphbuilder_ops.jobs.running.night import StepReport
     from graphbuilder_ops.spec.model import Spec
     from graphbuilder_ops.store.commit import Committed
     from graphbuilder_ops.store.graph import Graph
@@ -27,7 +27,7 @@ def run(
     as_json: AsJson = False,
 ) -> None:
     """Build, refresh, export, load and collect, as the spec says. Does only what is missing."""
-    from graphbuilder_ops.jobs.nightly.night import NightError, run
+    from graphbuilder_ops.jobs.running.night import NightError, run
 
     def say(step: "StepReport", built: "Committed | None") -> None:
         if not as_json:

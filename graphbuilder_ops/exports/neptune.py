@@ -102,6 +102,10 @@ class OpenCypher(Gremlin):
     settings: ClassVar[dict[str, object]] = {"userProvidedEdgeIds": "TRUE"}
 
 
+def label_of(type: str) -> str:
+    return re.sub(r"[;:]", "_", type)
+
+
 def _plain(name: str) -> str:
     return re.sub(r'[\s,;:"()\[\]\\]|^~', "_", name)
 
@@ -109,7 +113,7 @@ def _plain(name: str) -> str:
 def _writer(export: Export, schemas: dict[str, pa.Schema], ours: list[str], cardinality: str) -> "_NeptuneWriter":
     """Lists travel as JSON text: Neptune's arrays are sets, and edges and openCypher have none."""
     headers, elements = {}, {}
-    labels = export.names(schemas, "type", lambda name: re.sub(r"[;:]", "_", name))
+    labels = export.names(schemas, "type", label_of)
     for type, schema in schemas.items():
         names = export.names(schema.names, f"{type} property", _plain)
         kinds = carried_kinds(export.notes, type, schema, (*PLAIN_KINDS, *TIME_KINDS))

@@ -28,10 +28,10 @@ class Held(NamedTuple):
     unseen: Unseen
 
     @classmethod
-    def as_first_published(cls, graph: Graph) -> "Held":
-        """For a database that may have got the snapshot before any erasure."""
-        states = earlier_states(graph.root, [graph.folder.name])
-        return cls(graph, {}, states[-1][1] if states else Unseen.of([]))
+    def at_any_time(cls, graph: Graph, results: dict[str, Result]) -> "Held":
+        """For a database that keeps no record of its own, and so may have got them before any erasure."""
+        states = earlier_states(graph.root, _folders(graph, results))
+        return cls(graph, results, states[-1][1] if states else Unseen.of([]))
 
 
 class Holding(Record):

@@ -1,7 +1,7 @@
 import neo4j
 import pytest
 
-from graphbuilder_ops import export, gc, load
+from graphbuilder_ops import erase, export, gc, load
 from tests.handoff.neo4j_server import PASSWORD, Neo4jHome
 from tests.history import model
 from tests.history.story import Story
@@ -162,3 +162,14 @@ def test_credentials_come_from_a_connection_and_are_never_shown(tmp_path, databa
     for password, status in (("wr0ng-one", 1), (PASSWORD, 0)):
         monkeypatch.setenv("GRAPHBUILDER_CONN_PROD", uri.replace("//", f"//neo4j:{password}@") + "/neo4j")
         assert password not in cli("load", graph.uri, "--set", "connection=prod", status=status)
+
+
+@pytest.mark.parametrize("whole", [False, True])
+def test_an_erased_vertex_goes_even_if_others_relationships_lead_to_it(tmp_path, database, whole):
+    uri, ask = database
+    load(graph := build_edges(tmp_path, "e.csv", "src,dst\na,b\nb,c\nc,a\n"), uri)
+    ask("MATCH (a {key: 'a'}) CREATE (:Mine)-[:MINE]->(a)")
+    erase(graph, "a")
+    assert load(graph.root.uri, uri, whole=whole).since == (() if whole else (1,))
+    assert ask("MATCH (vertex:Vertex) RETURN vertex.key ORDER BY vertex.key") == [["b"], ["c"]]
+    assert ask("MATCH (a)-->(b) RETURN a.key, b.key") == [["b", "c"]]

@@ -1,11 +1,9 @@
 """The applied job: the user says that a database has a series of deltas, so that `gc` may remove them."""
 
 from graphbuilder_engine.errors import GraphBuilderError
-from graphbuilder_engine.storage import Location
-from graphbuilder_ops.exports.attempts import AtomicLocation
-from graphbuilder_ops.jobs.handoff.records import RECORD, ExportRecord, own_exports
+from graphbuilder_ops.jobs.handoff.records import own_exports
+from graphbuilder_ops.jobs.handoff.staging import replace_record
 from graphbuilder_ops.store.graph import GraphLike, open_graph
-from graphbuilder_ops.store.leases import WORK
 
 
 def applied(graph: GraphLike, through: int, to: str | None = None) -> list[str]:
@@ -23,10 +21,6 @@ def applied(graph: GraphLike, through: int, to: str | None = None) -> list[str]:
     marked = []
     for folder, record in exports:
         if folder.name == named[0] and record.snapshot <= through and not record.applied:
-            replace_record(root, folder, record.model_copy(update={"applied": True}))
+            replace_record(folder, record.model_copy(update={"applied": True}))
             marked.append(folder.uri)
     return marked
-
-
-def replace_record(root: Location, folder: Location, record: ExportRecord) -> None:
-    AtomicLocation((folder / RECORD).uri, root / WORK).write(record.encoded())

@@ -113,13 +113,6 @@ def _previous(folder: Location) -> str | None:
     return None
 
 
-def exported_files(folder: Location, snapshot: str) -> set[str]:
-    """What an export of the snapshot in that folder wrote, from the export's folder."""
-    record = ExportRecord.read(folder)
-    is_spent = record and record.snapshot_folder.endswith(f"/{snapshot}") and not record.is_pending
-    return {RECORD, *record.files} if record and is_spent else set()
-
-
 def write_again(root: Location, folder: Location, record: ExportRecord, engine: Any) -> Exported:
     """With the same snapshot, results and options."""
     if not (held := record.held(root).open(root)):
@@ -160,7 +153,7 @@ def _base(graph: Graph, format: DeltaFormat) -> Held:
             raise GraphBuilderError(
                 "With `results`, give as `since` the last export's folder, which names those it had."
             )
-        return Held.as_first_published(open_graph(f"{graph.root}@{format.since}"))
+        return Held.at_any_time(open_graph(f"{graph.root}@{format.since}"), {})
     if not (record := ExportRecord.read(Location(resolve(format.since or "")))):
         raise GraphBuilderError(f"since: {format.since} holds no export. Give an export's folder, or a snapshot's id.")
     if not (base := record.held(graph.root).open(graph.root)):
@@ -168,7 +161,7 @@ def _base(graph: Graph, format: DeltaFormat) -> Held:
             f"{graph.root} lacks snapshot {record.snapshot} as {format.since} had it, or one of its results. "
             "Export without `since`, for an empty database."
         )
-    return base
+    return Held.at_any_time(base.graph, base.results)
 
 
 @contextmanager

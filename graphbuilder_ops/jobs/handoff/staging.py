@@ -99,6 +99,21 @@ def staging_for(out: Location) -> Iterator[Staging]:
             work.delete()
 
 
+@contextmanager
+def in_place(out: Location) -> Iterator[AtomicLocation]:
+    """An export's folder, for replacing single files of it."""
+    work = out / f".export-{unique_name()}"
+    try:
+        yield AtomicLocation(out.uri, work)
+    finally:
+        work.delete()
+
+
+def replace_record(out: Location, record: ExportRecord) -> None:
+    with in_place(out) as folder:
+        (folder / RECORD).write(record.encoded())
+
+
 def _can_be_renamed(folder: Path) -> bool:
     return not folder.exists() or (not _is_mount_point(folder) and os.access(folder.parent, os.W_OK))
 

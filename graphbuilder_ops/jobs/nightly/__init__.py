@@ -1,1 +1,1 @@
-"""All that a spec asks for after its build: the plan, and the job that runs it without a scheduler."""
+"""What a spec asks for after its build: the plan of its steps, their schedules, and the names that they use."""

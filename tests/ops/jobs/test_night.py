@@ -11,8 +11,8 @@ from typer.testing import CliRunner
 from graphbuilder_ops import history, load_spec, open_graph
 from graphbuilder_ops.cli.commands import app
 from graphbuilder_ops.jobs.building.check import check
-from graphbuilder_ops.jobs.nightly.night import run
 from graphbuilder_ops.jobs.nightly.plan import plan
+from graphbuilder_ops.jobs.running.night import run
 from tests.support import fails, write
 
 WHOLE = {

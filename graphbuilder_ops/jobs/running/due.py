@@ -40,7 +40,7 @@ def _snapshot_served(step: Step, graph: Graph) -> int:
     """That of the step's last output, or 0."""
     if step.job == "refresh":
         result = graph.find_result(step.makes or "")
-        return result.snapshot if result and result.manifest.code_version else 0  # `erase` blanks the version
+        return result.snapshot if result else 0
     if step.job == "load":
         return min((holding.snapshot for holding in holdings_of(step, graph)), default=0)
     place = exports_folder(graph, step.settings["out"])
