@@ -7,6 +7,8 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
+from graphbuilder_ops.cli.columns import column_lines
+
 if TYPE_CHECKING:
     from graphbuilder_ops.jobs.building.check import Checked
     from graphbuilder_ops.jobs.handoff.export import Exported
@@ -29,7 +31,8 @@ def build_report(published: "Committed", seconds: float) -> str:
     graph, manifest = published.graph, published.graph.manifest
     if not published.is_new:
         return f"Nothing has changed since {graph.uri}: {counts_of(manifest)}."
-    lines = [f"Built {graph.uri} in {seconds:.1f} s: {counts_of(manifest)}.", *_accounts(graph)]
+    lines = [f"Built {graph.uri} in {seconds:.1f} s: {counts_of(manifest)}.", *column_lines(manifest)]
+    lines += _accounts(graph)
     if reused := [name for name, stage in manifest.stages.items() if stage.reused]:
         lines.append(f"  reused     {', '.join(reused)}")
     extract, cut = manifest.stages["extract"].notes, manifest.stages["partition"].notes

@@ -12,8 +12,9 @@ import pyarrow.compute as pc
 from graphbuilder_ops.sources.accounts import EMPTY_LIST
 from graphbuilder_ops.sources.rows import Rows
 from graphbuilder_ops.sources.steps import Step
+from graphbuilder_ops.sources.tables.json_tokens import exact_texts
 from graphbuilder_ops.sources.values import ValueType, is_list, plain, plain_type
-from graphbuilder_ops.tables.arrays import values, whole
+from graphbuilder_ops.tables.arrays import values
 from graphbuilder_ops.tables.sql import query
 
 ItemFields = dict[str, set[str]]
@@ -77,7 +78,7 @@ def _json_fields(items: pa.Array, paths: list[str]) -> Iterator[pa.Array]:
     escaped = [path.replace("~", "~0").replace("/", "~1").replace("'", "''") for path in paths]
     pointers = list(dict.fromkeys(way for path in escaped for way in (path, path.replace(".", "/"))))
     listed = ", ".join(f"'/{pointer}'" for pointer in pointers)
-    found = whole(query(f"SELECT TRY(json_extract_string(item, [{listed}])) FROM rows", pa.table({"item": items}))[0])
+    found = exact_texts(f"json_extract_string(text, [{listed}])", items)
     flat, invalid = found.flatten(), values(found.is_null())
     firsts = (np.cumsum(~invalid) - 1) * len(pointers)
     for path in escaped:

@@ -13,8 +13,8 @@ PRESETS: dict[str, dict[str, Any]] = {
         "edges": {
             EDGE: {
                 "from": INPUT,
-                "source": {"type": VERTEX, "key": "$1"},
-                "target": {"type": VERTEX, "key": "$2"},
+                "source": {"type": VERTEX, "key": OPEN_ENDS["source"]},
+                "target": {"type": VERTEX, "key": OPEN_ENDS["target"]},
                 "properties": "all",
             }
         }

@@ -12,6 +12,7 @@ from graphbuilder_engine.version import code_digest, digest
 from graphbuilder_ops.exports.formats import spec_exports
 from graphbuilder_ops.registry import added_reader
 from graphbuilder_ops.sources.arrival import EPOCH, on_date, require_arrived
+from graphbuilder_ops.sources.infer.edge_list import completed
 from graphbuilder_ops.sources.listing import list_inputs, listing_digest
 from graphbuilder_ops.spec.load import load_spec
 from graphbuilder_ops.spec.model import FUNCTIONS, STAGES, Origin, Spec
@@ -31,6 +32,7 @@ class _Frozen(Record):
     as_of: datetime
     dated: bool
     inputs: dict[str, list[InputFile]]
+    stated_digest: str = ""
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,8 @@ class Run:
     inputs: dict[str, list[InputFile]]
     id: str = field(default_factory=unique_name)
     sample: dict[str, int] | None = None
+    stated_digest: str = ""
+    """Of the spec before its input completed it."""
 
     @classmethod
     def freeze(cls, spec: Spec, out: str | os.PathLike[str] | None = None, as_of: Moment = None) -> "Run":
@@ -57,7 +61,8 @@ class Run:
                 "Give the date that the input is from."
             )
         require_arrived(dated := on_date(spec, moment))
-        return cls(root, spec, moment, as_of is not None, list_inputs(dated, root))
+        whole, inputs = completed(spec, list_inputs(dated, root), dated)
+        return cls(root, whole, moment, as_of is not None, inputs, stated_digest=_shaping_digest(spec))
 
     @property
     def file(self) -> Location:
@@ -66,6 +71,7 @@ class Run:
     def save(self) -> str:
         """Store the run, so that each stage can be another process's task, and give its URI."""
         own = {"id": self.id, "as_of": self.as_of, "dated": self.dated, "inputs": self.inputs}
+        own["stated_digest"] = self.stated_digest
         frozen = _Frozen(root=self.root.uri, spec=self.spec.as_json(), origin=self.spec.origin, **own)
         self.file.write(sealed(frozen, indent=None))
         return self.file.uri
@@ -76,7 +82,8 @@ class Run:
             raise GraphBuilderError(f"The run {uri} is gone or damaged. Run its first task again.")
         frozen = _Frozen.model_validate_json(data)
         spec = load_spec(frozen.spec).coming_from(frozen.origin)
-        return cls(Location(frozen.root), spec, frozen.as_of, frozen.dated, frozen.inputs, frozen.id)
+        stated = frozen.stated_digest
+        return cls(Location(frozen.root), spec, frozen.as_of, frozen.dated, frozen.inputs, frozen.id, None, stated)
 
     @cached_property
     def _inputs_digest(self) -> str:
@@ -130,9 +137,7 @@ class Run:
 
     def spec_digest(self) -> str:
         """Of the parts of the spec that shape the graph."""
-        data = self.spec.as_json()
-        shaping = [data.get(name) for name in ("as", "sources", "vertices", "edges", "tabulate", "transform")]
-        return digest([*shaping, *filter(None, [data.get("window")])])
+        return self.stated_digest or _shaping_digest(self.spec)
 
     @property
     def as_of_micros(self) -> int:
@@ -141,6 +146,12 @@ class Run:
 
 def micros(moment: datetime) -> int:
     return (moment - EPOCH) // timedelta(microseconds=1)
+
+
+def _shaping_digest(spec: Spec) -> str:
+    data = spec.as_json()
+    shaping = [data.get(name) for name in ("as", "sources", "vertices", "edges", "tabulate", "transform")]
+    return digest([*shaping, *filter(None, [data.get("window")])])
 
 
 def _moment(given: Moment) -> datetime:

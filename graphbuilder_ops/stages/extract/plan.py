@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
 
+from graphbuilder_ops.sources.infer.edge_list import with_named_columns
 from graphbuilder_ops.sources.keys import KeyPlan
 from graphbuilder_ops.sources.opening import Mapping, OpenSource, role_source, structural_columns
 from graphbuilder_ops.sources.values import ValueType, is_list
@@ -128,6 +129,8 @@ class _Planner:
     def _mapping(
         self, entry: EntryPlan, path: KeyPath, mapping: Mapping, merge: object, source: OpenSource
     ) -> MappingPlan:
+        if isinstance(mapping, EdgeMapping) and self.spec.as_ == "edges":
+            mapping = with_named_columns(mapping, list(source.columns))
         type = self._type(mapping.type, entry.name, path, source)
         plan = MappingPlan(entry, type, None, [], None, decimal=source.settings.decimal)
         if isinstance(mapping, VertexMapping):
@@ -161,10 +164,6 @@ class _Planner:
                 self.spec, mapping.weight.column, (*path, "weight"), mapping.weight.default is None
             )
             plan.default_weight = mapping.weight.default
-        elif self.spec.as_ == "edges":
-            keys = [column for key, _ in plan.ends for column in key.columns]
-            named = [column for column in source.columns if column.casefold() == "weight" and column not in keys]
-            plan.weight = source.resolve(self.spec, named[0], path) if named else None
 
     def _key(self, key: Key, path: KeyPath, source: OpenSource) -> KeyPlan:
         columns = [source.resolve(self.spec, column, (*path, "key")) for column in key.key]

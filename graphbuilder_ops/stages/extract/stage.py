@@ -26,6 +26,7 @@ from graphbuilder_ops.stages.extract.pairs import add_pair_mappings
 from graphbuilder_ops.stages.extract.plan import Plan, make_plan
 from graphbuilder_ops.stages.extract.redirects import REDIRECT, add_redirect_mappings
 from graphbuilder_ops.stages.extract.sending import Sender, kept_vertices
+from graphbuilder_ops.stages.extract.summary import source_columns
 from graphbuilder_ops.stages.extract.verdicts import note_verdicts
 from graphbuilder_ops.stages.extract.vertices import Collision, Shard, ShardMerger, salts
 from graphbuilder_ops.stages.transform.reroute import reroute
@@ -104,6 +105,7 @@ def _extract(
         feeds=intake.feeds,
         fields=fields.found,
     )
+    context.report.notes.source_columns = source_columns(sources, plan)
     narrow_properties(context, draft, sources)
     if unmapped := {name: columns for name, source in sources.items() if (columns := source.unmapped())}:
         context.report.notes.unmapped_columns = unmapped

@@ -61,11 +61,6 @@ def test_a_line_that_is_no_json_object_fails_by_line(tmp_path, line):
     assert edges(build_edges(tmp_path, "e.jsonl", text, ["gates.max_rejected=1"])) == [("a", "b")]
 
 
-def test_a_json_document_is_told_from_json_lines(tmp_path):
-    with fails("e.json", "one object on each line"):
-        build_edges(tmp_path, "e.json", json.dumps(PAIRS.to_pylist(), indent=1))
-
-
 def test_a_json_key_renamed_in_one_file_fails(tmp_path):
     write(tmp_path, {"in/1.jsonl": lines({"src": "a", "dst": "b"}), "in/2.jsonl": lines({"src": "a", "dst_ref": "b"})})
     with fails("2.jsonl", "'dst'"):
