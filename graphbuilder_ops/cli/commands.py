@@ -15,6 +15,7 @@ from graphbuilder_ops.registry import ANALYSES
 _MODULES = {
     "building": ("init", "check", "build", "schema"),
     "nightly": ("run",),
+    "erasing": ("erase",),
     "demo": ("demo",),
     "partition": ("partition",),
     "history": ("show", "verify", "history", "diff", "rollback", "repair", "gc"),

@@ -36,7 +36,7 @@ def commit_snapshot(
         head, path = log.head(), f"snapshots/{unique_name()}"
         with _discarded_on_failure(folder := root / path):
             if isinstance(made := attempt(head, folder), Manifest):
-                _keep_only(folder, made.files())
+                keep_only(folder, made.files())
         # From here on nothing is deleted unless it is known not to be committed.
         if isinstance(made, Manifest) and (entry := log.publish(head, path, made)):
             return Committed(Graph(root, entry.number, folder, made), True, entry.latest == entry.newest)
@@ -52,7 +52,9 @@ def commit_result(graph: Graph, name: str, write: Callable[[Location], ResultMan
     """`write` gets a new folder, and gives the manifest of what it wrote there."""
     log, path = _ready(graph.root), f"results/{name}/{unique_name()}"
     with _discarded_on_failure(folder := graph.root / path):
-        _keep_only(folder, (manifest := write(folder)).all_files())
+        keep_only(folder, (manifest := write(folder)).all_files())
+        if graph.root / log.entry(graph.id).newest.path != graph.folder:
+            raise GraphBuilderError(f"{graph.uri} was written again meanwhile, as by `erase`. Run this once more.")
     return Result.at(log, log.publish_result(path, manifest, graph.manifest.as_of))
 
 
@@ -72,7 +74,7 @@ def _discarded_on_failure(folder: Location) -> Iterator[None]:
         raise
 
 
-def _keep_only(folder: Location, files: list[DataFile]) -> None:
+def keep_only(folder: Location, files: list[DataFile]) -> None:
     listed, present = {folder / file.path for file in files}, set(folder.files())
     if missing := listed - present:
         raise GraphBuilderError(f"{min(missing)} was written, but is not there. {NOT_SHARED}")

@@ -20,6 +20,7 @@ from graphbuilder_ops.spec.model import STAGES
 from graphbuilder_ops.stages.compress.stage import compress
 from graphbuilder_ops.stages.compress.uids import assign_uids
 from graphbuilder_ops.stages.draft import Draft
+from graphbuilder_ops.stages.erased import keep_out
 from graphbuilder_ops.stages.extract.stage import extract
 from graphbuilder_ops.stages.partition.stage import partition
 from graphbuilder_ops.stages.partition.sticky import keep_cut
@@ -27,6 +28,7 @@ from graphbuilder_ops.stages.serialize.stage import serialize
 from graphbuilder_ops.stages.tabulate import tabulate
 from graphbuilder_ops.stages.transform.stage import transform
 from graphbuilder_ops.store.commit import NOT_SHARED, Committed, commit_snapshot
+from graphbuilder_ops.store.erasures import erasures
 from graphbuilder_ops.store.graph import Graph
 from graphbuilder_ops.store.log import CollectedError, Entry, Log, SnapshotRef
 from graphbuilder_ops.store.manifest import Manifest, StageReport
@@ -126,7 +128,7 @@ class Pipeline:
         draft = extract(context, run.inputs, run.sample, earlier)
         assert draft.cache
         draft.cache.settings = run.extraction_settings
-        return draft
+        return keep_out(context, draft, erasures(run.root))
 
     def _partition(self, context: Context, draft: Draft) -> Draft:
         head = self.log.head()

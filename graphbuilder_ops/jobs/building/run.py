@@ -17,6 +17,7 @@ from graphbuilder_ops.sources.listing import list_inputs, listing_digest
 from graphbuilder_ops.spec.load import load_spec
 from graphbuilder_ops.spec.model import FUNCTIONS, STAGES, Origin, Spec
 from graphbuilder_ops.store.entries import is_ahead, is_sealed, sealed
+from graphbuilder_ops.store.erasures import erasure_files
 from graphbuilder_ops.store.leases import WORK
 from graphbuilder_ops.store.manifest import InputFile, Record
 
@@ -119,6 +120,7 @@ class Run:
         dated = [[source.where, source.select] for source in on_date(spec, self.as_of).used_sources().values()]
         settings = {
             "extract": [
+                [file.name for file in erasure_files(self.root)],  # as they are now, since one may come during a run
                 [self.extraction_settings, self._inputs_digest, dated, unversioned and self.id],
                 [spec.gates.max_rejected, spec.gates.max_created, spec.incremental.extract],
             ],
