@@ -18,7 +18,7 @@ from graphbuilder_ops.spec.model import Spec, is_too_many
 from graphbuilder_ops.spec.partition import Partition
 from graphbuilder_ops.stages.transform.reroute import DANGLING
 from graphbuilder_ops.store.graph import Graph
-from graphbuilder_ops.store.manifest import Manifest
+from graphbuilder_ops.store.manifest import Manifest, StageReport
 
 EDGE_ROWS = 10_000
 VERTEX_ROWS = 500_000  # more, since an endpoint or a lookup can match only what was read
@@ -33,7 +33,8 @@ class Checked:
     edges: dict[str, list[dict[str, Any]]]
     rejected: dict[str, list[dict[str, Any]]]
     """A few for each reason."""
-    would_fail: bool
+    would_fail: str | None
+    """Why a build would."""
     vertices_sampled: bool
 
     @property
@@ -78,5 +79,15 @@ def _examined(graph: Graph, spec: Spec) -> Checked:
         edges=edges,
         rejected=rejected,
         vertices_sampled=bool(vertex_sources(spec) & set(extract.notes.sampled_sources)),
-        would_fail=is_too_many(extract.notes.unreadable_rows, extract.rows_in, spec.gates.max_rejected),
+        would_fail=_failure(extract, spec),
     )
+
+
+def _failure(extract: StageReport, spec: Spec) -> str | None:
+    notes = extract.notes
+    if is_too_many(notes.unreadable_rows, extract.rows_in, spec.gates.max_rejected):
+        return "A build would fail on the unreadable rows. Mend them, or set gates.max_rejected."
+    for name in notes.refused_inputs:
+        if not notes.accepted_rows.get(name) and name not in notes.sampled_sources:
+            return f"A build would fail, as every row of the source {name} is rejected. Check its keys."
+    return None

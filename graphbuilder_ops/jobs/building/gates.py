@@ -8,8 +8,10 @@ from graphbuilder_engine.errors import GraphBuilderError, suggest
 from graphbuilder_ops.jobs.building.run import Run
 from graphbuilder_ops.spec.model import ALL_TYPES, Gates, is_too_many
 from graphbuilder_ops.stages.draft import Draft
-from graphbuilder_ops.store.manifest import Manifest, StageNotes
+from graphbuilder_ops.store.manifest import Manifest
 from graphbuilder_ops.tables.blocks import total_rows
+
+_NOT_PUBLISHED = "The graph was not published."
 
 
 class GateError(GraphBuilderError):
@@ -27,7 +29,7 @@ def require_gates(run: Run, draft: Draft, parent: Manifest | None) -> None:
     if parent:
         failed += _too_much_change(gates, draft, parent, same_spec=parent.spec_digest == run.spec_digest())
     if failed:
-        raise GateError("\n".join(["The graph was not published.", *failed]))
+        raise GateError("\n".join([_NOT_PUBLISHED, *failed]))
 
 
 def _too_few(gates: Gates, draft: Draft) -> Iterator[str]:
@@ -48,28 +50,39 @@ def _too_few(gates: Gates, draft: Draft) -> Iterator[str]:
 def _all_rejected(run: Run, draft: Draft, parent: Manifest | None) -> Iterator[str]:
     """A filter may leave nothing of a source, or of what is new in it. Rejections may not."""
     now = draft.reports["extract"].notes
-    before = parent.stages["extract"].notes if parent and parent.spec_digest == run.spec_digest() else None
-    for name, rejected in now.refused_rows.items():
-        refused, known = now.refused_inputs.get(name, []), parent.inputs.get(name, []) if parent else []
+    for name, refused in now.refused_inputs.items():
+        known = parent.inputs.get(name, []) if parent else []
         versions = {(file.uri, file.version) for file in known}
         new = {file.uri for file in run.inputs.get(name, []) if (file.uri, file.version) not in versions}
         new -= set(now.idle_inputs.get(name, []))
-        is_all = refused and not now.accepted_rows[name]
-        if not (is_all or (new and new <= set(refused)) or (before and _grew_by_rejects(name, rejected, now, before))):
-            continue
-        example = _last_rejected(draft, refused if is_all else sorted(new))
-        yield (
-            f"Every {'row' if is_all else 'new row'} of the source {name} is rejected{example}. Check that its keys "
-            "are the right columns, and mend or remove the input. If such rows are to be expected, leave them out "
-            "with the source's `where`."
-        )
+        if not now.accepted_rows[name]:
+            yield _rejection("row", name, draft, refused)
+        elif new and new <= set(refused):
+            yield _rejection("new row", name, draft, sorted(new))
 
 
-def _grew_by_rejects(name: str, rejected: int, now: StageNotes, before: StageNotes) -> bool:
-    """For a file or a table that is appended to."""
-    more_rows = now.source_rows[name] - before.source_rows.get(name, 0)
-    more_rejected = rejected - before.refused_rows.get(name, 0)
-    return now.accepted_rows == before.accepted_rows and 0 < more_rows <= more_rejected
+def require_some_new_row(draft: Draft, manifest: Manifest, parent: Manifest | None) -> None:
+    """Where a file or a table is appended to, only the finished graph shows that its other rows are the old ones."""
+    if not parent or parent.spec_digest != manifest.spec_digest or _graph_files(parent) != _graph_files(manifest):
+        return
+    now, before = manifest.stages["extract"].notes, parent.stages["extract"].notes
+    for name, rejected in now.refused_rows.items() if now.accepted_rows == before.accepted_rows else ():
+        more_rows = now.source_rows[name] - before.source_rows.get(name, 0)
+        if 0 < more_rows <= rejected - before.refused_rows.get(name, 0):
+            files = [file.uri for file in manifest.inputs.get(name, []) if file not in parent.inputs.get(name, [])]
+            raise GateError(f"{_NOT_PUBLISHED}\n{_rejection('new row', name, draft, files)}")
+
+
+def _graph_files(manifest: Manifest) -> list[str]:
+    return sorted(file.sha256 for file in (*manifest.vertex_files(), *manifest.edge_files()))
+
+
+def _rejection(what: str, source: str, draft: Draft, files: list[str]) -> str:
+    return (
+        f"Every {what} of the source {source} is rejected{_last_rejected(draft, files)}. Check that its keys are the "
+        "right columns, and mend or remove the input. If such rows are to be expected, leave them out with the "
+        "source's `where`."
+    )
 
 
 def _last_rejected(draft: Draft, files: list[str]) -> str:

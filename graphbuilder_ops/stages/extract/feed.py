@@ -10,7 +10,9 @@ import pyarrow.compute as pc
 
 from graphbuilder_engine.base import Piece
 from graphbuilder_engine.buckets import gather, range_of, scatter
+from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_ops.sources.accounts import REJECTS, CachedRows, Read, Tally, enter, total, with_origins
+from graphbuilder_ops.sources.doubts import Doubts
 from graphbuilder_ops.sources.expressions import ExpressionStep
 from graphbuilder_ops.sources.keys import KeyPlan, is_number, keys_of
 from graphbuilder_ops.sources.opening import OpenSource, wider
@@ -23,10 +25,11 @@ from graphbuilder_ops.sources.tables.stored import StoredInput
 from graphbuilder_ops.sources.values import ValueType, convert, plain_type
 from graphbuilder_ops.spec.changing import Changes
 from graphbuilder_ops.spec.sources import Reading
+from graphbuilder_ops.stages.extract.lookalikes import first_lookalikes, odd_keys
 from graphbuilder_ops.stages.extract.mapping import order_of
 from graphbuilder_ops.stages.extract.plan import OrderPlan
 from graphbuilder_ops.tables.arrays import holds, run_starts, values, whole
-from graphbuilder_ops.tables.blocks import INPUT, ORDER, ROW, Block
+from graphbuilder_ops.tables.blocks import FLAGS, INPUT, ORDER, ROW, Block
 from graphbuilder_ops.tables.hashing import group_pairs, hash_keys
 from graphbuilder_ops.tables.runner import Context
 
@@ -128,7 +131,8 @@ def compact(
     Gives the rows that stand, and the first unreadable one.
     """
     earlier = [block for block in held.blocks if block.type != REJECTS]
-    first_unreadable = None
+    first_unreadable, settings = None, source.settings.changes
+    assert settings
     if inputs:
         buckets = context.scratch.task_count(
             sum(input.bytes for input in inputs) + sum(input.bytes for input in earlier)
@@ -136,11 +140,15 @@ def compact(
         reader = Reader(
             context.scratch, {source.name: SourceReading.of(source)}, context.spec.gates.max_rejected, names
         )
-        work = _Compaction(reader, feed, buckets)
+        doubts = Doubts.of({f"sources.{source.name}.changes": settings}, len(feed.key.columns) > 1)
+        work = _Compaction(reader, feed, buckets, doubts)
         items: list[list[Split] | Block] = [*divide(context, [(source.name, input) for input in inputs]), *earlier]
         read, reduced = context.shuffle(items, work.emit, work.reduce, buckets)
+        odd, keys = [odd for _, _, odd in reduced if odd], [keys for _, keys, _ in reduced]
+        if found := first_lookalikes(context, odd, keys, buckets, 0):  # a deletion would miss its row
+            raise GraphBuilderError(doubts.question(f"In the changes of {source.name}, the", *found[1:]))
         held.blocks = [block for block in held.blocks if block.type == REJECTS]
-        first_unreadable = enter(held, [*read, *reduced])
+        first_unreadable = enter(held, [*read, *(result for result, _, _ in reduced)])
     account, upserts = total(held.accounts.values()), [block for block in held.blocks if block.type == _UPSERTS]
     changes = account.rows.total() - account.rejected.total() - account.dropped.total()
     deletions = sum(block.rows for block in held.blocks if block.type == _DELETIONS)
@@ -167,6 +175,7 @@ class _Compaction:
     reader: Reader
     feed: Feed
     buckets: int
+    doubts: Doubts
 
     def emit(self, item: list[Split] | Block) -> Generator[Piece, None, Read]:
         tally = self.reader.new_tally()
@@ -180,12 +189,15 @@ class _Compaction:
         for split in [] if isinstance(item, Block) else item:
             yield from (_last(self.feed.changes(rows)) for rows in self.reader.rows(split, tally))
 
-    def reduce(self, _bucket: int, pieces: Iterator[Piece]) -> Read:
+    def reduce(self, bucket: int, pieces: Iterator[Piece]) -> tuple[Read, Block, Block | None]:
+        """The last changes, their keys, and those among the keys that have a plainer spelling."""
         tally, changes = self.reader.new_tally(), _last(gather(pieces)[""]).sort_by(ROW)
         for type, chosen in ((_DELETIONS, changes[_DELETES]), (_UPSERTS, pc.invert(changes[_DELETES]))):
             own = changes.filter(chosen)
             tally.output.add(type, with_origins(own, values(own[ROW])))
-        return tally.finish()
+        keys, scratch = pa.table({"key": changes[_KEY], FLAGS: np.zeros(len(changes), np.uint8)}), self.reader.scratch
+        odd = odd_keys(self.doubts, keys)
+        return tally.finish(), Block.store(scratch, keys, "", bucket), Block.store(scratch, odd, "") if odd else None
 
 
 def _last(changes: pa.Table) -> pa.Table:

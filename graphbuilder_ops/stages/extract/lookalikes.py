@@ -1,4 +1,4 @@
-"""Keys that differ only as 1 and 1.0 do, or by outer spaces, are seldom meant to be two vertices. The spec must say."""
+"""Finding the keys that differ only in their spelling, wherever they are among the shards."""
 
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass
@@ -11,8 +11,7 @@ import pyarrow.compute as pc
 from graphbuilder_engine.base import Piece
 from graphbuilder_engine.buckets import gather, range_of, scatter
 from graphbuilder_engine.errors import GraphBuilderError
-from graphbuilder_ops.sources.keys import SEPARATOR
-from graphbuilder_ops.sources.numerals import as_integers, may_be_misspelt
+from graphbuilder_ops.sources.doubts import Doubts
 from graphbuilder_ops.spec.mappings import Key, TypeColumn
 from graphbuilder_ops.spec.model import Spec, stated
 from graphbuilder_ops.stages.draft import DECLARED, PAIRS
@@ -24,30 +23,10 @@ from graphbuilder_ops.tables.runner import Context
 _PLAIN = "plain"
 
 
-class Doubts(NamedTuple):
-    """What the spec leaves open about the keys of a type."""
-
-    trim: bool
-    numeric: bool
-    is_composite: bool
-    places: list[str]
-    """The dotted paths of its keys in the spec."""
-
-    def plain(self, keys: pa.Array) -> pa.Array:
-        parts = pc.split_pattern(keys, SEPARATOR) if self.is_composite else None
-        text = keys if parts is None else parts.flatten()
-        text = pc.utf8_trim_whitespace(text) if self.trim else text
-        text = as_integers(text) if self.numeric else text
-        return text if parts is None else pc.binary_join(pa.ListArray.from_arrays(parts.offsets, text), SEPARATOR)
-
-    def odd(self, vertices: pa.Table) -> pa.Table | None:
-        """The keys that have a plainer spelling, with that. Most graphs have none, which one quick pass shows."""
-        marked = may_be_misspelt(whole(vertices["key"]), SEPARATOR if self.is_composite else None)
-        if not marked.any():
-            return None
-        table = vertices.select(["key", FLAGS]).filter(marked)
-        plain = self.plain(whole(table["key"]))
-        return table.append_column(_PLAIN, plain).filter(pc.not_equal(table["key"], plain))
+def odd_keys(doubts: Doubts, rows: pa.Table) -> pa.Table:
+    """Of rows with `key` and FLAGS, those whose key has a plainer spelling, with that."""
+    odd, plain = doubts.odd(whole(rows["key"]))
+    return rows.select(["key", FLAGS]).take(odd).append_column(_PLAIN, plain)
 
 
 class _Place(NamedTuple):
@@ -86,21 +65,24 @@ class Spellings:
         own = [place for place in self.places if place.types is None or type in place.types]
         if not own or type.startswith(PAIRS) or any(place.is_extracted for place in own):
             return None
-        trim, numeric = (all(getattr(place.key, name) is not False for place in own) for name in ("trim", "numeric"))
-        is_composite = any(len(place.key.key) > 1 for place in own)
-        return Doubts(trim, numeric, is_composite, [place.path for place in own]) if trim or numeric else None
+        return Doubts.of({place.path: place.key for place in own}, any(len(place.key.key) > 1 for place in own))
 
 
 def require_one_spelling(context: Context, odd: list[Block], vertices: list[Block], shards: int, salt: int) -> None:
-    """Each odd key meets the others with its plain spelling, in the shard of that spelling."""
-    if not odd:
-        return
-    search = _Search({(block.type, block.shard): block for block in vertices}, shards, salt)
-    if found := [pair for pairs in context.shuffle(odd, search.emit, search.reduce, shards).reduced for pair in pairs]:
-        type, _, one, other = min(found)
+    if found := first_lookalikes(context, odd, vertices, shards, salt):
+        type, one, other = found
         doubts = Spellings.of(context.spec).doubts(type)
         assert doubts
-        raise GraphBuilderError(_question(type, one, other, doubts))
+        raise GraphBuilderError(doubts.question(f"The {type}", one, other, ", and no table of vertices lists both"))
+
+
+def first_lookalikes(
+    context: Context, odd: list[Block], keys: list[Block], shards: int, salt: int
+) -> tuple[str, str, str] | None:
+    """A type and two of its keys. Each odd key meets the others with its plain spelling, in the shard of that."""
+    search = _Search({(block.type, block.shard): block for block in keys}, shards, salt)
+    found = context.shuffle(odd, search.emit, search.reduce, shards).reduced if odd else []
+    return next(((type, one, other) for type, _, one, other in sorted(pair for own in found for pair in own)), None)
 
 
 @dataclass(frozen=True)
@@ -130,23 +112,3 @@ class _Search:
                 other = min(set(keys["key"].filter(alike).to_pylist()) - {one})
                 found.append((type, plain, *sorted([one, other], key=lambda key: (len(key), key))))
         return found
-
-
-def _question(type: str, one: str, other: str, doubts: Doubts) -> str:
-    def is_enough(name: str) -> bool:
-        only = doubts._replace(trim=name == "trim", numeric=name == "numeric")
-        return len(only.plain(pa.array([one, other])).unique()) == 1
-
-    names = [name for name in ("trim", "numeric") if is_enough(name)][:1] or ["trim", "numeric"]
-
-    def advice(value: str) -> str:
-        settings = " and ".join(f"`{name}: {value}`" for name in names)
-        options = " ".join(f"--set {place}.{name}={value}" for place in doubts.places for name in names)
-        return f"put {settings} beside each of its keys: {options}"
-
-    how = " and ".join({"trim": "by outer spaces", "numeric": "in how a number is spelt"}[name] for name in names)
-    return (
-        f"The {type} keys {one!r} and {other!r} differ only {how}, and no table of vertices lists both.\n"
-        f"If they are one vertex, {advice('true')}\n"
-        f"If they are two, {advice('false')}"
-    )

@@ -13,9 +13,10 @@ from graphbuilder_engine.buckets import gather, range_of, scatter
 from graphbuilder_engine.scratch import Scratch
 from graphbuilder_engine.version import digest
 from graphbuilder_ops.sources.accounts import REJECTS, Read, Tally
+from graphbuilder_ops.sources.doubts import Doubts
 from graphbuilder_ops.sources.items import item_fields
 from graphbuilder_ops.sources.keys import KeyPlan, keys_of
-from graphbuilder_ops.sources.lookup import CHECK, TAKEN, TWIN, LookupStep, LookupTable
+from graphbuilder_ops.sources.lookup import CHECK, ODD, TAKEN, TWIN, LookupStep, LookupTable
 from graphbuilder_ops.sources.opening import Fields, OpenSource, open_source
 from graphbuilder_ops.sources.reading import Reader, SourceReading
 from graphbuilder_ops.sources.rows import Rows
@@ -82,8 +83,10 @@ class Opener:
         reader = Reader(context.scratch, {name: reading}, context.spec.gates.max_rejected, intake.names)
         splits = divide(context, [(name, input) for input in inputs])
         count = context.scratch.task_count(sum(input.bytes for input in inputs))
+        is_alone = len(context.spec.sources[str(path[1])].lookup) == 1
+        doubts = Doubts.of({".".join(map(str, path[:-1] if is_alone else path)): lookup}, len(on) > 1)
         for salt in salts():
-            emit = _TableRows(reader, KeyPlan.of(on, lookup, source.columns, stated), targets, salt, count)
+            emit = _TableRows(reader, KeyPlan.of(on, lookup, source.columns, stated), doubts, targets, salt, count)
             try:
                 read, shards = context.shuffle(splits, emit, partial(_one_row_a_key, context.scratch), count)
                 break
@@ -97,6 +100,7 @@ class Opener:
             source=name,
             shards=Lookup.of_blocks([block for block, _ in shards], count),
             salt=salt,
+            doubts=doubts,
             schema=pa.schema({new: target.type for new, (_, target) in targets.items()}),
             types={new: target.type for new, target in types.items()},
             inputs=intake.names,
@@ -108,6 +112,7 @@ class Opener:
 class _TableRows:
     reader: Reader
     key: KeyPlan
+    doubts: Doubts
     targets: dict[str, tuple[str, ValueType]]
     salt: int
     shards: int
@@ -116,25 +121,35 @@ class _TableRows:
         tally = self.reader.new_tally()
         for rows in (rows for split in splits for rows in self.reader.shaped(split, tally)):
             alive = np.ones(len(rows), bool)
-            prints, checks = hash_keys(keys_of(self.key, rows, alive, "empty key").text, self.salt)
+            keys = keys_of(self.key, rows, alive, "empty key").text
             taken = {TAKEN + new: rows.checked(own, target, alive) for new, (own, target) in self.targets.items()}
             tally.settle(rows.places, alive)
-            table = pa.table({FINGERPRINT: prints, CHECK: checks, ROW: rows.places, **taken})
-            yield from scatter(table if alive.all() else table.filter(alive), range_of(prints[alive], self.shards))
+            table = pa.table({ROW: rows.places, **taken})
+            table, keys = (table, keys) if alive.all() else (table.filter(alive), keys.filter(alive))
+            odd, plain = self.doubts.odd(keys)
+            yield from self._pieces(table, keys, pa.nulls(len(keys), pa.string()))
+            yield from self._pieces(table.take(odd), plain, keys.take(odd))
         return tally.finish()
+
+    def _pieces(self, table: pa.Table, keys: pa.Array, odd: pa.Array) -> Iterator[Piece]:
+        prints, checks = hash_keys(keys, self.salt)
+        columns = {FINGERPRINT: prints, CHECK: checks, ODD: odd} | {name: table[name] for name in table.column_names}
+        return scatter(columns, range_of(prints, self.shards))
 
 
 def _one_row_a_key(scratch: Scratch, shard: int, pieces: Iterator[Piece]) -> tuple[Block, int]:
     """The shard, and a sum of hashes that no order of its rows changes."""
     rows = gather(pieces)[""]
-    order = sort_order(values(rows[FINGERPRINT]), values(rows[ROW]))
+    is_odd = values(rows[ODD].is_valid())
+    order = sort_order(values(rows[FINGERPRINT]), values(rows[ROW]) | is_odd.astype(np.int64) << 62)  # odd ones last
     starts, checks = run_starts(values(rows[FINGERPRINT])[order]), values(rows[CHECK])[order]
     sizes = np.diff(starts, append=len(rows))
     if (checks != checks[starts].repeat(sizes)).any():
         raise Collision
-    twins = np.where(sizes > 1, values(rows[ROW])[order[starts + (sizes > 1)]], -1)
+    seconds = order[starts + (sizes > 1)]
+    twins = np.where((sizes > 1) & ~is_odd[seconds], values(rows[ROW])[seconds], -1)
     table = rows.take(order[starts]).append_column(TWIN, pa.array(twins))
-    hashes = hash_pairs(checks[starts], sizes > 1)
+    hashes = hash_pairs(checks[starts], (twins >= 0) + 2 * is_odd[order[starts]])
     for column in (whole(table[name]) for name in table.column_names if name.startswith(TAKEN)):
         hashes = hash_pairs(hash_pairs(hashes, _value_hashes(column)), values(column.is_null()))
     return Block.store(scratch, table, "", shard), int(hashes.sum())

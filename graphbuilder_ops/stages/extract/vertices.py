@@ -12,7 +12,7 @@ from graphbuilder_engine.buckets import gather
 from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_engine.scratch import Scratch
 from graphbuilder_ops.stages.draft import DECLARED
-from graphbuilder_ops.stages.extract.lookalikes import Spellings
+from graphbuilder_ops.stages.extract.lookalikes import Spellings, odd_keys
 from graphbuilder_ops.stages.extract.mapping import Tag
 from graphbuilder_ops.stages.transform import reroute
 from graphbuilder_ops.tables import hashing
@@ -78,7 +78,7 @@ class ShardMerger:
                 result.mentions.append(Block.store(self.scratch, table, type, shard))
                 continue
             result.blocks.append(Block.store(self.scratch, table, type, shard))
-            if (doubts := self.spellings.doubts(type)) and (odd := doubts.odd(table)):
+            if (doubts := self.spellings.doubts(type)) and (odd := odd_keys(doubts, table)):
                 result.odd.append(Block.store(self.scratch, odd, type, shard))
             flags = values(table[FLAGS])
             for flag, count in enumerate(np.bincount(flags).tolist()):

@@ -8,6 +8,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from graphbuilder_ops import load_spec
+from graphbuilder_ops.jobs.building.check import check
 from graphbuilder_ops.tables.sql import Expression
 from tests.support import build, counts, edges, fails, vertices
 
@@ -61,6 +63,7 @@ def test_the_date_is_filled_in_a_query(tmp_path):
 def test_input_whose_every_row_is_rejected_fails(tmp_path, rows):
     with fails("Every row of the source s is rejected", "1.csv:"):
         build(tmp_path, spec_of(header=True), {"in/1.csv": HEADER + rows}, overrides={"gates.max_rejected": 10})
+    assert "every row" in check(load_spec(tmp_path / "spec.yaml", {"gates.max_rejected": 10})).would_fail
 
 
 @pytest.mark.parametrize("file, start", [("in/2.csv", HEADER), ("in/1.csv", HEADER + "p,q,1\n")])
@@ -71,6 +74,11 @@ def test_a_night_whose_new_rows_are_all_rejected_fails_each_time(tmp_path, file,
             build(tmp_path, spec_of(), files)
     assert counts(build(tmp_path, spec_of(where="b IS NOT NULL"))) == (2, 1)
     assert counts(build(tmp_path, spec_of(), {"in/4.csv": HEADER + "r,s,3\n"})) == (4, 2)
+
+
+def test_a_file_that_is_written_anew_may_gain_a_rejected_row(tmp_path):
+    build(tmp_path, spec_of(), {"in/1.csv": HEADER + "p,q,1\n"})
+    assert edges(build(tmp_path, spec_of(), {"in/1.csv": HEADER + "r,s,1\nt,,1\n"})) == [("r", "s")]
 
 
 def test_a_filter_a_window_or_a_header_may_give_nothing(tmp_path):

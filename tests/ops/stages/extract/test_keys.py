@@ -110,3 +110,28 @@ def test_lookalikes_are_found_across_shards_nights_and_parts_of_a_key(tmp_path, 
     with fails("'a|8' and 'a|8.0'") as error:
         build(tmp_path, spec, {"in/2.csv": "site,id\na,8.0\n"}, engine, TINY_TASKS)
     assert edges(build(tmp_path, spec, overrides=advice(error)[0])) == [("a|7", "7"), ("a|8", "8.0")]
+
+
+def test_a_deletion_does_not_miss_its_row_by_its_spelling(tmp_path):
+    source = {"path": "in", "changes": {"key": "id", "order": "at", "operation": "op"}}
+    spec = {"sources": {"s": source}, "vertices": {"V": {"from": "s", "key": "id"}}}
+    build(tmp_path, spec, {"in/1.csv": "id,at,op\n1,1,i\n2,1,i\n3,1,i\n"})
+    with fails("changes of s", "'1' and '1.0'") as error:
+        build(tmp_path, spec, {"in/2.csv": "id,at,op\n1.0,2,d\n"})
+    assert [set(vertices(build(tmp_path, spec, overrides=sets))) for sets in advice(error)] == [set("23"), set("123")]
+
+
+@pytest.mark.parametrize("size", [64, 1 << 20])
+@pytest.mark.parametrize("own, theirs", [("5.0", "5"), ("5", "5.0"), ("5.0", "5.00"), ("x ", "x")])
+def test_a_lookup_does_not_miss_its_row_by_its_spelling(tmp_path, own, theirs, size):
+    spec = {
+        "sources": {"s": {"path": "s.csv", "lookup": {"from": "t", "on": "code", "take": "name"}}, "t": "t.csv"},
+        "vertices": {"V": {"from": "s", "key": "id", "properties": ["name"]}},
+        "tasks": {"size": size},
+    }
+    others = "".join(f"{code},other\n" for code in range(10, 20))
+    with fails("s.csv:2 does not match", "t.csv:2", f"{own!r} and {theirs!r}") as error:
+        build(tmp_path, spec, {"s.csv": f"id,code\na,{own}\n", "t.csv": f"code,name\n{theirs},five\n{others}"})
+    assert [vertices(build(tmp_path, spec, overrides=sets))["a"] for sets in advice(error)] == [{"name": "five"}, {}]
+    both = {"t.csv": f"code,name\n{theirs},five\n{own},exact\n{others}"}
+    assert vertices(build(tmp_path, spec, both))["a"] == {"name": "exact"}
