@@ -15,7 +15,7 @@ EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 def on_date(spec: Spec, as_of: datetime) -> Spec:
-    """The spec with {date}, {date-1d} or {date:%Y/%m} in its sources' paths and SQL filled in."""
+    """The spec with {date}, {date-1d} or {date:%Y/%m} in its sources' paths and in all SQL filled in."""
 
     def written(placeholder: re.Match[str]) -> str:
         hours = int(placeholder["shift"] or 0) * (24 if placeholder["unit"] == "d" else 1)
@@ -37,7 +37,15 @@ def on_date(spec: Spec, as_of: datetime) -> Spec:
             }
         )
 
-    return spec.model_copy(update={"sources": {name: filled(source) for name, source in spec.sources.items()}})
+    subgraph = spec.transform.subgraph
+    conditions = {
+        name: {type: in_sql(text) for type, text in own.items()}
+        for name in ("vertices", "edges")
+        if (own := getattr(subgraph, name))
+    }
+    transform = spec.transform.model_copy(update={"subgraph": subgraph.model_copy(update=conditions)})
+    sources = {name: filled(source) for name, source in spec.sources.items()}
+    return spec.model_copy(update={"sources": sources} | ({"transform": transform} if conditions else {}))
 
 
 def awaited(spec: Spec) -> dict[str, Location]:

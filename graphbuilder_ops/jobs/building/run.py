@@ -86,6 +86,11 @@ class Run:
         stated = frozen.stated_digest
         return cls(Location(frozen.root), spec, frozen.as_of, frozen.dated, frozen.inputs, frozen.id, None, stated)
 
+    @property
+    def dated_spec(self) -> Spec:
+        """What the stages see: the spec with `as_of` filled in."""
+        return on_date(self.spec, self.as_of)
+
     @cached_property
     def _inputs_digest(self) -> str:
         return listing_digest(self.inputs)
@@ -117,7 +122,7 @@ class Run:
         """A source without a version, or users' code with whatever it imports, ties the output to this one run."""
         spec, data = self.spec, self.spec.as_json()
         unversioned = any(not source.is_versioned for source in spec.used_sources().values())
-        dated = [[source.where, source.select] for source in on_date(spec, self.as_of).used_sources().values()]
+        dated = [[source.where, source.select] for source in self.dated_spec.used_sources().values()]
         settings = {
             "extract": [
                 [file.name for file in erasure_files(self.root)],  # as they are now, since one may come during a run
@@ -130,7 +135,10 @@ class Run:
                 any(step.function not in FUNCTIONS for step in spec.tabulate) and self.id,
                 code_digest("graphbuilder_ops.stages"),
             ],
-            "transform": [data.get("transform"), repr([spec.gates.properties, spec.gates.degrees])],
+            "transform": [
+                self.dated_spec.as_json().get("transform"),
+                repr([spec.gates.properties, spec.gates.degrees]),
+            ],
             "compress": None,
             "partition": [spec.partition.model_dump(), spec.seed, spec.incremental.model_dump()],
             "serialize": spec.name,

@@ -69,7 +69,8 @@ class Opener:
         source.keys.update(on)
         intake = Intake(context, {name: source}, self.files, self.sample, None)
         inputs, reading = meet_big_lookups(context, source, intake)
-        stated = source.settings.types
+        selected = source.settings.select
+        stated = {column: reading for column, reading in source.settings.types.items() if column not in selected}
         types = {
             new: ValueType.of(stated.get(own, Reading()), source.columns[own], source.settings.decimal)
             for new, own in take.items()
@@ -77,7 +78,7 @@ class Opener:
         # JSON's values stay the text that they are read as, so that no digit is lost before their type is known.
         as_read = any(input.sparse for input in source.inputs)
         targets = {
-            new: (own, ValueType(pa.string()) if as_read and own not in stated else types[new])
+            new: (own, ValueType(pa.string()) if as_read and own not in (*stated, *selected) else types[new])
             for new, own in take.items()
         }
         reader = Reader(context.scratch, {name: reading}, context.spec.gates.max_rejected, intake.names)
