@@ -22,6 +22,8 @@ class ColumnSample:
     by_position: bool = False
     """Whether a spec must name the columns as $1, $2 and so on."""
     first_is_unnamed: bool = False
+    is_ratings: bool = False
+    """Whether it is laid out as MovieLens is: user::item::rating::time."""
     added: list[str] = field(default_factory=list)
     """The columns that `select` and the files' folders give."""
 
@@ -57,7 +59,7 @@ def choose_columns(
         mapping[side]["key"] = [sample.reference(other if ends[side] in stated else ends[side])]
     keys = [sample.name_of(key) for side in OPEN_ENDS for key in mapping[side]["key"]]
     is_plain = len(keys) == 2 and all(mapping[side]["type"] == [VERTEX] for side in OPEN_ENDS) and not keep_types
-    if is_plain and all(map(sample.all, keys)) and (types := two_types(*keys)):
+    if is_plain and all(map(sample.all, keys)) and (types := ("User", "Item") if sample.is_ratings else two_types(*keys)):
         mapping["source"]["type"], mapping["target"]["type"] = types
     taken = [
         *keys,
@@ -68,7 +70,8 @@ def choose_columns(
     listed = {own.get("column", name) for name, own in mapping.get("properties", {}).items()}
     free = [name for name in others if name not in listed]
     if "weight" not in mapping and (weight := _weight(sample, keys, others, free)):
-        mapping["weight"] = {"column": sample.reference(weight)}
+        has_gaps = not sample.has_names and len(sample.filled(weight)) < len(sample.columns[weight])
+        mapping["weight"] = {"column": sample.reference(weight), **({"default": 1} if has_gaps else {})}
     predicates = (name for name in free if is_predicate(name, keys[0]) and _holds_types(sample, name))
     if "type" not in mapping and not keep_types and (predicate := next(predicates, None)):
         mapping["type"] = {"column": sample.reference(predicate)}
@@ -161,7 +164,7 @@ def _weight(sample: ColumnSample, keys: list[str], others: list[str], free: list
         free = [
             name for name in names[2:3] if name in free and set(keys) == set(names[:2]) and not sample.all(name, _EPOCH)
         ]
-    full = (name for name in free if len(sample.filled(name)) == len(sample.columns.get(name, [])))
+    full = (name for name in free if not sample.has_names or len(sample.filled(name)) == len(sample.columns.get(name, [])))
     numbers = (name for name in full if sample.all(name) and not any("," in value for value in sample.filled(name)))
     return next((name for name in numbers if is_weight(name) or not sample.has_names), None)
 

@@ -184,6 +184,7 @@ def _sample(input: Input) -> ColumnSample:
         sample.has_names = any(name != f"column{position}" for position, name in enumerate(names, 1))
         spelt = [name.strip() for name in layout.header or names]
         sample.by_position = not sample.has_names or len(set(filter(None, spelt))) < len(list(filter(None, spelt)))
+        sample.is_ratings = not sample.has_names and layout.dialect.separator == b"::" and len(names) == 4
         sample.first_is_unnamed = bool(layout.header) and not spelt[0] and names[0] == "column1"
     return sample
 

@@ -120,7 +120,8 @@ class _Top:
             if mark != "::" or not all(re.search(rb"::[^ ]*[,;\t|]|^[^ ]+ [^ ]+$", line) for line in filled)
             if mark[0] != "|" or all(b"|" not in line.replace(mark.encode(), b"") for line in filled)
         ]
-        return long[:1] or list("\t,;| " if self.is_edge_list else ",;\t|")
+        blank = " " * all(re.fullmatch(rb"[\d.eE+\s-]+", line) for line in filled)  # a name could hold a space
+        return long[:1] or list("\t,;| " if self.is_edge_list else f",;\t|{blank}")
 
     def _by_names(self) -> CsvLayout | None:
         """The header is the first line with the wanted names, if the lines above it cannot be rows."""
@@ -282,7 +283,7 @@ class _Top:
         is_named = (_names_columns(first) or twins) and not _is_of_a_series(first[:2], keys)
         is_sure = not recurs and (is_named or (all(over_numbers[:2]) and len(rest) > 1))
         like_names = is_sure or any(over_numbers) or (not recurs and _stands_out(first[:2], below[:2], keys))
-        shown = f"{self.input.name}:{rows[0].line}: the first line, {first[:4]},"
+        shown = f"{self.input.name}:{rows[0].line}: the first line, {[field[:40] for field in first[:4]]},"
         if self.is_edge_list:
             if like_names and not is_sure:
                 raise HeaderInDoubt(

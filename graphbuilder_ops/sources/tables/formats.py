@@ -24,7 +24,7 @@ _FORMATS = {
 _SIGNATURES = {
     "matrix-market": rb"(?i)%+MatrixMarket\s",
     "konect": rb"%\s*(sym|asym|bip)\s+[\w-]+\s*\n",
-    "pajek": rb"(?i)(\s*%[^\n]*\n)*\s*\*(vertices\s+\d|network\b)",
+    "pajek": rb"(?i)(\s*[%#][^\n]*\n)*\s*\*(vertices\s+\d|network\b)",
     "networkx": rb"(#[^\n]*\n)*[^\n{\"]+[ \t,][^\n{\"]+[ \t,]\{('\w[^\n]*)?\}\r?(\n|$)",
     "graphml": rb"(?s)\s*(<[?!].*?)?<graphml\b",
     "gexf": rb"(?s)\s*(<[?!].*?)?<gexf\b",
@@ -56,10 +56,12 @@ def holds_graph(file: InputFile, source: Source) -> bool:
 
 def _format(file: InputFile, source: Source) -> str | None:
     (extension, compression), named = extension_of(file.uri), format_of(file.uri)[0]
-    if source.format or (named and extension != "json"):
+    if source.format or (named and extension not in ("json", "net")):
         return source.format or named
     with WholeText(file, compression, source.for_file(file.uri).encoding).opened(Span()) as read:
         head = read(_HEAD_BYTES).to_pybytes().removeprefix(codecs.BOM_UTF8)
+    if extension == "net":  # also a usual name for a plain list
+        return named if re.search(rb"(?m)^\s*\*[A-Za-z]", head) else "tsv"
     if not named:
         return signed_format(head)
     return "node-link" if not source.explode and _is_node_link(head) else named

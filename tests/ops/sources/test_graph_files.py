@@ -62,7 +62,7 @@ AWKWARD = {
     "mixed.graphml": (
         '<graphml><key id="w" for="edge" attr.name="weight" attr.type="double"><default>2</default></key>'
         '<graph edgedefault="directed"><node id="a"/><node id="g"><graph edgedefault="directed"><node id="b"/>'
-        '<edge id="e" source="b" target="a"/></graph></node><edge id="e" source="b" target="a"><data key="w">3</data>'
+        '<edge id="e" source="b" target="a"/></graph></node><edge id="e" source="b" target="a"><data key="w"> 3 </data>'
         '</edge><edge source="a" target="g" directed="false"/></graph></graphml>',
         "a-g*2:UNDIRECTED_EDGE b>a*2 b>a*3",
     ),
@@ -82,6 +82,8 @@ AWKWARD = {
         "a>b b-c:UNDIRECTED_EDGE",
     ),
     "lists.txt": ("% note\n*vertices 4\n*arcslist\n1 2 3\n", "1>2 1>3"),
+    "infomap.net": ("# note\n*Vertices 2\n*Links\n# from to\n1 2 3\n", "1>2*3"),
+    "plain.net": ("1 2\n2 3\n", "1>2 2>3"),
     "matrix.net": ("*Vertices 2\n*Matrix\n0 2\n0 0\n", "1>2*2"),
     "d3.json": ('{"nodes": [{"name": "a"}, {"name": "b"}], "links": [{"source": 1, "target": 0}]}', "b>a"),
     "floats.json": ('{"nodes": [{"id": 1}, {"id": 2}], "edges": [{"source": 1.0, "target": 2}]}', "1>2"),
