@@ -100,7 +100,7 @@ def check(
         checked = check(spec, engine, date)
     text.say(text.check_report(checked))
     if checked.would_fail:
-        raise GraphBuilderError("A build would fail on the unreadable rows. Mend them, or set gates.max_rejected.")
+        raise GraphBuilderError(checked.would_fail)
 
 
 def schema() -> None:

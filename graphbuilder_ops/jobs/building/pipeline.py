@@ -12,7 +12,7 @@ from graphbuilder_engine.scratch import Scratch
 from graphbuilder_engine.storage import DamagedFileError, Location, unique_name
 from graphbuilder_engine.version import code_version
 from graphbuilder_ops.jobs.building import stage_cache
-from graphbuilder_ops.jobs.building.gates import require_gates
+from graphbuilder_ops.jobs.building.gates import require_gates, require_some_new_row
 from graphbuilder_ops.jobs.building.run import Run
 from graphbuilder_ops.jobs.lifecycle import Job
 from graphbuilder_ops.sources.accounts import ALWAYS
@@ -140,7 +140,7 @@ class Pipeline:
 
     def _context(self, folder: Location) -> Context:
         scratch = Scratch(folder, self.run.spec.tasks.size)
-        return Context(self.job.engine, scratch, spec=self.run.spec, as_of=self.run.as_of_micros)
+        return Context(self.job.engine, scratch, spec=self.run.dated_spec, as_of=self.run.as_of_micros)
 
     def _ledger(self, head: Entry | None) -> Graph | None:
         return Graph.at(self.log, head.newest) if head else None
@@ -164,6 +164,7 @@ class Pipeline:
         require_gates(self.run, draft, replaced.manifest if replaced else None)
         with self.job.step("serialize"):
             manifest = self._recomputed(draft, head, folder) or self._serialize(draft, self._ledger(head), folder)
+        require_some_new_row(draft, manifest, replaced.manifest if replaced else None)
         # Input files that were written again, or that have no version, may still give the same graph.
         return (
             replaced
