@@ -8,6 +8,7 @@ from graphbuilder_engine.scratch import Scratch
 from graphbuilder_engine.storage import Location
 from graphbuilder_ops.store.manifest import Record
 from graphbuilder_ops.store.tables import read_parquet
+from graphbuilder_ops.tables.repeats import packed, unpacked
 
 # Columns that exist only between stages.
 FINGERPRINT = "_fp"  # of a vertex's type and key; until `compress`, edges hold these in src and dst
@@ -32,7 +33,7 @@ class Block(Record):
     @classmethod
     def store(cls, scratch: Scratch, table: pa.Table, type: str, shard: int = 0) -> "Block":
         key_bytes = table["key"].nbytes if "key" in table.column_names else 0
-        columns = dict.fromkeys(table.column_names, scratch.put_table(table).uri)
+        columns = dict.fromkeys(table.column_names, scratch.put_table(packed(table)).uri)
         return cls(columns=columns, type=type, rows=len(table), bytes=table.nbytes, shard=shard, key_bytes=key_bytes)
 
     def amended(self, scratch: Scratch, changed: pa.Table, size: int) -> "Block":
@@ -40,10 +41,11 @@ class Block(Record):
         new = Block.store(scratch, changed, self.type).columns if changed.num_columns else {}
         return self.model_copy(update={"columns": self.columns | new, "bytes": size})
 
-    def read(self, columns: list[str] | None = None) -> pa.Table:
+    def read(self, columns: list[str] | None = None, unpack: bool = True) -> pa.Table:
         names = columns or list(self.columns)
         uris = {self.columns[name] for name in names}
         files = {uri: _read(Location(uri), [name for name in names if self.columns[name] == uri]) for uri in uris}
+        files = {uri: unpacked(table) if unpack else table for uri, table in files.items()}
         return pa.table({name: files[self.columns[name]][name] for name in names})
 
     def only(self, columns: Iterable[str]) -> "Block":

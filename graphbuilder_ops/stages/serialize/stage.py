@@ -27,6 +27,7 @@ from graphbuilder_ops.tables.blocks import ORDER, ROW, Block
 from graphbuilder_ops.tables.joins import edge_buckets, shuffle_to_all
 from graphbuilder_ops.tables.runner import Runner
 from graphbuilder_ops.tables.scans import type_numbers
+from graphbuilder_ops.tables.shared_texts import SharedTexts, number_texts
 from graphbuilder_ops.tables.uids import write_retired
 
 
@@ -50,8 +51,9 @@ def serialize(context: Runner, spec: CutSpec, draft: Draft, uids: Uids, folder: 
     """Edges are grouped by partition, sorted and written. Then the vertices, which learn from them where they are."""
     parts, buckets = spec.partition.parts, edge_buckets(context, draft.edges)
     ids = np.array(first_ids(draft.vertices))
-    writer = _SnapshotWriter(folder, context.scratch, draft, uids, ids, parts, math.ceil(buckets / parts), spec.seed)
-    _, by_bucket = context.shuffle(draft.edges, writer.send_edges, writer.write_edges, parts * writer.ranges)
+    (edges, texts), ranges = number_texts(context, draft.edges), math.ceil(buckets / parts)
+    writer = _SnapshotWriter(folder, context.scratch, draft, uids, ids, parts, ranges, spec.seed, texts)
+    _, by_bucket = context.shuffle(edges, writer.send_edges, writer.write_edges, parts * writer.ranges)
     edge_files = [file for files in by_bucket for file in files]
     _, windows = shuffle_to_all(context, edge_files, writer.send_replicas, writer.place, math.ceil(ids[-1] / WINDOW))
     reduced = context.map(range(len(draft.vertices)), partial(writer.write_vertices, windows))
@@ -86,6 +88,7 @@ class _SnapshotWriter:
     ranges: int
     """A partition too big for one task is cut into this many ranges of src."""
     seed: int
+    texts: SharedTexts
 
     def send_edges(self, block: Block) -> Generator[Piece, None, None]:
         edges = block.read([name for name in block.columns if name != ORDER])
@@ -100,7 +103,7 @@ class _SnapshotWriter:
         for type, edges in gather(pieces).items():
             src, dst = values(edges["src"]), values(edges["dst"])
             edges, schema = sorted_edges(edges, ROW), tables.edge_schema(self.draft.edge_types[type])
-            stored = conform(with_column(edges, "weight", weights(edges)), schema)
+            stored = conform(with_column(self.texts.restore(type, edges), "weight", weights(edges)), schema)
             folder = f"edges/{tables.type_folder(type)}/partition={part}"
             file = tables.write_data_file(self.folder, folder, stored, part)
             files.append(
