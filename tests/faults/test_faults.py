@@ -89,14 +89,8 @@ KINDS = {f"killed_in_{phase}": partial(killed_in, phase) for phase in (*STAGES, 
 KINDS |= {kind.__name__: kind for kind in (full_disk, s3_errors, s3_timeouts, eight_racing)}
 
 
-def pytest_generate_tests(metafunc):
-    if "seed" in metafunc.fixturenames:
-        first, _, last = metafunc.config.getoption("seeds").partition("-")
-        seeds = range(int(first), int(last or first) + 1)
-        metafunc.parametrize(("seed", "kind"), [(seed, list(KINDS)[seed % len(KINDS)]) for seed in seeds])
-
-
-def test_readers_see_only_whole_snapshots_and_a_rerun_equals_an_unbroken_run(seed, kind, tmp_path, bucket, minio):
+def test_readers_see_only_whole_snapshots_and_a_rerun_equals_an_unbroken_run(seed, tmp_path, bucket, minio):
+    print(kind := list(KINDS)[seed % len(KINDS)])
     KINDS[kind](random.Random(seed), tmp_path, bucket, minio)
 
 

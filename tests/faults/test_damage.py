@@ -1,0 +1,42 @@
+"""Seeded rounds of damage. A round's seed picks a stored file, what happens to it, and the order of the commands."""
+
+import random
+
+import pytest
+
+from graphbuilder_ops import GraphBuilderError
+from tests.faults.damage import KINDS, Life
+from tests.faults.harms import HARMS
+
+
+@pytest.fixture(scope="module")
+def life(tmp_path_factory):
+    return Life(tmp_path_factory.mktemp("damage"))
+
+
+def fails_naming_repair(command):
+    """Each command checks its own answer."""
+    try:
+        command()
+    except GraphBuilderError as error:
+        if "`graphbuilder repair`" not in str(error):
+            raise
+        return True
+    return False
+
+
+def test_every_command_is_right_or_names_a_remedy_that_works(life, seed):
+    rng, kind = random.Random(seed), list(KINDS)[seed % len(KINDS)]
+    life.reset()
+    file, harm = life.choose(kind, rng), HARMS[seed % len(HARMS)]
+    print(harm.__name__, file)
+    harm(file, rng.random())
+    refused = [command for command in life.readers() if fails_naming_repair(command)]
+    for command in rng.sample(life.writers(), len(life.writers())):
+        if fails_naming_repair(command):
+            life.repair()
+            command()
+    if any([fails_naming_repair(command) for command in (*refused, life.verify, life.result)]):
+        life.repair()
+        for command in life.readers():
+            command()
