@@ -45,7 +45,7 @@ def _checksums(folder: Location) -> dict[str, str]:
     checksums = {}
 
     def note(fields: dict[str, Any]) -> None:
-        if DataFile.model_fields.keys() <= fields.keys() and isinstance(fields["sha256"], str):
+        if all(isinstance(fields.get(name), str) for name in ("path", "sha256")):
             checksums[fields["path"]] = fields["sha256"]
 
     json.loads((folder / MANIFEST).read(), object_hook=note)

@@ -45,7 +45,7 @@ KINDS = {
 def _pairs(file):
     """Those of one input file. Its keys overlap with the next file's, and keys of the first return in the last."""
     rng, keys = random.Random(file), [f"p{number % 40}" for number in range(10 * file, 10 * file + 16)]
-    return sorted({tuple(rng.sample(keys, 2)) for _ in range(24)})
+    return sorted({(rng.choice(keys[:6]), rng.choice(keys[6:]))[:: rng.choice([1, -1])] for _ in range(24)})
 
 
 def links(night):
@@ -212,4 +212,4 @@ class Life:
 
 def _exported(folder: Path):
     rows = (row for file in folder.glob("edges/*/*.csv") for row in csv.DictReader(file.read_text().splitlines()))
-    return sorted(((row["source"], row["target"]) for row in rows), key=repr)
+    return sorted(((row["source_key"], row["target_key"]) for row in rows), key=repr)
