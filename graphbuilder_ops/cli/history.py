@@ -82,6 +82,7 @@ def _repair_report(found: "Repaired") -> str:
             "may need computing again: see `graphbuilder history`."
         )
     lines += [f"Removed the damaged record {file}. The next load writes a new one." for file in found.removed]
+    lines += [f"What entry {id} committed is whole again." for id in found.recovered]
     lines += [f"Gave up snapshot {id}, which has files that nothing can restore." for id in found.lost_snapshots]
     lines += [f"Gave up the result {name}. Compute it again." for name in found.lost_results]
     if (latest := found.latest) is None:

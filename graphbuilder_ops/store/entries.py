@@ -157,16 +157,16 @@ class Remains(Record):
 def sealed(record: Record, indent: int | None = 1) -> bytes:
     """Its JSON, with a checksum of the rest as the first field: for a record whose checksum no other file holds."""
     rest = record.model_dump_json(indent=indent).encode().removeprefix(b"{")
-    return b'{"checksum": "%s",%s' % (_checksum(rest), rest)
+    return b'{"checksum": "%s",%s' % (short_checksum(rest).encode(), rest)
 
 
 def is_sealed(data: bytes) -> bool:
     """Whether these are the bytes that `sealed` gave."""
-    return bool((found := _SEALED.fullmatch(data)) and found[1] == _checksum(found[2]))
+    return bool((found := _SEALED.fullmatch(data)) and found[1].decode() == short_checksum(found[2]))
 
 
-def _checksum(data: bytes) -> bytes:
-    return hashlib.sha256(data).hexdigest()[:16].encode()
+def short_checksum(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:16]
 
 
 def parse(model: type[Stored], data: bytes, file: Location) -> Stored:

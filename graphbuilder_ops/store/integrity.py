@@ -5,14 +5,17 @@ import functools
 import hashlib
 import json
 import re
+from collections.abc import Iterator
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from graphbuilder_engine.storage import DamagedFileError, Location
-from graphbuilder_ops.store.entries import MANIFEST, REPAIR
+from graphbuilder_ops.store.entries import MANIFEST, REPAIR, short_checksum
 from graphbuilder_ops.store.manifest import DataFile
 
+_TAIL_BYTES = 1 << 16
 _COMMITTED = re.compile(r"(.*/(?:snapshots|results/[^/]+)/[0-9a-f]{16})/(.+)", re.DOTALL)
 
 
@@ -66,3 +69,37 @@ def problem(folder: Location, file: DataFile) -> str | None:
 def require_whole(folder: Location, file: DataFile) -> None:
     if found := problem(folder, file):
         raise DamagedFileError(folder / file.path, f"{found} {REPAIR}")
+
+
+def footer_checksum(parquet: pa.Buffer) -> str:
+    return short_checksum(_footer(pa.BufferReader(parquet)))
+
+
+def read_footer(folder: Location, file: DataFile) -> pq.FileMetaData:
+    """For reading a part of a file, with `page_checksum_verification`. An older file is checked whole instead."""
+    if file.footer is None:
+        require_whole(folder, file)
+    with blaming_damage(folder, [file]), (folder / file.path).open() as source:
+        footer = _footer(source)
+        if source.size() != file.bytes or file.footer not in (None, short_checksum(footer)):
+            require_whole(folder, file)
+        return pq.read_metadata(pa.BufferReader(footer))
+
+
+@contextlib.contextmanager
+def blaming_damage(folder: Location, files: list[DataFile]) -> Iterator[None]:
+    """If reading these files fails because one is damaged, the error says so."""
+    try:
+        yield
+    except (OSError, pa.ArrowException):
+        for file in files:
+            require_whole(folder, file)
+        raise
+
+
+def _footer(source: pa.NativeFile) -> bytes:
+    """A Parquet file ends in its footer, the footer's length and four magic bytes."""
+    size = source.size()
+    end = source.read_at(min(size, _TAIL_BYTES), max(0, size - _TAIL_BYTES))
+    length = min(size, int.from_bytes(end[-8:-4], "little") + 8)
+    return end[-length:] if length <= len(end) else source.read_at(length, size - length)

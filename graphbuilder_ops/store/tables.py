@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from graphbuilder_engine.storage import Location, unique_name
-from graphbuilder_ops.store.integrity import read_checked
+from graphbuilder_ops.store.integrity import footer_checksum, read_checked
 from graphbuilder_ops.store.manifest import DataFile, EdgeType, VertexType
 
 VERTEX = pa.schema({"id": pa.int64(), "uid": pa.int64(), "key": pa.string()})
@@ -101,8 +101,8 @@ def write_data_file(snapshot: Location, folder: str, table: pa.Table, partition:
     group_rows = EDGE_GROUP_ROWS if folder.startswith("edges/") else VERTEX_GROUP_ROWS
     data, path = encode_parquet(table, packed, group_rows), f"{folder}/{unique_name()}.parquet"
     (snapshot / path).write(data, durable=True)
-    digest = hashlib.sha256(data).hexdigest()
-    return DataFile(path=path, rows=len(table), bytes=data.size, sha256=digest, partition=partition)
+    checksums = {"sha256": hashlib.sha256(data).hexdigest(), "footer": footer_checksum(data)}
+    return DataFile(path=path, rows=len(table), bytes=data.size, partition=partition, **checksums)
 
 
 def are_whole(folder: Location, files: list[DataFile]) -> bool:

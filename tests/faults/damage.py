@@ -171,7 +171,14 @@ class Life:
             assert (found.edges.added, found.edges.removed) == (len(new - old), len(old - new))
 
     def build(self):
-        self._check(graph := gb.build(self.spec), self.night)
+        try:
+            graph = gb.build(self.spec)
+        except gb.GraphBuilderError as error:
+            if "Export without `since`" not in str(error):  # the last delta's snapshot is lost
+                raise
+            gb.build(self.spec, overrides={"export": ["neptune"]})
+            graph = gb.build(self.spec)
+        self._check(graph, self.night)
         self.served = self.night
         assert _exported(self.root / f"exports/{graph.id}/csv") == links(self.night)
 

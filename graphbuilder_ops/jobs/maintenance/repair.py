@@ -13,7 +13,7 @@ from graphbuilder_ops.store.commit import commit_snapshot, continuing
 from graphbuilder_ops.store.entries import MANIFEST, MANIFEST_COPY
 from graphbuilder_ops.store.graph import Graph, GraphLike
 from graphbuilder_ops.store.holdings import load_records
-from graphbuilder_ops.store.log import LOG, Entry, Log, Remains, ResultRef, SnapshotRef, find_log
+from graphbuilder_ops.store.log import COLLECTED, LOG, Entry, Log, Remains, ResultRef, SnapshotRef, find_log
 from graphbuilder_ops.store.log_repair import mend_log
 from graphbuilder_ops.store.manifest import DataFile, Manifest, ResultManifest
 from graphbuilder_ops.tables.uids import retire
@@ -25,6 +25,8 @@ class Repaired:
     """Files that are again as they were written."""
     rebuilt_entries: list[int] = field(default_factory=list)
     """Log entries that had no whole copy. Their snapshots may have other ids than before."""
+    recovered: list[int] = field(default_factory=list)
+    """Snapshots and results that an earlier repair gave up, and whose files have been restored since."""
     lost_snapshots: list[int] = field(default_factory=list)
     lost_results: list[str] = field(default_factory=list)
     """The names of those that were being served. Compute them again."""
@@ -64,10 +66,15 @@ def repair(graph: GraphLike, engine: Any = "embedded") -> Repaired:
     find_log(log.root.uri)
     _remove_damaged_load_records(log.root, report)
     with open_job(log.root, engine) as job, job.step("repair"):
-        refs = [entry.committed for entry in log.entries() if entry.committed and not log.collected(entry.number)]
-        stored = {ref.id: _examined(job, log, ref, report) for ref in refs}
+        refs = [entry.committed for entry in log.entries() if entry.committed]
+        marks = {ref.id: log.collected(ref.id) for ref in refs}
+        kept = [ref for ref in refs if (mark := marks[ref.id]) is None or mark.was_damaged]
+        stored = {ref.id: _examined(job, log, ref, report) for ref in kept}
         _restore_from_twins(list(stored.values()), report)
-        lost = {id: found for id, found in stored.items() if not found.is_whole}
+        for id in (id for id, found in stored.items() if found.is_whole and marks[id]):
+            log.file(id, COLLECTED).delete()
+            report.recovered.append(id)
+        lost = {id: found for id, found in stored.items() if not found.is_whole and not marks[id]}
         _replace_the_ledger(job, log, stored, report)
         _stop_serving(log, set(lost), report)
         for id, found in lost.items():  # last, so that a repair that is killed can be run again
