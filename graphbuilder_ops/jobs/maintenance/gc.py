@@ -31,6 +31,7 @@ from graphbuilder_ops.store.leases import LAPSE_SECONDS, Lease, leases
 from graphbuilder_ops.store.log import Entry, Log, Remains, ResultRef, SnapshotRef
 from graphbuilder_ops.store.manifest import DataFile, Manifest
 from graphbuilder_ops.store.results import PAGE
+from graphbuilder_ops.store.tables import are_whole
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
 _UNIQUE = r"[0-9a-f]{16}"
@@ -125,8 +126,9 @@ def _root(graph: GraphLike) -> Location:
 def _require_whole_successors(log: Log, head: Entry) -> None:
     """While the latest snapshot or the ledger is damaged, the old ones are what `repair` has to work with."""
     for snapshot in {ref.id: ref for ref in (head.latest, head.newest) if not log.collected(ref.id)}.values():
-        check = partial(require_whole, log.root / snapshot.path)
-        in_threads(log.manifest(snapshot).files(), check)
+        folder, manifest = log.root / snapshot.path, log.manifest(snapshot)
+        looks_whole = are_whole(folder, manifest.files())  # so that the edges need not be read
+        in_threads(manifest.ledger_files() if looks_whole else manifest.files(), partial(require_whole, folder))
 
 
 def _attempts(root: Location) -> set[Location]:
