@@ -51,7 +51,7 @@ class _Stored:
     def files(self) -> list[DataFile]:
         if self.manifest is None:
             return []
-        return self.manifest.files() if isinstance(self.manifest, Manifest) else self.manifest.files
+        return self.manifest.files() if isinstance(self.manifest, Manifest) else self.manifest.all_files()
 
     @property
     def is_whole(self) -> bool:

@@ -89,7 +89,7 @@ def _whole_result(job: Job, graph: Graph, name: str) -> Result | None:
         result = graph.find_result(name)
     except DamagedFileError:
         return None
-    return result if result and not job.damaged(result.folder, result.manifest.files) else None
+    return result if result and not job.damaged(result.folder, result.manifest.all_files()) else None
 
 
 @functools.cache
