@@ -25,6 +25,7 @@ SPEC = {
     "refresh": {"rank": {"tolerance": 1e-9}},
     "export": [{"to": "csv"}, {"to": "neptune", "since": "previous"}],
 }
+ERASED = "forgotten"
 KINDS = {
     "entry": "log/*",
     "entry copy": "_log_copy/*",
@@ -36,6 +37,7 @@ KINDS = {
     "result": "results/**/*.parquet",
     "cache": "_work/**/*.arrow",
     "cache record": "_work/*/done.json",
+    "erasure": "**/erased/*",
     "load record": "loads/*",
     "export": "exports/*/csv/**/*.csv",
     "export record": "exports/*/csv/export.json",
@@ -67,12 +69,13 @@ class Life:
         self.folder, self.root, self.spec = folder, folder / "graph", folder / "spec.yaml"
         write(folder, {"spec.yaml": yaml.safe_dump(SPEC)})
         for file in range(5):
-            rows = ["a,b", *map(",".join, _pairs(file)), ",nobody"]
+            rows = ["a,b", *map(",".join, _pairs(file)), ",nobody", f"{ERASED},{_pairs(file)[0][0]}"]
             write(folder, {f"all/{file}.csv": "\n".join(rows)})
         self.nights, self.uids, self.given, self.night, self.at_risk = {}, {}, {}, 0, set()
-        for _ in range(3):
-            self.build_next()
-            self.rank()
+        self._deliver(1)
+        gb.erase(gb.build(self.spec), ERASED)
+        for command in (self.build, self.rank, *[self.build_next, self.rank] * 2):
+            command()
         _, self.older, self.latest = self.nights
         gb.applied(self.root, self.older)
         gb.gc(self.root, 2)

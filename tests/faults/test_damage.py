@@ -28,7 +28,7 @@ def fails_naming_repair(command):
 def test_every_command_is_right_or_names_a_remedy_that_works(life, seed):
     rng, kind = random.Random(seed), list(KINDS)[seed % len(KINDS)]
     life.reset()
-    file, harm = life.choose(kind, rng), HARMS[seed % len(HARMS)]
+    file, harm = life.choose(kind, rng), HARMS[(seed + seed // len(KINDS)) % len(HARMS)]
     print(harm.__name__, file)
     harm(file, rng.random())
     refused = [command for command in life.readers() if fails_naming_repair(command)]
