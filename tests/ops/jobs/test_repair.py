@@ -162,7 +162,7 @@ def test_repair_never_goes_back_to_a_snapshot_that_was_undone(tmp_path):
 
 def test_a_snapshot_that_was_given_up_comes_back_with_its_files(tmp_path):
     first, _ = builds(tmp_path, "abc", "wxyz")
-    backup = (file := first_file(first, "edges")).rename(tmp_path / "backup")
+    backup = (file := first_file(first, "vertices")).rename(tmp_path / "backup")
     assert [repair(first).lost_snapshots for _ in range(2)] == [[1], []]
     backup.rename(file)
     assert (repair(first).recovered, verify(open_graph(first.uri))) == ([1], [])
