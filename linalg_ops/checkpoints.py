@@ -43,6 +43,8 @@ class Checkpoints:
             if not (records := [file for file in self._files() if file.name.endswith(".json")]):
                 return None
             record = json.loads(records[-1].read())
+            if record.pop("crc", None) not in (None, zlib.crc32(json.dumps(record).encode())):
+                raise ValueError(f"{records[-1]} is damaged.")
             if record.get("run") != self.run:
                 raise GraphBuilderError(
                     f"{self.folder} holds the checkpoint of another net, other data or other settings. "
@@ -60,7 +62,8 @@ class Checkpoints:
             return
         with contextlib.suppress(FileNotFoundError):  # a twin has finished, and deleted the folder
             older, files = self._files(), space.map(checkpoint.arrays, partial(_write, self.folder))
-            record = json.dumps({"run": self.run, "progress": checkpoint.progress, "files": files})
+            fields = {"run": self.run, "progress": checkpoint.progress, "files": files}
+            record = json.dumps(fields | {"crc": zlib.crc32(json.dumps(fields).encode())})
             if (self.folder / f"step-{checkpoint.step:012}.json").create_once(record.encode()):
                 for file in older:
                     file.delete()

@@ -1,8 +1,7 @@
 """Single row groups of a snapshot's or a result's Parquet files."""
 
 import functools
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -10,8 +9,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from graphbuilder_engine.base import in_threads
-from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_engine.storage import Location
+from graphbuilder_ops.store.integrity import blaming_damage, read_footer
 from graphbuilder_ops.store.manifest import DataFile
 
 
@@ -25,16 +24,19 @@ class RowGroup(NamedTuple):
     least: int
     greatest: int
     """Of the first column, by which the file is sorted."""
+    folder: Location
+    listed: DataFile
 
     def read(self, columns: list[str]) -> pa.Table:
         """Those of the columns that the file has."""
-        with _opened(self.file) as source:
-            return pq.ParquetFile(source, metadata=self.footer).read_row_group(self.number, columns, use_threads=False)
+        with blaming_damage(self.folder, [self.listed]), self.file.open() as source:
+            parquet = pq.ParquetFile(source, metadata=self.footer, page_checksum_verification=True)
+            return parquet.read_row_group(self.number, columns, use_threads=False)
 
 
 def row_groups(folder: Location, files: Iterable[DataFile]) -> list[tuple[RowGroup, ...]]:
     """File by file."""
-    return in_threads(files, lambda file: _row_groups(folder / file.path, file.sha256))
+    return in_threads(files, lambda file: _row_groups(folder, file))
 
 
 def all_row_groups(folder: Location, files: Iterable[DataFile]) -> list[RowGroup]:
@@ -56,23 +58,13 @@ def rows_at(folder: Location, files: list[DataFile], places: np.ndarray, columns
 
 
 @functools.lru_cache(maxsize=2048)
-def _row_groups(file: Location, _checksum: str) -> tuple[RowGroup, ...]:
-    with _opened(file) as source:
-        footer = pq.read_metadata(source)
+def _row_groups(folder: Location, file: DataFile) -> tuple[RowGroup, ...]:
+    footer = read_footer(folder, file)
     groups, start = [], 0
     for number in range(footer.num_row_groups):
         group = footer.row_group(number)
         known = (statistics := group.column(0).statistics) and statistics.has_min_max
         bounds = (statistics.min, statistics.max) if known else (0, 2**62)
-        groups.append(RowGroup(file, footer, number, start, group.num_rows, *bounds))
+        groups.append(RowGroup(folder / file.path, footer, number, start, group.num_rows, *bounds, folder, file))
         start += group.num_rows
     return tuple(groups)
-
-
-@contextmanager
-def _opened(file: Location) -> Iterator[pa.NativeFile]:
-    try:
-        with file.open() as source:
-            yield source
-    except (OSError, pa.ArrowInvalid) as error:
-        raise GraphBuilderError(f"{file} cannot be read: {error}. `graphbuilder verify` lists damaged files.") from None

@@ -5,16 +5,19 @@ import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from itertools import count
 
 import duckdb
 import pyarrow as pa
 import pyarrow.dataset
 
+from graphbuilder_engine.base import in_threads
 from graphbuilder_engine.errors import GraphBuilderError, suggest
 from graphbuilder_engine.storage import Location
 from graphbuilder_ops.store import tables
 from graphbuilder_ops.store.graph import Graph
+from graphbuilder_ops.store.integrity import read_footer, require_whole
 from graphbuilder_ops.store.manifest import DataFile
 from graphbuilder_ops.tables.sql import quoted
 
@@ -45,7 +48,7 @@ def answer(graph: Graph, query: str) -> Iterator[pa.RecordBatchReader]:
         duckdb.connect(config={**_SETTINGS, "temp_directory": spill}) as connection,
     ):
         connection.execute(_LOCK_DOWN)
-        views = _Views(graph, connection).create()
+        views = (made := _Views(graph, connection)).create()
         try:
             statements = connection.extract_statements(query.encode(errors="replace").decode())
             if len(statements) != 1 or statements[0].type.name not in _QUESTIONS:
@@ -62,12 +65,15 @@ def answer(graph: Graph, query: str) -> Iterator[pa.RecordBatchReader]:
                 "A query reads only the graph, and no other file. To write one, use --out."
             ) from None
         except (duckdb.Error, pa.ArrowException, OSError) as error:
+            if isinstance(error, duckdb.InvalidInputException | duckdb.IOException | pa.ArrowException | OSError):
+                in_threads(made.files, lambda stored: require_whole(*stored))  # a damaged page may be the cause
             raise GraphBuilderError(str(error)) from None
 
 
 class _Views:
     def __init__(self, graph: Graph, connection: duckdb.DuckDBPyConnection) -> None:
         self.graph, self.connection, self._numbers, self.names = graph, connection, count(), list[str]()
+        self.files: list[tuple[Location, DataFile]] = []
 
     def create(self) -> list[str]:
         """A view for each type, and `vertices` and `edges` for all. SQL ignores case, so some names get a `_`."""
@@ -112,9 +118,10 @@ class _Views:
     def _scan(self, folder: Location, files: list[DataFile], schema: pa.Schema) -> str:
         """The name of a table of the files."""
         name, paths = f"_files_{next(self._numbers)}", [(folder / file.path).path for file in files]
-        dataset = pyarrow.dataset.FileSystemDataset.from_paths(
-            paths, schema, pyarrow.dataset.ParquetFileFormat(), folder.filesystem
-        )
+        in_threads(files, partial(read_footer, folder))
+        self.files += [(folder, file) for file in files]
+        format = pyarrow.dataset.ParquetFileFormat(page_checksum_verification=True)
+        dataset = pyarrow.dataset.FileSystemDataset.from_paths(paths, schema, format, folder.filesystem)
         self.connection.register(name, dataset)
         return name
 

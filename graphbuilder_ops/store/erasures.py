@@ -8,6 +8,7 @@ from pydantic import Field
 from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_engine.storage import Location
 from graphbuilder_engine.version import digest
+from graphbuilder_ops.store.log import COPIES
 from graphbuilder_ops.store.manifest import FORMAT_VERSION, Record
 
 ERASED = "erased"
@@ -37,7 +38,8 @@ class Erasure(Record):
 
     def save(self, root: Location) -> None:
         text = self.model_dump_json(indent=1)
-        (root / ERASED / f"{digest(text)}.json").create_once(text.encode())
+        for folder in erasure_folders(root):
+            (folder / f"{digest(text)}.json").create_once(text.encode())
 
 
 class Unseen(NamedTuple):
@@ -56,20 +58,32 @@ class Unseen(NamedTuple):
         return unseen
 
 
+def erasure_folders(root: Location) -> list[Location]:
+    """Each record is in both, so that the loss of one file lets no key return."""
+    return [root / ERASED, root / COPIES / ERASED]
+
+
 def erasure_files(root: Location) -> list[Location]:
-    return [file for file, _ in (root / ERASED).children() if file.name.endswith(".json")]
+    """One for each record: a whole one, if there is one."""
+    files = [file for folder in erasure_folders(root) for file, _ in folder.children() if file.name.endswith(".json")]
+    chosen = {file.name: file for file in sorted(files, key=_is_whole)}
+    return [chosen[name] for name in sorted(chosen)]
+
+
+def _is_whole(file: Location) -> bool:
+    return file.name == f"{digest(file.read().decode(errors='replace'))}.json"
 
 
 def erasures(root: Location) -> list[Erasure]:
     """From the first. Each file is named by its checksum."""
     found = []
     for file in erasure_files(root):
-        if file.name != f"{digest(text := file.read().decode(errors='replace'))}.json":
+        if not _is_whole(file):
             raise GraphBuilderError(
                 f"{file} is damaged, so erased keys could return. Restore it from a copy; or delete it, and run "
                 "`graphbuilder erase --missing-ok` with those keys again."
             )
-        found.append(Erasure.model_validate_json(text))
+        found.append(Erasure.model_validate_json(file.read()))
     return sorted(found, key=lambda erasure: erasure.after)
 
 

@@ -38,6 +38,8 @@ class InputFile(Record):
 
 
 class DataFile(Record):
+    model_config = ConfigDict(frozen=True)
+
     path: str
     """From the snapshot's folder."""
     rows: int

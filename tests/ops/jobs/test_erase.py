@@ -211,6 +211,7 @@ def test_a_build_that_commits_meanwhile_is_erased_too(tmp_path, monkeypatch):
     def overtaken(log, head, replacements):
         monkeypatch.setattr(Log, "replace", replace)
         shutil.move(tmp_path / "graph/erased", tmp_path / "erased")  # as if the build had begun earlier
+        shutil.rmtree(tmp_path / "graph/_log_copy/erased")
         people(tmp_path, 1)
         return replace(log, head, replacements)
 
