@@ -86,7 +86,7 @@ def explore(
 ) -> None:
     """Serve a page on this machine, to search the graph and walk through it."""
     from graphbuilder_ops.explore.finding import load_hashing
-    from graphbuilder_ops.explore.server import PageServer
+    from graphbuilder_ops.jobs.exploring.server import PageServer
     from graphbuilder_ops.store.graph import is_pinned, open_graph
 
     snapshot = open_graph(graph)

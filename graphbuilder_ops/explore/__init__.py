@@ -1,1 +1,1 @@
-"""Looking inside a snapshot without an engine: one vertex, SQL, and the page of `graphbuilder explore`."""
+"""Looking inside a snapshot without an engine: one vertex, its neighbours, and SQL."""

@@ -46,23 +46,17 @@ class Incidence:
         """The edge types that can end there, the smallest first."""
         self._marked, self._explained = _ALL_BITS, 0
         if end == "dst" and tables.IN_GROUPS in self._placed.column_names:
-            bits = self._placed[tables.IN_GROUPS].fill_null(-1).to_numpy()
+            bits = self._placed[tables.IN_GROUPS].to_numpy()
             self._marked = int(np.bitwise_or.reduce(bits)) & _ALL_BITS
 
     def edges(self, types: list[str] | None = None, with_properties: bool = False) -> Iterator[tuple[str, pa.Table]]:
         """(type, edges), type after type. It stops as soon as it has found as many as the degrees add up to."""
-        chosen, unmarked = [name for name in self.types if types is None or name in types], []
-        for type in chosen:
-            if not self.missing:
-                return
-            candidates = self._candidates(type)
-            unmarked += [candidate for candidate in candidates if not candidate.bit & self._marked]
-            yield from self._read([own for own in candidates if own.bit & self._marked], with_properties)
-        if chosen == self.types:  # the degrees vouch for the result, and the marks only save time
-            yield from self._read(unmarked, with_properties)
+        for type in self.types:
+            if self.missing and (types is None or type in types):
+                yield from self._read(self._candidates(type), with_properties)
 
     def rows_to_read(self, type: str) -> int:
-        return sum(candidate.group.rows for candidate in self._candidates(type) if candidate.bit & self._marked)
+        return sum(candidate.group.rows for candidate in self._candidates(type))
 
     def _candidates(self, type: str) -> list[_Candidate]:
         holders = {*self._placed["owner"].unique().to_pylist()}
@@ -74,7 +68,7 @@ class Incidence:
         return [
             _Candidate(group, type, 1 << bit)
             for group, bit, spans in zip(groups, tables.group_bits(least).tolist(), spanned, strict=True)
-            if spans or self.end == "dst"
+            if (spans if self.end == "src" else self._marked >> bit & 1)
         ]
 
     def _read(self, candidates: list[_Candidate], with_properties: bool) -> Iterator[tuple[str, pa.Table]]:

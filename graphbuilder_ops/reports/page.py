@@ -57,7 +57,7 @@ def _panels(subject: Subject, without: list[str]) -> Iterator[Panel]:
             ):
                 yield _credited(panel, subject, result)
         if analysis.panel_title and name not in computed and subject.graph.manifest.statistics.edges:
-            options = getattr(analysis, "suggested", lambda _: [])(subject)
+            options = analysis.suggested(subject)
             if options is not None:
                 missing.append((analysis.panel_title, shlex.join(["graphbuilder", name, "GRAPH", *options])))
     yield from (panel for name, draw in _AFTER_RESULTS.items() if name not in without for panel in draw(subject))

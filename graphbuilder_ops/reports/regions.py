@@ -1,6 +1,6 @@
 """A map's clusters, named after what their vertices are linked to. Tasks read the edges once, and return counts."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -12,9 +12,10 @@ from graphbuilder_ops.reports.drawing import caption
 from graphbuilder_ops.reports.subject import Subject
 from graphbuilder_ops.spec.refresh import UNWEIGHTED, RefreshJob
 from graphbuilder_ops.tables.edges import EdgeFile, edge_files, read_edges
+from graphbuilder_ops.tables.scans import type_numbers
 
-_MOST_CLUSTERS, _LEAST_MEMBERS = 12, 8
-_COUNTED, _CANDIDATES, _NAMES = 2_000, 40, 3  # neighbours of a cluster: from each file, in all, and in its name
+_MOST_CLUSTERS, _LEAST_MEMBERS = 10, 8
+_COUNTED, _NAMES = 2_000, 3  # neighbours of a cluster: from each file, and in its name
 
 
 class Region(NamedTuple):
@@ -35,23 +36,23 @@ def regions(subject: Subject, vertices: list[dict[str, Any]], places: np.ndarray
     sizes, everywhere = np.bincount(clusters), Counter[int]()
     for (_, neighbour), count in linked.items():
         everywhere[neighbour] += count
-    # A name tells if many of the cluster's vertices are linked to it, and few of the other clusters'.
-    scores: list[Counter[int]] = [Counter() for _ in sizes]
-    for (cluster, neighbour), count in sorted(linked.items()):
-        scores[cluster][neighbour] = (
-            1000 * min(count, sizes[cluster]) * count // (sizes[cluster] * everywhere[neighbour])
-        )
-    best = [dict(own.most_common(_CANDIDATES)) for own in scores]
+    kinds = subject.graph.manifest.vertex_types
+    counts, pairs = [kind.count for kind in kinds.values()], sorted(linked)
+    types = type_numbers(kinds, np.array([neighbour for _, neighbour in pairs], np.int64)).tolist()
+    # A name tells if many of the cluster's vertices are linked to it, and few of the other clusters'. One from a type
+    # of few vertices, such as genres, sums up better.
+    scores: dict[tuple[int, int], dict[int, float]] = defaultdict(dict)
+    for (cluster, neighbour), type in zip(pairs, types, strict=True):
+        count = linked[cluster, neighbour]
+        scores[cluster, type][neighbour] = count**2 / everywhere[neighbour] / np.log2(2 + counts[type]) ** 2
+    best: list[dict[int, float]] = [{} for _ in sizes]
+    for (cluster, _), own in scores.items():
+        best[cluster] |= {id: own[id] for id in sorted(own, key=own.__getitem__, reverse=True)[:_NAMES]}
     described = subject.vertices(np.array(sorted({id for own in best for id in own}), np.int64)).to_pylist()
-    by_id, kinds, taken, found = {row["id"]: row for row in described}, subject.graph.manifest.vertex_types, set(), []
-
-    def telling(own: dict[int, int], id: int) -> float:
-        """A type of few vertices, such as genres, sums up. A bare number says nothing."""
-        return own[id] / np.log2(2 + kinds[by_id[id]["type"]].count) ** 2 / (50 if by_id[id]["label"].isdigit() else 1)
-
+    by_id, taken, found = {row["id"]: row for row in described}, set[str](), []
     for cluster in np.argsort(-sizes, kind="stable"):
         members, own = np.flatnonzero(clusters == cluster), best[cluster]
-        chosen = [by_id[id] for id in sorted(own, key=lambda id: -telling(own, id))[:_NAMES]]
+        chosen = [by_id[id] for id in sorted(own, key=lambda id: (by_id[id]["label"].isdigit(), -own[id]))[:_NAMES]]
         chosen = chosen or [max((vertices[at] for at in members), key=lambda vertex: vertex["degree"])]
         names = sorted(map(caption, chosen), key=taken.__contains__)
         taken.add(names[0])

@@ -60,7 +60,7 @@ def _drawing(manifest: Manifest) -> Markup:
     for name, kind in manifest.edge_types.items():
         for source, target in (pair for pair in kind.endpoints if set(pair) <= set(names)):
             lines[source, target, kind.directed].append(name)
-    size = (560, 130 if len(names) <= 2 else 250 if len(names) <= 7 else 400 if len(names) <= 20 else 640)
+    size = (560, 130 if len(names) <= 2 else 290 if len(names) <= 7 else 400 if len(names) <= 20 else 640)
     margin = np.array([80, 56] if len(names) <= 20 else [36, 36])
     places = dict(zip(names, fitted(_layout(names, [line[:2] for line in lines]), margin, size), strict=True))
     radii = {name: (8 if len(names) <= 20 else 4) + 1.5 * np.log10(1 + kinds[name].count) for name in names}

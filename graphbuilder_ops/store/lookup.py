@@ -1,6 +1,5 @@
 """A snapshot's vertex files, and a few vertices from just the files that hold them."""
 
-import re
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
@@ -10,6 +9,7 @@ import pyarrow.compute as pc
 
 from graphbuilder_engine.base import in_threads
 from graphbuilder_engine.storage import Location
+from graphbuilder_ops.spec.presets import KINDS
 from graphbuilder_ops.store import tables
 from graphbuilder_ops.store.graph import Graph, Types
 from graphbuilder_ops.store.manifest import Manifest
@@ -54,7 +54,8 @@ class VertexFile(NamedTuple):
 def graph_title(graph: Graph) -> str:
     """Its name. `--as` names all graphs of a kind alike, so those go by their folder or else by their input."""
     manifest, folder = graph.manifest, graph.root.name
-    if manifest.name != re.sub(r"[^\w-]+", "_", manifest.spec.get("as", "").rpartition(":")[2]):
+    own = str(manifest.spec.get("sources", {}).get("input", {}).get("extract", ""))
+    if list(manifest.inputs) != ["input"] or manifest.name not in (*KINDS, own.rpartition(":")[2]):
         return manifest.name
     files = [Location(file.uri) for files in manifest.inputs.values() for file in files]
     if folder not in (manifest.name, "graph", "out") or not files:

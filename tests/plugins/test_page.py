@@ -44,7 +44,7 @@ def test_without_a_login_every_route_refuses(server):
 
     paths = [re.sub(r"{.*?}", "x", route.path) for route in app.routes]
     statuses = {path: server.get(f"/graphbuilder{path}").status_code for path in paths}
-    assert statuses == {"/": 401, "/dags/x": 401, "/dags/x/report": 401}
+    assert statuses == {"/": 401, "/dags/x": 401, "/dags/x/report": 401, "/dags/x/explore/x": 401}
 
 
 def test_a_user_sees_the_figures_of_just_the_dags_that_they_may_read(dags, get, tmp_path):
@@ -57,7 +57,7 @@ def test_a_user_sees_the_figures_of_just_the_dags_that_they_may_read(dags, get, 
     assert load(dags)["shown"].test().state == "success"
 
     overview = words(get(""))
-    assert re.search(rf"shown {tmp_path}/a b 1 \S+ \S+ 6 6 0 8 ", overview)
+    assert re.search(rf"shown explore {tmp_path}/a b 1 \S+ \S+ 6 6 0 8 ", overview)
     assert "unbuilt No snapshot yet" in overview
     assert "damaged Could not be read" in overview
     assert "secret" not in overview
@@ -101,3 +101,23 @@ def test_a_refreshed_report_is_linked_and_served_in_a_sandbox(dags, get, tmp_pat
     assert get(f"dags/other/report?graph={tmp_path}/a%26b").status_code == 404
     page.write(b"<p>Something else")
     assert get("dags/drawn/report").status_code == 502
+
+
+def test_a_graph_on_s3_is_explored_under_the_login_with_its_connection(dags, get, bucket, aws_connection):
+    add_spec(dags, small("walked", f"{bucket}/g", airflow={"aws_conn_id": "store"}), {"e.csv": TRIANGLE})
+    build(dags / "specs/walked.yaml")
+    write(dags / "specs", {"e.csv": "src,dst\na,b\na,new\n"})
+    build(dags / "specs/walked.yaml")
+    aws_connection("store")
+    load(dags)["walked"].test(mark_success_pattern=".*")
+
+    page = get(html.unescape(re.search(r'/graphbuilder/(dags/\w+/explore/\?[^"]*)"', get("").text)[1]))
+    assert "script-src 'self'" in page.headers["Content-Security-Policy"]
+    for file in re.findall(r'src="(.*?)"', page.text):
+        assert get(f"dags/walked/explore/{file}").headers["Content-Type"].startswith("text/javascript")
+    found = get(f"dags/walked/explore/api/vertex?key=new&graph={bucket}/g").json()
+    assert [row["key"] for group in found["edges"] for row in group["neighbours"]] == ["a"]
+    assert [row["id"] for row in get("dags/walked/explore/api/history").json()] == [2, 1]
+    assert [row["key"] for row in get("dags/walked/explore/api/changes").json()["examples"]["added"]] == ["new"]
+    assert get("dags/secret/explore/api/overview").status_code == 403
+    assert get(f"dags/other/explore/api/overview?graph={bucket}/g").status_code == 404

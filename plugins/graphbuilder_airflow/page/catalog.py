@@ -20,6 +20,7 @@ from graphbuilder_ops.store.log import CollectedError, Log
 from graphbuilder_ops.store.results import Result
 
 PAGE_SIZE = 20
+STORE_ERRORS = (GraphBuilderError, OSError, AirflowException, BotoCoreError, ClientError)
 _log = logging.getLogger(__name__)
 
 
@@ -67,7 +68,7 @@ def fill(listing: Listing, count: int = 0, before: int | None = None) -> Listing
                     listing.snapshots.append(Graph.at(log, snapshot))
                 number = snapshot.id - 1
             listing.has_older = number > 0
-    except (GraphBuilderError, OSError, AirflowException, BotoCoreError, ClientError) as error:
+    except STORE_ERRORS as error:
         _log.warning("Could not read %s: %s", listing.root, error)
         listing.problem = str(error)
     return listing

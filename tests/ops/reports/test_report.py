@@ -54,7 +54,8 @@ def test_every_panel_shows_markup_in_names_and_keys_as_text(tmp_path):
     graph = build(tmp_path, spec, {"e.csv": "a,b\n" + "\n".join(lines)})
     analyse(graph, "<s>")
     found = panels(path := report(graph))
-    assert "Not computed yet" not in found
+    suggested = {command.split()[1] for _, command in rows(found["Not computed yet"])}
+    assert not suggested & set(graph.results())
     for title in (
         "Hubs and their neighbours",
         "Map of the embeddings",

@@ -9,7 +9,7 @@ from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
 from graphbuilder_engine.errors import GraphBuilderError
-from graphbuilder_ops.explore.serving import Reply, is_data, refusal, reply
+from graphbuilder_ops.jobs.exploring.serving import Reply, is_data, refusal, reply
 
 _HOST = "127.0.0.1"
 _HOST_NAMES = (_HOST, "localhost", "[::1]")  # any other name is a foreign site's, which was pointed at this machine

@@ -80,7 +80,7 @@ def vertex(graph: Graph, key: str, type: str | None = None) -> dict[str, Any]:
     found = portrait(graph, finding.find(graph, key, type), PAGE)
     return found | {
         "properties": _shown(found["properties"]),
-        "results": {name: _shown(values) for name, values in found["results"].items()},
+        "results": {name: _shown(values, is_rounded=True) for name, values in found["results"].items()},
         "edges": _with_shown_edges(found["edges"]),
     }
 
@@ -139,7 +139,7 @@ def changes(graph: Graph) -> dict[str, Any]:
     """From the snapshot that was the latest before this one."""
     if (before := predecessor(graph)) is None:
         return {"since": None}
-    from graphbuilder_ops.explore.changes import changes_between
+    from graphbuilder_ops.jobs.exploring.changes import changes_between
 
     old = open_graph(f"{graph.root}@{before}")
     return {"since": before} | changes_between(old, graph)
@@ -170,12 +170,14 @@ def _with_shown_edges(groups: list[dict[str, Any]]) -> list[dict[str, Any]]:
     return groups
 
 
-def _shown(values: dict[str, Any]) -> list[tuple[str, str]]:
-    texts = {name: _text(value) for name, value in values.items()}
+def _shown(values: dict[str, Any], is_rounded: bool = False) -> list[tuple[str, str]]:
+    texts = {name: _text(value, is_rounded) for name, value in values.items()}
     return [(name, text if len(text) <= _LONGEST else f"{text[:_LONGEST]}…") for name, text in texts.items()]
 
 
-def _text(value: Any) -> str:
+def _text(value: Any, is_rounded: bool) -> str:
+    if is_rounded and isinstance(value, float):
+        return f"{value:.6g}"
     if isinstance(value, list) and not any(isinstance(item, list | dict) for item in value):
-        return ", ".join(map(_text, value))
+        return ", ".join(_text(item, is_rounded) for item in value)
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

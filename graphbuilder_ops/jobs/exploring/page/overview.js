@@ -11,7 +11,7 @@ export function overview(graph) {
   const top = section(null, heading(text(graph.name)), note(`${totals}, as of ${graph.as_of} UTC.`));
   if (!graph.vertex_types.length) return { content: page(top, section("Schema", note("The graph is empty."))) };
 
-  const physics = { forceAtlas2Based: { springLength: 170, gravitationalConstant: -90 } };
+  const physics = { barnesHut: { springLength: 190, gravitationalConstant: -12000, centralGravity: 0.5 } };
   const picture = new Picture("The schema. The tables on this page list the same.", { physics }, (node) => {
     location.hash = address("search", { type: graph.vertex_types[node.id].name });
   });
@@ -36,7 +36,7 @@ export function overview(graph) {
   return {
     content: element("div", { className: "split" }, top, drawing, details),
     picture,
-    draw: () => picture.show(...schema(graph), graph.vertex_types.length > 12 ? 0 : undefined),
+    draw: () => picture.show(...schema(graph)),
   };
 }
 
@@ -56,8 +56,9 @@ function schema(graph) {
   const ids = new Map(graph.vertex_types.map((type, id) => [type.name, id]));
   const nodes = graph.vertex_types.map((type, id) => ({
     id,
-    label: `${label(type.name)}\n${number(type.count)}`,
-    title: text(type.name),
+    name: label(type.name),
+    isBold: true,
+    title: element("span", {}, text(type.name), `: ${number(type.count)}`),
     color: type.colour,
     size: 10 + 3 * Math.log10(1 + type.count),
   }));

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from pydantic import ValidationError, validate_call
 
 from graphbuilder_engine.errors import GraphBuilderError
-from graphbuilder_ops.explore.views import VIEWS
+from graphbuilder_ops.jobs.exploring.views import VIEWS
 from graphbuilder_ops.store.graph import open_graph
 
 # The drawing library writes style sheets. Scripts, and requests of any kind, are only for the page's own server.

@@ -62,7 +62,7 @@ export async function vertex(graph, parameters, shown) {
     }),
   );
 
-  const physics = { forceAtlas2Based: { springLength: 110, gravitationalConstant: -70, avoidOverlap: 0.4 } };
+  const physics = { barnesHut: { springLength: 130, springConstant: 0.02, gravitationalConstant: -5000, centralGravity: 0.5 } };
   const description = "The opened vertices and their neighbours. The lists on this page lead to the same.";
   const picture =
     (shown?.grows && shown.snapshot === graph.snapshot && shown.picture) ||
@@ -85,15 +85,15 @@ export async function vertex(graph, parameters, shown) {
       id: own.id,
       near: own.near,
       vertex: own,
-      label: label(nameOf(own)),
+      name: label(nameOf(own)),
+      isBold: Boolean(own.isOpen),
       title: element("span", {}, text(own.caption), element("br"), quiet(text(own.type), " ", text(own.key), valueOf(painted, own))),
       color: painted.of(own),
-      size: own.id === found.id ? 18 : own.isOpen ? 13 : 7,
-      mass: own.isOpen ? 3 : 1,
+      size: own.id === found.id ? 18 : own.isOpen ? 14 : 8,
     }));
     legend.append(...painted.legend);
     status.append(`${counted(nodes.length, "vertex", "vertices")} and ${counted(edges.length, "link")}. Choose a vertex to add its neighbours.`);
-    await Promise.all([picture.show(nodes, edges, found.id), graph.vectors.length > 0 && fillSimilar(graph, walk, alike)]);
+    await Promise.all([picture.show(nodes, edges), graph.vectors.length > 0 && fillSimilar(graph, walk, alike)]);
   }
 
   const content = element("div", { className: "split" }, about(graph, found), drawing, details);
