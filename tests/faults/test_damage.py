@@ -36,7 +36,7 @@ def test_every_command_is_right_or_names_a_remedy_that_works(life, seed):
         if fails_naming_repair(command):
             life.repair()
             command()
-    if any([fails_naming_repair(command) for command in (*refused, life.verify, life.result)]):
+    if any(map(fails_naming_repair, (*refused, life.verify, life.result))):
         life.repair()
         for command in life.readers():
             command()
