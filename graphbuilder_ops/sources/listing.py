@@ -73,7 +73,7 @@ def _list_source(spec: Spec, source: Source, graph: Location | None) -> list[Inp
     is_own = written_by(graph) if graph else lambda _file: False
     for pattern in patterns:
         if not (listed := {file: base for file, base in matches(pattern, source.hidden_starts) if not is_own(file)}):
-            raise NoInput(_nothing_at(pattern))
+            raise NoInput(nothing_at(pattern))
         if pattern / FIRST_ENTRY in listed:
             raise GraphBuilderError(
                 f"{pattern} is a graph. Name the type to read as the source's `vertices` or `edges`."
@@ -214,7 +214,7 @@ def broken_links(folder: Location) -> list[Location]:
         return sorted(folder / entry.name for entry in entries if entry.is_symlink() and not Path(entry).exists())
 
 
-def _nothing_at(pattern: Location) -> str:
+def nothing_at(pattern: Location) -> str:
     if "{" in pattern.uri:
         return f"no file matches {pattern}. Write a run's date like {{date}}, {{date-1d}} or {{date:%Y/%m/%d}}."
     names = [] if _WILDCARD.search(pattern.parent.uri) else [child.name for child, _ in pattern.parent.children()]

@@ -2,18 +2,24 @@
 
 import os
 import re
+import textwrap
 from typing import Any
 
 import yaml
 
 from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_engine.storage import Location, resolve
+from graphbuilder_ops.sources.infer.declared import is_postgres
+from graphbuilder_ops.sources.infer.edge_list import stated_mappings
+from graphbuilder_ops.sources.infer.finding import Finder
 from graphbuilder_ops.sources.infer.guess import Guess, Guesser
-from graphbuilder_ops.sources.infer.profile import SampledTable, profile
-from graphbuilder_ops.sources.listing import list_inputs
-from graphbuilder_ops.spec.load import load_spec, ready_spec
+from graphbuilder_ops.spec.mappings import ALL_COLUMNS
+from graphbuilder_ops.spec.presets import INPUT
+from graphbuilder_ops.store.manifest import InputFile
+from graphbuilder_ops.store.tables import free_name
 
 _WIDTH = 100
+_MOST_LEFT_OUT = 30
 
 
 def init(paths: list[str], out: str | None = None) -> str:
@@ -21,27 +27,36 @@ def init(paths: list[str], out: str | None = None) -> str:
     file = Location(resolve(out or "graph.yaml"))
     if out and file.exists():
         raise GraphBuilderError(f"{out} exists already. Remove it, or choose another name with --out.")
-    tables, skipped = profile(list_inputs(load_spec(ready_spec("edges", paths)))["input"])
-    guesser = Guesser(tables)
-    guesser.run()
-    if not guesser.vertices and not guesser.edges:
-        raise GraphBuilderError(
-            f"{', '.join(paths)}: no CSV, TSV, JSON Lines or Parquet table here has a key or two columns."
-        )
-    name = re.sub(r"\W+", "_", Location(resolve(paths[0])).name.partition(".")[0]).strip("_") or "graph"
+    (finder := Finder()).run(paths)
+    (guesser := Guesser(finder.tables)).run()
+    mapped = {guess.mapping["from"] for own in (*guesser.vertices.values(), *guesser.edges.values()) for guess in own}
+    sources = {table.name: table.settings for table in finder.tables}
+    for files in finder.stated:
+        with finder.noting(files[0].uri):
+            _add_stated(files, sources, guesser)
+    if not guesser.vertices and not guesser.edges and not any(guess.mapping for _, guess in guesser.doubts):
+        reasons = "".join(f"\n{reason}" for reason in finder.left_out[:_MOST_LEFT_OUT])
+        raise GraphBuilderError(f"{', '.join(paths)}: no table here has a key or two columns.{reasons}")
+    remarks = {table.name: table.remarks for table in reversed(finder.tables) if table.name in mapped}
+    place = paths[0].partition("?")[0] if is_postgres(paths[0]) else resolve(paths[0])
+    name = re.sub(r"\W+", "_", Location(place).name.partition(".")[0]).strip("_") or "graph"
     lines = [
-        "# Guessed from a sample of each file. Try it with `graphbuilder check`, then `graphbuilder build`.",
+        "# Guessed from a sample of each table. Try it with `graphbuilder check`, then `graphbuilder build`.",
         f"name: {_flow(name)}",
         f"out: {_flow(f'graphs/{name}')}    # a folder or s3:// prefix",
         "sources:",
-        *(f"  {_flow(table.name)}: {_flow(_source(table, file.parent))}" for table in tables),
-        *(_comment(f"Not read as a table: {_relative(uri, file.parent)}", 2) for uri in skipped[:10]),
-        *(
-            _comment(f"Nothing is mapped from {table}: it has no key, and no two columns to join.", 2)
-            for table in guesser.unused
-        ),
+    ]
+    for source, settings in sources.items():
+        lines += [line for remark in remarks.get(source, []) for line in _comment(remark, 2)]
+        lines.append(f"  {_flow(source)}: {_flow(_source(settings, file.parent))}")
+    for reason in finder.left_out[:_MOST_LEFT_OUT]:
+        lines += _comment(f"Left out: {reason.replace(f'{file.parent}/', '')}", 2)
+    if (more := len(finder.left_out) - _MOST_LEFT_OUT) > 0:
+        lines += _comment(f"{more:,} more were left out.", 2)
+    lines += [
         *_section("vertices", guesser.vertices),
         *_section("edges", guesser.edges),
+        *_doubts(guesser),
         "# transform: {self_loops: drop, duplicates: merge, dangling: drop, direction: undirected}",
         "# partition: {parts: 8, method: auto}",
         "# export: [ladybug]",
@@ -52,10 +67,35 @@ def init(paths: list[str], out: str | None = None) -> str:
     return text
 
 
-def _source(table: SampledTable, folder: Location) -> Any:
-    paths = [_relative(path, folder) for path in table.paths]
-    path = paths[0] if len(paths) == 1 else paths
-    return {"path": path, **table.settings} if table.settings else path
+def _add_stated(files: list[InputFile], sources: dict[str, Any], guesser: Guesser) -> None:
+    """The mappings of files that spell out their own graph."""
+    stated, names = stated_mappings(files) or {}, {}
+    stem = Location(files[0].uri).name.partition(".")[0]
+    for name, settings in stated.get("sources", {}).items():
+        names[name] = free_name(re.sub(r"\W+", "_", name.replace(INPUT, stem, name.startswith(INPUT))), sources)
+        sources[names[name]] = settings
+    for section, entries in (("vertices", guesser.vertices), ("edges", guesser.edges)):
+        for entry, mappings in stated.get(section, {}).items():
+            for mapping in map(_shortened, mappings):
+                source = names[mapping["from"]]
+                entries.setdefault(entry, []).append(Guess(f"as {source} states", mapping | {"from": source}))
+
+
+def _shortened(value: Any) -> Any:
+    """As a person would write it."""
+    if value == {ALL_COLUMNS: {}}:
+        return "all"
+    if isinstance(value, dict):
+        return {key: _shortened(item) for key, item in value.items()}
+    return value[0] if isinstance(value, list) and len(value) == 1 else value
+
+
+def _source(settings: dict[str, Any], folder: Location) -> Any:
+    if "database" in settings:
+        address = settings["database"]
+        return settings | {"database": address if is_postgres(address) else _relative(address, folder)}
+    path = _shortened([_relative(path, folder) for path in settings["path"]])
+    return settings | {"path": path} if len(settings) > 1 else path
 
 
 def _relative(uri: str, folder: Location) -> str:
@@ -71,7 +111,18 @@ def _section(name: str, entries: dict[str, list[Guess]]) -> list[str]:
             own = [line for key, value in mapping.items() for line in _setting(key, value)]
             if len(guesses) > 1:
                 own = [f"- {own[0]}", *(f"  {line}" for line in own[1:])]
-            lines += [_comment(reason, 4), *(f"    {line}" for line in own)]
+            lines += [*_comment(reason, 4), *(f"    {line}" for line in own)]
+    return lines
+
+
+def _doubts(guesser: Guesser) -> list[str]:
+    """Each is an entry of `edges` once its # is removed."""
+    lines, names = ["edges:"] if guesser.doubts and not guesser.edges else [], [*guesser.edges, *guesser.vertices]
+    for name, (reason, mapping) in guesser.doubts:
+        lines += _comment(f"In doubt: {reason}", 2)
+        if mapping:
+            names.append(free_name(name, names))
+            lines.append(f"  # {_flow(names[-1])}: {_flow(mapping)}")
     return lines
 
 
@@ -88,8 +139,10 @@ def _flow(value: Any) -> str:
     ).strip()[1:-1]
 
 
-def _comment(text: str, indent: int) -> str:
-    return " " * indent + "# " + "".join(character if character.isprintable() else " " for character in text)
+def _comment(text: str, indent: int) -> list[str]:
+    printable = "".join(character if character.isprintable() else " " for character in text)
+    lines = textwrap.wrap(printable, _WIDTH + 10, break_long_words=False, break_on_hyphens=False)
+    return [f"{' ' * indent}# {line}" for line in lines]
 
 
 class _OneLine(yaml.SafeDumper):

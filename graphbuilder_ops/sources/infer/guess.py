@@ -1,19 +1,21 @@
-"""Guessing which tables hold vertices and which hold edges, and what their columns point at."""
+"""Guessing which tables hold vertices and which hold edges, and writing that as mappings."""
 
 import re
+from collections import Counter
 from dataclasses import dataclass, field
-from itertools import pairwise
 from typing import Any, NamedTuple
 
-import pyarrow.compute as pc
-
-from graphbuilder_ops.sources.infer.profile import SAMPLE_ROWS, SampledColumn, SampledTable
-from graphbuilder_ops.sources.tables.csv_layout import names_endpoints
+from graphbuilder_ops.sources.infer.columns import is_predicate, is_weight, words
+from graphbuilder_ops.sources.infer.naming import Name, edge_name, singular, type_name
+from graphbuilder_ops.sources.infer.profile import SampledColumn, SampledTable
+from graphbuilder_ops.sources.infer.references import Listing, Reference, find_reference, named_ends, possible_keys
 from graphbuilder_ops.store.tables import free_name
 
-_WEIGHT_NAME = re.compile(r"(?i)weight|rating|score|count|amount|quantity|strength")
-_TYPE_NAME = re.compile(r"(?i)[~:](label|type)")
-_MOSTLY = 0.8
+_AMOUNT_NAME = re.compile(r"(?i)rating|score|count|amount|quantity|strength")
+_LABEL_NAME = re.compile(r"(?i)[~:]label")
+_TIME_WORDS = {"year", "month", "day", "date", "time"}
+_SIDE_WORDS = {"source", "target", "src", "dst", "from", "to", "start", "end", "node", "column", "a", "b", "1", "2"}
+_MOST_TYPES = 200
 
 
 class Guess(NamedTuple):
@@ -21,11 +23,18 @@ class Guess(NamedTuple):
     mapping: dict[str, Any]
 
 
-@dataclass
-class _VertexTable:
-    type: str
-    table: SampledTable
-    key: SampledColumn
+class _End(NamedTuple):
+    columns: list[SampledColumn]
+    types: list[str]
+    share: float = 1
+    """Of its keys, those that the type's table lists."""
+
+    def written(self) -> dict[str, Any]:
+        return {"type": self.types[0] if len(self.types) == 1 else self.types, **_key(self.columns)}
+
+    @property
+    def name(self) -> str:
+        return ", ".join(column.name for column in self.columns)
 
 
 @dataclass
@@ -33,157 +42,281 @@ class Guesser:
     tables: list[SampledTable]
     vertices: dict[str, list[Guess]] = field(default_factory=dict)
     edges: dict[str, list[Guess]] = field(default_factory=dict)
-    unused: list[str] = field(default_factory=list)
-    _listed: list[_VertexTable] = field(default_factory=list)
+    doubts: list[tuple[str, Guess]] = field(default_factory=list)
+    """Entries of `edges` that may be wrong. Where not even that can be told, the mapping is empty."""
+    _listings: dict[SampledTable, Listing] = field(default_factory=dict)
 
     def run(self) -> None:
-        keyed = [(table, key) for table in self.tables if (key := _key_of(table)) and not _endpoint_pair(table)]
-        # A table named after its key names the type; one like links.csv, with the same keys, only adds properties.
-        for table, key in sorted(keyed, key=lambda pair: _type_name(pair[0].name) != _id_stem(pair[1].name)):
-            same = next((name for name in self._listed if _is_same_key(key, name)), None)
-            name = _id_stem(key.name) or _type_name(table.name)
-            self._listed.append(_VertexTable(same.type if same else free_name(name, self._types()), table, key))
-        for listed in self._listed:
-            self._map_vertices(listed)
+        self._choose_keys()
+        references = {table: self._references(table) for table in self.tables}
+        pointed_at = {
+            target.table
+            for table, own in references.items()
+            for reference in _sure(own)
+            for target in reference.targets
+            if target.table is not table or table.primary_key or not named_ends(table)
+        }
+        for table in [table for table in self._listings if table not in pointed_at]:
+            if self._joins_two(table, _sure(references[table])):
+                del self._listings[table]
+        self._name_types()
+        references = {table: self._references(table) for table in self.tables}
         for table in self.tables:
-            if all(listed.table is not table for listed in self._listed) and not self._map_edges(table):
-                self.unused.append(table.name)
+            (self._map_vertices if table in self._listings else self._map_edges)(table, references[table])
+
+    def _choose_keys(self) -> None:
+        """Of a table's unique columns, its key is the one that other tables point at most."""
+        possible = {table: keys for table in self.tables if (keys := possible_keys(table))}
+        everything, votes = [listing for keys in possible.values() for listing in keys], Counter[Listing]()
+        for table in self.tables if any(keys[1:] for keys in possible.values()) else ():
+            others = [listing for listing in everything if listing.table is not table]
+            for column in (column for column in table.columns if not column.is_unique):
+                found = find_reference(column, table, others, _end_number(table, column))
+                votes.update(found.targets if found and not found.doubt else ())
+        self._listings = {table: max(keys, key=votes.__getitem__) for table, keys in possible.items()}
+
+    def _references(self, table: SampledTable) -> list[Reference]:
+        listings, own = list(self._listings.values()), self._listings.get(table)
+        found = []
+        for key in table.foreign_keys or []:
+            pairs = {theirs.casefold(): table.column(ours) for ours, theirs in zip(key.columns, key.target, strict=False)}
+            target = self._listings.get(key.table)
+            if target and pairs.keys() == {column.name.casefold() for column in target.key}:
+                found.append(Reference([pairs[column.name.casefold()] for column in target.key], [target]))
+            else:
+                doubt = f"it points at {', '.join(key.target)} of {key.table.name}, which is not that table's key"
+                found.append(Reference(list(pairs.values()), doubt=doubt))
+        taken = {column for reference in found for column in reference.columns}
+        taken |= {*own.key} if own and len(own.key) == 1 else set()
+        for column in (column for column in table.columns if column not in taken):
+            if reference := find_reference(column, table, listings, _end_number(table, column)):
+                if table.foreign_keys is not None:
+                    reference.doubt = reference.doubt or "the database does not declare it"
+                found.append(reference)
+        return sorted(found, key=lambda reference: min(map(table.columns.index, reference.columns), default=0))
+
+    def _joins_two(self, table: SampledTable, references: list[Reference]) -> bool:
+        """Whether a table that has a key, and that nothing points at, is a table of edges all the same."""
+        listing, joined = self._listings[table], {column for own in references for column in own.columns}
+        if table.parent:
+            return False
+        if (ends := named_ends(table)) and table.foreign_keys is None:
+            return joined <= {*ends}
+        if len(references) == 2 and all(column.is_full for column in joined):
+            rest = [column for column in table.columns if column not in {*joined, *listing.key}]
+            is_bare = not any(column.kind == "text" for column in rest) and len(rest) < 2
+            return (len(listing.key) > 1 and joined <= {*listing.key}) or (is_bare and len(table.phrase) > 1)
+        # A key that is another table's, and then one more such column.
+        is_second = [reference.columns for reference in references] == [table.columns[1:2]]
+        return is_second and listing.key == table.columns[:1] and bool(self._extended(listing))
+
+    def _extended(self, listing: Listing) -> Listing | None:
+        """The table to whose vertices this one only adds properties, as links.csv does to movies.csv."""
+        if listing.table.primary_key:
+            return None
+
+        def rank(own: Listing) -> tuple[bool, bool, int, int]:
+            return own.is_own, not own.table.parent, own.table.rows, -self.tables.index(own.table)
+
+        better = [other for other in self._listings.values() if rank(other) > rank(listing)]
+        if listing.is_own:
+            better = [other for other in better if other.table.phrase == listing.table.phrase]
+            return next((other for other in better if listing.table.parent or _overlap(listing.key, other.key)), None)
+        found = find_reference(listing.key[0], listing.table, better)
+        return found.targets[0] if found and not found.doubt else None
+
+    def _name_types(self) -> None:
+        bases = {listing: self._extended(listing) for listing in self._listings.values()}
+        for listing in (listing for listing, base in bases.items() if not base):
+            table, stem = listing.table, listing.key[0].words.stem
+            is_plural = words(table.name)[-1:] != [*table.phrase[-1:]]
+            by_key = stem and listing.key[0].is_id and not listing.is_own and not is_plural
+            listing.type = free_name(type_name(stem if by_key else table.phrase), self._types())
+        for listing in bases:
+            base = listing
+            while further := bases[base]:
+                base = further
+            listing.type = base.type
 
     def _types(self) -> list[str]:
-        return [listed.type for listed in self._listed]
+        return [listing.type for listing in self._listings.values()]
 
-    def _referenced(self, column: SampledColumn, is_endpoint: bool = False) -> str | None:
-        """The listed type whose keys the column holds. Small numbers match any keys, so they need a telling name."""
-        scored = []
-        for listed in self._listed:
-            if column is listed.key or not len(column.distinct):
-                continue
-            split = pc.mean(pc.is_in(column.distinct, listed.key.distinct)).as_py()
-            named = listed.type in (_id_stem(column.name), _type_name(column.name))
-            partly_read = listed.table.rows >= SAMPLE_ROWS or len(listed.table.paths) > 1
-            plausible = named or is_endpoint or not column.is_number or _is_role(column.name)
-            if (split >= _MOSTLY and plausible) or (named and column.is_id and (split or partly_read)):
-                scored.append((named, split, listed.type))
-        return max(scored)[2] if scored else None
+    def _map_vertices(self, table: SampledTable, references: list[Reference]) -> None:
+        listing = self._listings[table]
+        own, used = _End(listing.key, [listing.type]), {*listing.key}
+        for reference in references:
+            if self._add_reference(table, own, reference):
+                used |= {*reference.columns}
+        for column in (column for column in table.columns if column not in used):
+            is_object = "." in column.name and column.words.ending == "id" and column.words.stem
+            if (column.holds_several and column.kind == "text") or (is_object and not table.parent):
+                target = _End([column], [free_name(type_name(column.words.stem), self._types())])
+                reason = f"{column.name} " + ("is an object's id" if is_object else "holds several values in each row")
+                self._add_edges(_has(column), Guess(reason, _joining(table, own, target)))
+                used.add(column)
+        lists = {inner.settings.get("explode") for inner in self.tables if inner.parent is table}
+        rest = [column for column in table.columns if column not in used and column.name not in lists]
+        label = next((column for column in rest if _LABEL_NAME.fullmatch(column.name) and column.is_full), None)
+        mapping = {"from": table.name, **_type_from(label), **_key(listing.key), **_properties(rest, label)}
+        reason = "is the primary key of" if table.primary_key else "is different in each row of"
+        reason = "names an object in" if table.parent else reason
+        self.vertices.setdefault(listing.type, []).append(Guess(f"{own.name} {reason} {table.name}", mapping))
 
-    def _map_vertices(self, listed: _VertexTable) -> None:
-        table, rest, own = listed.table, [], {"type": listed.type, "key": listed.key.name}
-        for column in (column for column in table.columns if column is not listed.key):
-            target = (
-                None if column.is_unique and len(column.distinct) > 1 and column.is_number else self._referenced(column)
-            )
-            if not target and not column.holds_several:
-                rest.append(column)
-                continue
-            type = target or free_name(_type_name(column.name), self._types())
-            reason = f"{column.name} " + ("holds keys of " + type if target else "holds several values in each row")
-            split = {"split": column.reading["split"]} if "split" in column.reading else {}
-            mapping = {"from": table.name, "source": own, "target": {"type": type, "key": column.name, **split}}
-            self._add_edges(f"HAS_{_id_stem(column.name) or _type_name(column.name)}", reason, mapping)
-        mapping = {"from": table.name, **_type_from(rest), "key": listed.key.name, **_properties(rest)}
-        reason = f"{listed.key.name} is different in each row of {table.name}"
-        self.vertices.setdefault(listed.type, []).append(Guess(reason, mapping))
-
-    def _map_edges(self, table: SampledTable) -> bool:
-        if pair := _endpoint_pair(table):
-            types = [self._referenced(column, is_endpoint=True) for column in pair]
-            ends = [
-                (column, type or next(filter(None, types), "Vertex")) for column, type in zip(pair, types, strict=True)
-            ]
+    def _add_reference(self, table: SampledTable, own: _End, reference: Reference) -> bool:
+        target = _end(reference)
+        name = _has(reference.columns[0]) if len(reference.columns) == 1 else f"HAS_{edge_name(words(target.types[0]))}"
+        if reference.doubt:
+            self._doubt(table, reference, name, own, target)
         else:
-            found = [
-                (column, self._referenced(column) or (column.is_id and _id_stem(column.name)))
-                for column in table.columns
-            ]
-            ends = [(column, type) for column, type in found if type and not column.holds_several][:2]
-            spare = [
-                column for column in table.columns if not column.is_number and all(column is not end for end, _ in ends)
-            ]
-            ends += [(column, _type_name(column.name)) for column in (spare if ends else table.columns)][
-                : 2 - len(ends)
-            ]
-            if len(ends) == 2 and not any(type for _, type in found) and _overlap(ends[0][0], ends[1][0]):
-                ends = [(column, "Vertex") for column, _ in ends]
+            reason = f"{target.name} holds keys of {' and '.join(target.types)}"
+            self._add_edges(name, Guess(reason, _joining(table, own, target)))
+        return not reference.doubt
+
+    def _doubt(self, table: SampledTable, reference: Reference, name: str, *ends: _End) -> None:
+        types = " or ".join(target.type for target in reference.targets) or "another table"
+        reason = f"{_end(reference).name} of {table.name} may hold keys of {types}, but {reference.doubt}."
+        firsts = [end._replace(types=end.types[:1]) for end in ends]
+        self.doubts.append((name, Guess(reason, _joining(table, *firsts) if reference.targets and ends else {})))
+
+    def _map_edges(self, table: SampledTable, references: list[Reference]) -> None:
+        by_column = {column: reference for reference in references for column in reference.columns}
+        if (pair := named_ends(table)) and "explode" not in table.settings:
+            if unsure := next((by_column[end] for end in pair if end in by_column and by_column[end].doubt), None):
+                if not all(end in by_column for end in pair) or not self._settle(*map(by_column.__getitem__, pair)):
+                    ends = [_End([end], _end(by_column.get(end, unsure)).types) for end in pair]
+                    self._doubt(table, unsure, edge_name(words(table.name)), *ends)
+                    return
+            ends = self._paired(pair, by_column)
+        else:
+            ends = self._ends(table, references)
         if len(ends) < 2:
+            self._give_up(table)
+            return
+        used, name = {column for end in ends for column in end.columns}, self._verb(table, *ends[:2])
+        others = [reference for reference in references if not used >= {*reference.columns}]
+        for reference in others:
+            if self._add_reference(table, ends[0], reference) if not pair else False:
+                used |= {*reference.columns}
+            elif pair:
+                reference.doubt = reference.doubt or "an edge has only two ends, so it is a property"
+                self._doubt(table, reference, name)
+        rest = [column for column in table.columns if column not in used]
+        label = next((column for column in rest if _is_edge_type(column, ends[0])), None)
+        mapping = {"from": table.name, **_type_from(label)} | _joining(table, *ends[:2])
+        amounts = [column for column in rest if column.is_number and column.is_full]
+        weights = [column for column in amounts if is_weight(column.name)]
+        weights += [column for column in amounts if _AMOUNT_NAME.fullmatch(" ".join(column.words.stem))]
+        mapping |= {"weight": weights[0].name} if weights else {}
+        direction = next((column for column in rest if column.distinct.to_pylist()[:2] == ["Undirected"]), None)
+        mapping |= {"direction": "undirected"} if direction else {}
+        reason = f"each row of {table.name} joins {ends[0].name} to {ends[1].name}"
+        self._add_edges(name, Guess(reason, mapping | _properties(rest, label, direction, *weights[:1])))
+
+    @staticmethod
+    def _settle(one: Reference, other: Reference) -> bool:
+        """If just one table could hold the keys of both ends, it does."""
+        if len(shared := [target for target in one.targets if target in other.targets]) != 1:
             return False
-        ends.sort(key=lambda end: table.columns.index(end[0]) * (pair is None))
-        rest = [column for column in table.columns if all(column is not end for end, _ in ends)]
-        mapping = {"from": table.name, **_type_from(rest)}
-        mapping |= {
-            side: {"type": type, "key": column.name}
-            for side, (column, type) in zip(("source", "target"), ends, strict=True)
-        }
-        if weight := next(
-            (column for column in rest if _WEIGHT_NAME.fullmatch(column.name) and column.is_number and column.is_full),
-            None,
-        ):
-            mapping["weight"], rest = weight.name, [column for column in rest if column is not weight]
-        reason = f"each row of {table.name} joins {ends[0][0].name} to {ends[1][0].name}"
-        self._add_edges(table.name, reason, mapping | _properties(rest))
+        one.targets, other.targets, one.doubt, other.doubt = shared, shared, "", ""
         return True
 
-    def _add_edges(self, name: str, reason: str, mapping: dict[str, Any]) -> None:
-        self.edges[free_name(name.upper(), [*self.edges, *self._types()])] = [Guess(reason, mapping)]
+    def _paired(self, pair: tuple[SampledColumn, ...], references: dict[SampledColumn, Reference]) -> list[_End]:
+        known = [_end(references[column]) for column in pair if column in references]
+        if len(known) == 2:
+            return known
+        shared = tuple(word for word in pair[0].words.stem if word in pair[1].words.stem and word not in _SIDE_WORDS)
+        types = known[0].types if known else [type_name(shared)]
+        return [_end(references[end]) if end in references else _End([end], types, 0 if known else 1) for end in pair]
+
+    def _ends(self, table: SampledTable, references: list[Reference]) -> list[_End]:
+        """Columns that hold listed keys come first, then those named as ids, and then the text of a narrow table."""
+        ends = [_end(reference) for reference in _sure(references)]
+        if table.parent and (listing := self._listings.get(table.parent)) and listing.key == table.columns[:1]:
+            ends = [_End(listing.key, [listing.type]), *(end for end in ends if end.columns != listing.key)]
+        taken = {column for end in ends for column in end.columns}
+        free = [column for column in table.columns if column not in taken and column.kind != "other"]
+        ids = [column for column in free if column.is_id and column.words.stem and len(column.distinct)]
+        ids = [column for column in ids if column.words.stem[-1] not in _TIME_WORDS]
+        if ends and not table.parent:  # of several, the one that a table is named after, or that tells most
+            phrases = [own.phrase for own in self.tables]
+            ids.sort(key=lambda column: (column.words.stem not in phrases, -len(column.distinct)))
+        texts = [column for column in free if column.kind == "text" and column not in ids]
+        is_narrow = len(table.columns) <= 4 and len(texts) + len(ids) + len(ends) == 2
+        spare = [*ids, *(texts if is_narrow or table.parent else free if len(table.columns) == 2 else [])]
+        for column in list(dict.fromkeys(spare))[: max(0, 2 - len(ends))]:
+            stem = table.phrase if table.parent and not column.is_id else column.words.stem
+            name = "Vertex" if stem[:1] == ("column",) and column.kind == "integer" else type_name(stem)
+            ends.append(_End([column], [free_name(name, self._types())]))
+        return sorted(ends[:2], key=lambda end: table.columns.index(end.columns[0]))
+
+    def _give_up(self, table: SampledTable) -> None:
+        reason = f"Nothing is mapped from {table.name}: it has no key, and no two columns that are clearly keys."
+        columns = [column for column in table.columns if column.kind != "other"][:2]
+        ends = [_End([column], [type_name(column.words.stem)]) for column in columns]
+        self.doubts.append((edge_name(words(table.name)), Guess(reason, _joining(table, *ends) if ends[1:] else {})))
+
+    def _verb(self, table: SampledTable, source: _End, target: _End) -> str:
+        """person_knows_person gives KNOWS."""
+        if table.parent:
+            return f"HAS_{edge_name(table.phrase)}"
+        own = [word for word in words(table.name) if not word.isdecimal()][-len(table.phrase) :]
+        starts = [size for size in range(1, len(own)) if singular("".join(own[:size])) == source.types[0].lower()]
+        stops = [size for size in range(1, len(own)) if singular("".join(own[size:])) == target.types[0].lower()]
+        return edge_name((own[starts[0] : stops[0]] if starts and stops else []) or own)
+
+    def _add_edges(self, name: str, guess: Guess) -> None:
+        self.edges.setdefault(free_name(name, self._types()), []).append(guess)
 
 
-def _key_of(table: SampledTable) -> SampledColumn | None:
-    """The first column, or else one named as an id, that no two rows share."""
-    unique = [column for column in table.columns if column.is_unique and column.is_full]
-    first = table.columns[0]
-    if first in unique and (first.is_id or first.reading.get("type") in ("string", "long", None)):
-        return first
-    own = ("", _type_name(table.name))
-    return next((column for column in unique if column.is_id and _id_stem(column.name) in own), None)
+def _sure(references: list[Reference]) -> list[Reference]:
+    return [reference for reference in references if not reference.doubt]
 
 
-def _endpoint_pair(table: SampledTable) -> tuple[SampledColumn, SampledColumn] | None:
-    """Neighbouring columns named like source and target; or the first two of a bare edge list."""
-    for one, other in pairwise(table.columns):
-        if names_endpoints([one.name, other.name]) and not re.fullmatch(r"(?i)[~:]?id", one.name):
-            return one, other
-    bare = table.columns[0].name == "column1" and len(table.columns) in (2, 3)
-    return (table.columns[0], table.columns[1]) if bare and _overlap(*table.columns[:2]) else None
+def _end_number(table: SampledTable, column: SampledColumn) -> int | None:
+    return ends.index(column) if column in (ends := named_ends(table) or ()) else None
 
 
-def _overlap(one: SampledColumn, other: SampledColumn) -> bool:
-    return bool(pc.any(pc.is_in(one.distinct, other.distinct)).as_py())
+def _end(reference: Reference) -> _End:
+    types = list(dict.fromkeys(target.type for target in reference.targets))
+    is_whole = all(target.table.is_whole for target in reference.targets)
+    return _End(reference.columns, types or ["Vertex"], reference.share if is_whole else 1)
 
 
-def _is_same_key(key: SampledColumn, listed: _VertexTable) -> bool:
-    return bool(_id_stem(key.name)) and _id_stem(key.name) == listed.type and _overlap(key, listed.key)
+def _overlap(one: list[SampledColumn], other: list[SampledColumn]) -> bool:
+    return bool(one[0].share_in(other[0].distinct))
 
 
-def _is_role(name: str) -> bool:
-    return bool(re.match(r"(?i)parent|manager|owner|author|reports_?to|reply_?to", name))
+def _has(column: SampledColumn) -> str:
+    """manager_id gives HAS_MANAGER, and reports_to gives REPORTS_TO."""
+    stem = column.words.stem or Name.of(f"{column.name}_id").stem
+    if len(stem) > 1 and (stem[0] in ("has", "is") or stem[-1] in ("to", "by", "of", "in", "via")):
+        return edge_name(stem)
+    return edge_name(["has", *stem[:-1], *map(singular, stem[-1:])])
 
 
-def _id_stem(name: str) -> str:
-    """movieId and movie_id give Movie; id and title give nothing."""
-    named = re.fullmatch(r"(.+?)(?:[_ ](?i:id|key|code)|Id|ID|Key)", name)
-    return _type_name(named[1]) if named else ""
+def _key(columns: list[SampledColumn]) -> dict[str, Any]:
+    names = [column.name for column in columns]
+    return {"key": names, **columns[0].spelling} | ({"key": names[0]} if len(names) == 1 else {})
 
 
-def _type_name(name: str) -> str:
-    """order_items gives OrderItem."""
-    singular = re.sub(
-        r"(?<![sui])s$", "", re.sub(r"(?<=(or|it|tr|an|ar|og))ies$", "y", re.sub(r"(?<=ss)es$", "", name))
-    )
-    singular = {"people": "person"}.get(singular, singular)
-    return "".join(word[0].upper() + word[1:] for word in re.findall(r"[^\W_]+", singular)) or "Vertex"
+def _joining(table: SampledTable, source: _End, target: _End) -> dict[str, Any]:
+    mapping = {"from": table.name, "source": source.written(), "target": target.written()}
+    return mapping | ({"dangling": "create"} if min(source.share, target.share) < 0.8 else {})
 
 
-def _type_from(columns: list[SampledColumn]) -> dict[str, Any]:
-    """Takes the column out of the list."""
-    for column in columns:
-        if _TYPE_NAME.fullmatch(column.name) and column.is_full:
-            columns.remove(column)
-            return {"type": {"column": column.name}}
-    return {}
+def _is_edge_type(column: SampledColumn, source: _End) -> bool:
+    is_few = column.is_full and column.kind == "text" and len(column.distinct) <= _MOST_TYPES
+    return is_few and is_predicate(column.name, source.name)
 
 
-def _properties(columns: list[SampledColumn]) -> dict[str, Any]:
+def _type_from(column: SampledColumn | None) -> dict[str, Any]:
+    return {"type": {"column": column.name}} if column else {}
+
+
+def _properties(columns: list[SampledColumn], *used: SampledColumn | None) -> dict[str, Any]:
     readings = {
         column.name: column.reading["type"] if list(column.reading) == ["type"] else column.reading
         for column in columns
+        if column not in used
     }
-    return {"properties": readings} if readings else {}
+    return {"properties": readings if any(readings.values()) else list(readings)} if readings else {}

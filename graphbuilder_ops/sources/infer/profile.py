@@ -1,169 +1,156 @@
-"""What a sample says about each table and its columns."""
+"""What a sample says about a table and its columns."""
 
 import re
-from collections import defaultdict
 from dataclasses import dataclass, field
-from os.path import commonpath
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from graphbuilder_engine.storage import Location
-from graphbuilder_ops.sources.tables.base import Input
-from graphbuilder_ops.sources.tables.csv import CsvInput
-from graphbuilder_ops.sources.tables.csv_layout import HeaderInDoubt
-from graphbuilder_ops.sources.tables.delta import VERSION_PREFIX
-from graphbuilder_ops.sources.tables.formats import format_of, open_file
-from graphbuilder_ops.sources.tables.sample import Head
+from graphbuilder_ops.sources.infer.columns import words
+from graphbuilder_ops.sources.infer.naming import Name, noun
 from graphbuilder_ops.sources.values import ValueType, arrow_type, as_text, convert, is_list, plain, plain_type
-from graphbuilder_ops.spec.sources import Source
-from graphbuilder_ops.store.manifest import InputFile
-from graphbuilder_ops.store.tables import free_name
 from graphbuilder_ops.tables.arrays import whole
 
 SAMPLE_ROWS = 200_000
 _TRIAL_VALUES = 200  # a type must fit these before it is tried on the whole sample
-_ID_NAME = re.compile(r"(?i:(^|[^a-z])(id|key|code|uuid|sku))$|[a-z](Id|ID|Key|Code)$")
-_TIME_NAME = re.compile(r"(?i)time|date|(^|_)(ts|at)$|created|updated")
+_TIME_NAME = re.compile(r"(?i)time|date|(^|_)(ts|at)$|created|updated|birthday")
 _EPOCHS = {"epoch_seconds": (1e8, 5e9), "epoch_millis": (1e11, 5e12)}
+_NULL_WORDS = ("NULL", "null", "NA", "N/A", "None")
+_WHOLE_FLOAT = r"^(-?\d+)\.0+$"
 
 
 @dataclass(eq=False)
 class SampledColumn:
     name: str
-    distinct: pa.Array
-    """Its values as text; of a list, its items."""
-    is_full: bool
-    is_unique: bool
-    is_number: bool
-    reading: dict[str, Any]
+    values: pa.Array
+    """As text; of a list, its items."""
+    kind: str
+    """text, integer, or other for what is never a key, such as a date or a fraction."""
+    reading: dict[str, Any] = field(default_factory=dict)
     """How a property would state its type. Empty where the file's own type will do."""
+    spelling: dict[str, Any] = field(default_factory=dict)
+    """What a key that reads it must state."""
+    is_number: bool = False
+    is_unique: bool = False
     holds_several: bool = False
+
+    def __post_init__(self) -> None:
+        self.distinct, self.is_full = self.values.drop_null().unique(), not self.values.null_count
+        self.words = Name.of(self.name)
 
     @property
     def is_id(self) -> bool:
-        return bool(_ID_NAME.search(self.name))
+        return bool(self.words.ending)
+
+    def share_in(self, keys: pa.Array) -> float:
+        """Of its distinct values."""
+        return pc.mean(pc.is_in(self.distinct, keys)).as_py() or 0.0
 
 
-@dataclass
+class ForeignKey(NamedTuple):
+    columns: list[str]
+    table: "SampledTable"
+    target: list[str]
+
+
+@dataclass(eq=False)
 class SampledTable:
     name: str
-    paths: list[str]
-    rows: int
+    """That of its source."""
+    settings: dict[str, Any]
     columns: list[SampledColumn]
-    settings: dict[str, Any] = field(default_factory=dict)
+    rows: int
+    is_whole: bool
+    """Whether the sample is all of it."""
+    phrase: tuple[str, ...] = ()
+    """What its name says that a row is."""
+    remarks: list[str] = field(default_factory=list)
+    primary_key: list[str] | None = None
+    foreign_keys: list[ForeignKey] | None = None
+    """None unless its database declares any."""
+    parent: "SampledTable | None" = None
+    """The table in whose rows its own lie, as objects or as the items of a list."""
+
+    def __post_init__(self) -> None:
+        self.phrase = self.phrase or noun(self.name)
+        prefixes = {(*words(column.name), "")[0] for column in self.columns}
+        if len(self.columns) > 2 and len(prefixes) == 1 and len(prefix := prefixes.pop()) <= 2:  # as in o_custkey
+            for column in self.columns:
+                column.words = Name.of(column.name[len(prefix) :])
+
+    def column(self, name: str) -> SampledColumn:
+        return next(column for column in self.columns if column.name.casefold() == name.casefold())
 
 
-def profile(files: list[InputFile]) -> tuple[list[SampledTable], list[str]]:
-    """The tables, each of all the files that are shards of one; and the files that are no table."""
-    groups, skipped = defaultdict(list), []
-    for file in files:
-        is_table = format_of(file.uri)[0] or file.version.startswith(VERSION_PREFIX)
-        if not is_table or not file.bytes or re.match(r"(?i)readme|licen[cs]e|notice", Location(file.uri).name):
-            skipped.append(file.uri)
-            continue
-        input, settings = _opened(file)
-        folder = re.sub(r"/[^/]+=[^/]*", "", Location(file.uri).parent.uri)
-        family = re.sub(r"[0-9a-f-]{16,}|\d+", "", Location(file.uri).name)
-        groups[folder, family, frozenset(input.schema.names)].append((input, settings))
-    tables: list[SampledTable] = []
-    for (folder, family, _), members in groups.items():
-        paths = _paths(
-            [input.name for input, _ in members], folder, len(files) == len(members) or _alone(folder, groups)
-        )
-        stem = re.sub(r"\W+", "_", family.partition(".")[0]).strip("_")
-        stem = re.sub(r"\W+", "_", Location(folder).name) if stem in ("", "part", "data", "part_c") else stem
-        table = _sampled(free_name(stem or "rows", [table.name for table in tables]), paths, *members[0])
-        if table.rows:
-            tables.append(table)
-        else:
-            skipped += paths
-    return tables, skipped
-
-
-def _alone(folder: str, groups: dict) -> bool:
-    return sum(other == folder or other.startswith(f"{folder}/") for other, *_ in groups) == 1
-
-
-def _paths(uris: list[str], folder: str, alone: bool) -> list[str]:
-    """Shards are given as a glob or a folder, so that new ones are read too."""
-    if len(uris) == 1 and Location(uris[0]).parent.uri == folder:
-        return uris
-    if alone and commonpath(uris) != uris[0] and Location(uris[0]).parent.uri != folder:
-        return [folder]
-    patterns = {re.sub(r"[0-9a-f-]{16,}|\d+", "*", uri.removeprefix(folder)) for uri in uris}
-    return [folder + re.sub(r"=[^/]*/", "=*/", pattern) for pattern in sorted(patterns)]
-
-
-def _opened(file: InputFile) -> tuple[Input, dict[str, Any]]:
-    """Where the reader asks whether there is a header, the answer is the opposite of the format's default."""
-    try:
-        return open_file(file, Source(), set()), {}
-    except HeaderInDoubt:
-        header = format_of(file.uri)[0] == "tsv"
-    return open_file(file, Source(header=header), set()), {"header": header}
-
-
-def _sampled(name: str, paths: list[str], input: Input, settings: dict[str, Any]) -> SampledTable:
-    head, names = Head(input, SAMPLE_ROWS), input.schema.names
-    batches = [batch.table for batch in head.read(head.parts(0, [])[0], names)] if names else []
-    if not batches:
-        return SampledTable(name, paths, 0, [])
-    sample = pa.concat_tables(batches)
-    if isinstance(input, CsvInput) and not input.layout.header:
-        settings = {"header": False, "columns": names}
-    semicolons = isinstance(input, CsvInput) and input.layout.dialect.delimiter == ord(";")
-    if semicolons and any(
-        pc.any(pc.match_substring_regex(column, r"^-?[\d.]+,\d+$")).as_py() for column in sample.columns
-    ):
+def spellings(sample: pa.Table, has_semicolons: bool) -> dict[str, Any]:
+    """The `decimal` and `nulls` of a text file. A word means null only if it stands among numbers."""
+    columns = [column.drop_null().unique() for column in sample.columns if column.type == pa.string()]
+    settings: dict[str, Any] = {}
+    if has_semicolons and any(_any(column, r"^-?[\d.]+,\d+$") for column in columns):
         settings["decimal"] = ","
-    columns = [
-        _column(field, plain(whole(sample[field.name])), isinstance(input, CsvInput), settings.get("decimal", "."))
-        for field in input.natural_schema
-    ]
-    return SampledTable(name, paths, len(sample), columns, settings)
+    for word in _NULL_WORDS:
+        rests = [column.filter(pc.not_equal(column, word)) for column in columns if column.index(word).as_py() >= 0]
+        is_code = any(_all(rest, f"^[A-Z]{{{len(word)}}}$") for rest in rests)  # NA is Namibia too
+        if any(_all(rest, r"^-?\d[\d.,:TZ -]*$") for rest in rests) and not is_code:
+            settings.setdefault("nulls", []).append(word)
+    return settings
 
 
-def _column(field: pa.Field, values: pa.Array, is_text: bool, decimal: str) -> SampledColumn:
-    natural, reading = plain_type(field.type), dict[str, Any]()
-    if is_list(natural):
+def _any(texts: pa.Array, pattern: str) -> bool:
+    return bool(pc.any(pc.match_substring_regex(texts, pattern)).as_py())
+
+
+def _all(texts: pa.Array, pattern: str) -> bool:
+    return bool(pc.all(pc.match_substring_regex(texts, pattern)).as_py())
+
+
+def profile_column(
+    field: pa.Field, stored: pa.ChunkedArray | pa.Array, is_text: bool, settings: dict[str, Any], first_rows: int
+) -> SampledColumn:
+    """`is_text` says that numbers come as text. The `first_rows` are one file's, since others may be its copies."""
+    natural, values = plain_type(field.type), plain(whole(stored))
+    if is_list(natural) and natural.value_type in (pa.string(), pa.int64()):
         items = convert(values, ValueType(pa.list_(pa.string())))[0].flatten()
-        return SampledColumn(
-            field.name, items.drop_null().unique(), False, False, False, {}, natural.value_type == pa.string()
-        )
-    distinct = as_text(values).drop_null().unique()
-    is_full, is_unique = not values.null_count, len(distinct) == len(values)
-    if natural == pa.string() and len(distinct):
-        reading = _guess_type(field.name, distinct, decimal, is_text)
+        kind = "text" if natural.value_type == pa.string() else "integer"
+        return SampledColumn(field.name, items, kind, holds_several=True)
+    if pa.types.is_nested(natural) or natural == pa.binary():
+        return SampledColumn(field.name, pa.nulls(len(values), pa.string()), "other")
+    texts, decimal = as_text(values), settings.get("decimal", ".")
+    texts = pc.if_else(pc.is_in(texts, pa.array(["", *settings.get("nulls", [])])), None, texts)
+    distinct, spelling = texts.drop_null().unique(), dict[str, Any]()
+    reading = _guess_type(distinct, decimal, is_text) if natural == pa.string() and len(distinct) else {}
     is_number = (
         reading.get("type") in ("long", "double") or pa.types.is_integer(natural) or pa.types.is_floating(natural)
     )
-    column = SampledColumn(field.name, distinct, is_full, is_unique, is_number, reading)
-    if is_number and _TIME_NAME.search(field.name):
+    is_whole = _all(distinct, r"^-?\d{1,18}(\.0+)?$")
+    if is_whole and _any(distinct, _WHOLE_FLOAT):  # as pandas writes ids that have gaps
+        texts, spelling = pc.replace_substring_regex(texts, _WHOLE_FLOAT, r"\1"), {"numeric": True}
+    is_words = natural == pa.string() and reading.get("type", "string") == "string"
+    kind = "integer" if is_whole else "text" if is_words and not _any(distinct, r'^(\{\s*"|\[\s*[{\["])') else "other"
+    column = SampledColumn(field.name, texts, kind, reading, spelling, is_number)
+    column.is_unique = column.is_full and len(texts[:first_rows].unique()) == len(texts[:first_rows])
+    if is_number and _TIME_NAME.search(field.name) and not column.is_id:
         bounds = pc.min_max(convert(distinct, ValueType(pa.float64(), decimal=decimal))[0]).as_py()
         for format, (low, high) in _EPOCHS.items():
             if bounds["min"] is not None and low <= bounds["min"] <= bounds["max"] <= high:
-                column.reading, column.is_number = {"type": "timestamp", "format": format}, False
+                column.reading, column.is_number, column.kind = {"type": "timestamp", "format": format}, False, "other"
     if column.is_id and reading.get("type") in ("long", "double"):
         column.reading = {"type": "string"}
-    for separator in "|;" if reading.get("type") == "string" else "":
-        items = pc.split_pattern(values, separator).flatten()
-        if len(items) > 1.2 * len(values) and 3 * len(items.unique()) < len(items):
-            column.reading, column.distinct, column.holds_several = {"split": separator}, items.unique(), True
-            column.is_unique = False
-            break
+    for separator in "|;" if kind == "text" else "":
+        items = pc.split_pattern(texts, separator).flatten()
+        if len(items) > 1.2 * len(texts) and (3 * len(items.unique()) < len(items) or column.words.ending == "ids"):
+            split = {"split": separator}
+            return SampledColumn(field.name, items, "text", split, split, holds_several=True)
     return column
 
 
-def _guess_type(name: str, distinct: pa.Array, decimal: str, is_text: bool) -> dict[str, Any]:
+def _guess_type(distinct: pa.Array, decimal: str, is_text: bool) -> dict[str, Any]:
     # A leading zero or sign belongs to a code, such as a postcode, and a number would lose it.
-    is_code = pc.any(pc.match_substring_regex(distinct, r"^(0[\dxX]|\+|\d{19,}$)")).as_py()
-    numbers = ["long", "double"] if is_text and not is_code else []
-    words = ["boolean"] if is_text and pc.min(pc.binary_length(distinct)).as_py() > 1 else []
-    has_times = pc.any(pc.match_substring(distinct, ":")).as_py()
-    for type in [*numbers, *words, "timestamp" if has_times else "date"]:
-        if type == "long" and pc.any(pc.match_substring(distinct, decimal)).as_py():
+    numbers = ["long", "double"] if is_text and not _any(distinct, r"^(0[\dxX]|\+|\d{19,}$)") else []
+    truths = ["boolean"] if is_text and pc.min(pc.binary_length(distinct)).as_py() > 1 else []
+    for type in [*numbers, *truths, "timestamp" if _any(distinct, ":") else "date"]:
+        if type == "long" and _any(distinct, re.escape(decimal)):
             continue
         target = ValueType(arrow_type(type), decimal=decimal)
         if all(convert(values, target)[1] is None for values in (distinct[:_TRIAL_VALUES], distinct)):

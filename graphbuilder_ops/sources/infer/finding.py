@@ -1,0 +1,273 @@
+"""Finding the tables among the paths that `init` is given. A file that cannot be read is noted, and stops no other."""
+
+import fnmatch
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+from pyarrow import fs
+
+from graphbuilder_engine.errors import GraphBuilderError
+from graphbuilder_engine.storage import Location, resolve
+from graphbuilder_ops.sources import listing
+from graphbuilder_ops.sources.infer.columns import is_like_name
+from graphbuilder_ops.sources.infer.declared import database_tables, is_postgres, is_sqlite
+from graphbuilder_ops.sources.infer.naming import Name, noun
+from graphbuilder_ops.sources.infer.objects import OBJECT_ROWS, holds_objects, unnest
+from graphbuilder_ops.sources.infer.profile import SAMPLE_ROWS, SampledTable, profile_column, spellings
+from graphbuilder_ops.sources.tables.base import Input, Malformed
+from graphbuilder_ops.sources.tables.csv import CsvInput
+from graphbuilder_ops.sources.tables.csv_layout import HeaderInDoubt
+from graphbuilder_ops.sources.tables.formats import format_of, holds_graph, open_file
+from graphbuilder_ops.sources.tables.jsonl import JsonLinesInput
+from graphbuilder_ops.sources.tables.managed import is_managed
+from graphbuilder_ops.sources.tables.neo4j import Neo4jInput, is_neo4j_header
+from graphbuilder_ops.sources.tables.sample import Head
+from graphbuilder_ops.spec.sources import Source
+from graphbuilder_ops.store.manifest import InputFile
+from graphbuilder_ops.store.tables import free_name
+
+_SHARD_NUMBER = re.compile(r"[0-9a-f-]{16,}|\d+")
+_PROSE = re.compile(r"(?i)readme|licen[cs]e|notice|copying|changelog|requirements")
+_HEADER_WORDS = {"name", "title", "label", "description", "type", "email", "date", "city", "country", "category"}
+_MOST_SHARDS, _FEW_BAD = 20, 0.01
+_OTHER_QUOTING = ({"escape": "backslash"}, {"quote": "none"})
+
+
+class _Opened(NamedTuple):
+    file: InputFile
+    input: Input
+    settings: dict[str, Any]
+
+
+class _Sample(NamedTuple):
+    inputs: list[Input]
+    table: pa.Table
+    first_rows: int
+    is_whole: bool
+    malformed: list[Malformed]
+
+
+@dataclass
+class Finder:
+    tables: list[SampledTable] = field(default_factory=list)
+    stated: list[list[InputFile]] = field(default_factory=list)
+    """Files that spell out their own graph: each of a graph format, and all of Neo4j's importer."""
+    left_out: list[str] = field(default_factory=list)
+    _seen: list[str] = field(default_factory=list)
+
+    def run(self, paths: list[str]) -> None:
+        files = []
+        for path in paths:
+            if is_postgres(path):
+                self.tables += database_tables(path, self.left_out)
+            else:
+                files += self._files(Location(resolve(path)))
+        groups, neo4j = defaultdict(list), []
+        for file in {file.uri: file for file in files}.values():
+            with self.noting(file.uri):
+                for opened in self._opened(file):
+                    input = opened.input
+                    if isinstance(input, Neo4jInput) or is_neo4j_header(input.schema.names):
+                        neo4j.append(file)
+                    elif input.declared:
+                        self.stated.append([file])
+                    else:
+                        groups[_family(opened)].append(opened)
+        self.stated += [neo4j] * bool(neo4j)
+        for members in groups.values():
+            with self.noting(members[0].file.uri):
+                self.tables += self._sampled(members)
+        self._settle_names()
+
+    @contextmanager
+    def noting(self, uri: str) -> Iterator[None]:
+        try:
+            yield
+        except (GraphBuilderError, OSError, pa.ArrowException) as error:
+            self.left_out.append(str(error) if uri in str(error) else f"{uri}: {error}")
+
+    def _files(self, place: Location) -> list[InputFile]:
+        if place.info().type == fs.FileType.Directory:
+            found = list(self._walk(place))
+        elif not (found := list(listing.matches(place))):
+            raise GraphBuilderError(listing.nothing_at(place))
+        files = []
+        for file, base in found:
+            self._seen.append(file.uri)
+            with self.noting(file.uri):
+                files.append(listing.describe(file, base))
+        return files
+
+    def _walk(self, folder: Location) -> Iterator[tuple[Location, Location]]:
+        with self.noting(folder.uri):
+            if log := listing.table_log(folder):
+                yield log, folder
+                return
+            if (folder / listing.FIRST_ENTRY).exists() and not any(info.is_file for _, info in folder.children()):
+                raise GraphBuilderError("it is a graph.")
+            self.left_out += [f"{link}: it is a broken link." for link in listing.broken_links(folder)]
+            is_own = listing.written_by(folder)
+            for child, info in folder.children():
+                if child.name[0] in "._" and "=" not in child.name:
+                    continue
+                if info.type == fs.FileType.Directory:
+                    yield from (pair for pair in self._walk(child) if not is_own(pair[0]))
+                else:
+                    yield from listing.matches(child)
+
+    def _opened(self, file: InputFile) -> Iterator[_Opened]:
+        place, (format, compression) = Location(file.uri), format_of(file.uri)
+        if is_managed(file):
+            yield _open(file, {})
+        elif not file.bytes or _PROSE.match(place.name):
+            raise GraphBuilderError("it is not a table.")
+        elif not format and is_sqlite(place):
+            self.tables += database_tables(file.uri, self.left_out)
+        elif format == "excel":
+            from graphbuilder_ops.sources.tables.excel import sheet_names
+
+            for sheet in sheet_names(file, compression):
+                with self.noting(file.uri):
+                    yield _open(file, {"sheet": sheet})
+        elif format or holds_graph(file, Source()):
+            yield _open(file, {})
+        else:
+            raise GraphBuilderError("it is not a table.")
+
+    def _sampled(self, members: list[_Opened]) -> list[SampledTable]:
+        (file, first, settings), remarks = members[0], []
+        sample = _sample(members, settings)
+        for other in _OTHER_QUOTING if sample.malformed and isinstance(first, CsvInput) else ():
+            if sample.malformed and (tried := _tried(members, settings | other)) and not tried.malformed:
+                sample, settings = tried, settings | other
+        if sample.malformed:
+            bad, count = sample.malformed[0], sum(len(own.places) for own in sample.malformed)
+            fault = f"{count:,} of its first rows cannot be read ({bad.reason}: {bad.details[0]}). {bad.remedy}"
+            if count > _FEW_BAD * len(sample.table):
+                raise GraphBuilderError(fault)
+            remarks.append(f"{fault} A build stops there unless gates.max_rejected allows them.")
+        if isinstance(first, CsvInput) and not first.header_line and _starts_with_names(sample.table):
+            sample = _sample(members, settings := settings | {"header": True})
+        if not len(sample.table):
+            raise GraphBuilderError("it has no rows.")
+        first = sample.inputs[0]
+        if isinstance(first, CsvInput):
+            header = [name.strip() for name in first.layout.header or [] if name.strip()]
+            if not first.header_line or len(set(header)) < len(header):
+                settings = settings | {"header": bool(header), "columns": first.schema.names}
+            settings = settings | spellings(sample.table, first.layout.dialect.delimiter == ord(";"))
+        is_text = isinstance(first, CsvInput) and "sheet" not in settings
+        columns = [
+            profile_column(field, sample.table[field.name], is_text, settings, sample.first_rows)
+            for field in first.natural_schema
+        ]
+        settings = {"path": self._paths([member.file.uri for member in members])} | settings
+        name = _name(file, settings.get("sheet"))
+        table = SampledTable(name, settings, columns, len(sample.table), sample.is_whole, remarks=remarks)
+        return [table, *unnest(table, {name: sample.table[name] for name in _objects(first)})]
+
+    def _paths(self, uris: list[str]) -> list[str]:
+        """Shards are given as a folder or a glob, so that new ones are read too, unless that takes in other files."""
+        folder = _folder(uris[0])
+        if len(uris) == 1 and Location(uris[0]).parent.uri == folder:
+            return uris
+        others = set(self._seen) - set(uris)
+        if Location(uris[0]).parent.uri != folder and not any(uri.startswith(f"{folder}/") for uri in others):
+            return [folder]
+        for number in ("*", "[0-9]*"):
+            tails = {_SHARD_NUMBER.sub(number, re.sub(r"=[^/]*/", "=*/", uri.removeprefix(folder))) for uri in uris}
+            globs = [folder + re.sub(r"\*+", "*", tail) for tail in sorted(tails)]
+            if {uri for glob in globs for uri in fnmatch.filter(self._seen, glob)} == set(uris):
+                return globs
+        return uris
+
+    def _settle_names(self) -> None:
+        """Each source gets a name of its own. A first word that all share, as in raw_orders, says nothing."""
+        whole = [table for table in self.tables if not table.parent]
+        while len(whole) > 1 and all(table.phrase[1:] and table.phrase[0] == whole[0].phrase[0] for table in whole):
+            for table in whole:
+                table.phrase = table.phrase[1:]
+        taken: list[str] = []
+        for table in self.tables:
+            if table.parent and "explode" not in table.settings:
+                table.name = table.parent.name
+            else:
+                table.name = free_name(re.sub(r"\W+", "_", table.name).strip("_") or "rows", taken)
+                taken.append(table.name)
+
+
+def _open(file: InputFile, settings: dict[str, Any]) -> _Opened:
+    """Where the reader asks whether there is a header, the answer is the opposite of the format's default."""
+    try:
+        return _Opened(file, open_file(file, Source(**settings), set()), settings)
+    except HeaderInDoubt:
+        return _open(file, settings | {"header": format_of(file.uri)[0] == "tsv"})
+
+
+def _folder(uri: str) -> str:
+    return re.sub(r"/[^/]+=[^/]*", "", Location(uri).parent.uri)
+
+
+def _family(opened: _Opened) -> tuple[Any, ...]:
+    """Equal for the shards of one table."""
+    uri, input = opened.file.uri, opened.input
+    name = uri if is_managed(opened.file) else _SHARD_NUMBER.sub("", Location(uri).name)
+    return _folder(uri), name, input.sparse or frozenset(input.schema.names), opened.settings.get("sheet")
+
+
+def _name(file: InputFile, sheet: str | None) -> str:
+    place = Location(file.uri)
+    if sheet and not re.fullmatch(r"(?i)(sheet|tabelle|feuil|hoja) ?\d*", sheet):
+        return sheet
+    if is_managed(file):
+        return place.parent.parent.name if place.parent.name == "metadata" else place.name
+    stem = re.sub(r"[\W_]+", "_", _SHARD_NUMBER.sub("", place.name.partition(".")[0])).strip("_")
+    return Location(_folder(file.uri)).name if stem in ("", "part", "data", "part_c") else stem
+
+
+def _objects(input: Input) -> list[str]:
+    kinds = input.kinds if isinstance(input, JsonLinesInput) else {}
+    return [name for name, own in kinds.items() if holds_objects(own)]
+
+
+def _sample(members: list[_Opened], settings: dict[str, Any]) -> _Sample:
+    inputs, tables, malformed, first_rows = [], list[pa.Table](), list[Malformed](), 0
+    names, most = [], OBJECT_ROWS if _objects(members[0].input) else SAMPLE_ROWS
+    for member in members[:_MOST_SHARDS]:
+        inputs.append(input := member.input if settings == member.settings else _open(member.file, settings).input)
+        head, names = Head(input, most - sum(map(len, tables))), names or input.schema.names
+        for batch in head.read(head.parts(0, [])[0], names) if names else ():
+            tables.append(batch.table)
+            malformed += batch.malformed
+        first_rows = first_rows or sum(map(len, tables))
+        if head.cut_short:
+            break
+    table = pa.concat_tables(tables, promote_options="permissive") if tables else pa.table({})
+    return _Sample(inputs, table, first_rows, not head.cut_short and len(members) <= _MOST_SHARDS, malformed)
+
+
+def _tried(members: list[_Opened], settings: dict[str, Any]) -> _Sample | None:
+    try:
+        return _sample(members, settings)
+    except GraphBuilderError:
+        return None
+
+
+def _starts_with_names(rows: pa.Table) -> bool:
+    """Whether the first row of a file that has no header by default is one after all."""
+    columns = [column[:1000].to_pylist() for column in rows.columns]
+    first = [column[0] or "" for column in columns]
+    counts = Counter(value for column in columns for value in column)
+    if len(rows) < 2 or not all(re.fullmatch(r"[^\W\d][\w .-]{0,40}", name) and counts[name] == 1 for name in first):
+        return False
+    below = [value for column in columns for value in column[1:4] if value]
+
+    def is_name(text: str) -> bool:
+        return bool(Name.of(text).ending) or is_like_name(text) or bool(_HEADER_WORDS & {*noun(text)[-1:]})
+
+    return any(map(is_name, first)) and not any(map(is_name, below))
