@@ -19,6 +19,7 @@ from graphbuilder_ops.sources.infer.declared import database_tables, is_postgres
 from graphbuilder_ops.sources.infer.naming import Name, noun
 from graphbuilder_ops.sources.infer.objects import OBJECT_ROWS, holds_objects, unnest
 from graphbuilder_ops.sources.infer.profile import SAMPLE_ROWS, SampledTable, profile_column, spellings
+from graphbuilder_ops.sources.infer.references import repeated_entity
 from graphbuilder_ops.sources.tables.base import Input, Malformed
 from graphbuilder_ops.sources.tables.csv import CsvInput
 from graphbuilder_ops.sources.tables.csv_layout import HeaderInDoubt
@@ -83,6 +84,7 @@ class Finder:
             with self.noting(members[0].file.uri):
                 self.tables += self._sampled(members)
         self._settle_names()
+        self.tables += filter(None, map(repeated_entity, [*self.tables]))
 
     @contextmanager
     def noting(self, uri: str) -> Iterator[None]:
@@ -227,7 +229,8 @@ def _name(file: InputFile, sheet: str | None) -> str:
     if is_managed(file):
         return place.parent.parent.name if place.parent.name == "metadata" else place.name
     stem = re.sub(r"[\W_]+", "_", _SHARD_NUMBER.sub("", place.name.partition(".")[0])).strip("_")
-    return Location(_folder(file.uri)).name if stem in ("", "part", "data", "part_c") else stem
+    is_shard = stem in ("", "data", "part_c") or (stem == "part" and _SHARD_NUMBER.search(place.name))
+    return Location(_folder(file.uri)).name if is_shard else stem
 
 
 def _objects(input: Input) -> list[str]:

@@ -159,12 +159,14 @@ class Guesser:
         label = next((column for column in rest if _LABEL_NAME.fullmatch(column.name) and column.is_full), None)
         mapping = {"from": table.name, **_type_from(label), **_key(listing.key), **_properties(rest, label)}
         reason = "is the primary key of" if table.primary_key else "is different in each row of"
-        reason = "names an object in" if table.parent else reason
+        reason = "has the same values beside it throughout" if table.parent else reason
         self.vertices.setdefault(listing.type, []).append(Guess(f"{own.name} {reason} {table.name}", mapping))
 
     def _add_reference(self, table: SampledTable, own: _End, reference: Reference) -> bool:
         target = _end(reference)
-        name = _has(reference.columns[0]) if len(reference.columns) == 1 else f"HAS_{edge_name(words(target.types[0]))}"
+        [column, *more], name = reference.columns, f"HAS_{edge_name(words(target.types[0]))}"
+        if not more and not any(column.words == listing.key[0].words for listing in reference.targets):
+            name = _has(column)
         if reference.doubt:
             self._doubt(table, reference, name, own, target)
         else:
@@ -193,18 +195,15 @@ class Guesser:
             self._give_up(table)
             return
         used, name = {column for end in ends for column in end.columns}, self._verb(table, *ends[:2])
-        others = [reference for reference in references if not used >= {*reference.columns}]
-        for reference in others:
-            if self._add_reference(table, ends[0], reference) if not pair else False:
-                used |= {*reference.columns}
-            elif pair:
-                reference.doubt = reference.doubt or "an edge has only two ends, so it is a property"
-                self._doubt(table, reference, name)
+        for reference in (reference for reference in references if not used >= {*reference.columns}):
+            if pair and not reference.doubt:
+                reference.doubt = f"its rows already join {ends[0].name} to {ends[1].name}, so it is a property"
+            self._add_reference(table, ends[0], reference)
         rest = [column for column in table.columns if column not in used]
         label = next((column for column in rest if _is_edge_type(column, ends[0])), None)
         mapping = {"from": table.name, **_type_from(label)} | _joining(table, *ends[:2])
         amounts = [column for column in rest if column.is_number and column.is_full]
-        weights = [column for column in amounts if is_weight(column.name)]
+        weights = [column for column in amounts if is_weight(column.name) and (column.name[1:] or len(rest) < 3)]
         weights += [column for column in amounts if _AMOUNT_NAME.fullmatch(" ".join(column.words.stem))]
         mapping |= {"weight": weights[0].name} if weights else {}
         direction = next((column for column in rest if column.distinct.to_pylist()[:2] == ["Undirected"]), None)
@@ -238,7 +237,7 @@ class Guesser:
         ids = [column for column in free if column.is_id and column.words.stem and len(column.distinct)]
         ids = [column for column in ids if column.words.stem[-1] not in _TIME_WORDS]
         if ends and not table.parent:  # of several, the one that a table is named after, or that tells most
-            phrases = [own.phrase for own in self.tables]
+            phrases = [*(own.phrase for own in self.tables), *((singular(word),) for word in table.phrase)]
             ids.sort(key=lambda column: (column.words.stem not in phrases, -len(column.distinct)))
         texts = [column for column in free if column.kind == "text" and column not in ids]
         is_narrow = len(table.columns) <= 4 and len(texts) + len(ids) + len(ends) == 2
@@ -250,6 +249,8 @@ class Guesser:
         return sorted(ends[:2], key=lambda end: table.columns.index(end.columns[0]))
 
     def _give_up(self, table: SampledTable) -> None:
+        if len(table.columns) == 1 and any(inner.parent is table for inner in self.tables):
+            return
         reason = f"Nothing is mapped from {table.name}: it has no key, and no two columns that are clearly keys."
         columns = [column for column in table.columns if column.kind != "other"][:2]
         ends = [_End([column], [type_name(column.words.stem)]) for column in columns]

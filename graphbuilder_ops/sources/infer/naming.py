@@ -45,6 +45,7 @@ class Name(NamedTuple):
 def singular(word: str) -> str:
     if word in _IRREGULAR or _UNCHANGED.search(word):
         return _IRREGULAR.get(word, word)
+    word = re.sub(r"(?<=l)ves$", "f", word)
     word = re.sub(r"(?<=[^aeiouv])(?<!cook)(?<!calor)ies$", "y", word)
     return re.sub(r"(?:(?<=ss)|(?<=ch)|(?<=sh)|(?<=x)|(?<=tus)|(?<=bus))es$|s$", "", word)
 

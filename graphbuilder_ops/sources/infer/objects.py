@@ -79,11 +79,4 @@ def _fields(name: str, objects: list[Any]) -> list[SampledColumn]:
 def _entity(table: SampledTable, name: str, fields: list[SampledColumn]) -> SampledTable | None:
     """An object with an id is a vertex, if each id always comes with the same fields."""
     key = next((field for field in fields if field.name.lower() in (f"{name}.id".lower(), f"{name}._id".lower())), None)
-    if not key:
-        return None
-    everything = pa.table({field.name: field.values for field in fields}).filter(key.values.is_valid())
-    if len(everything.group_by(everything.column_names).aggregate([])) > len(key.distinct):
-        return None
-    unique = SampledColumn(key.name, key.distinct, key.kind, key.reading, is_unique=True)
-    columns = [unique, *(field for field in fields if field is not key)]
-    return SampledTable(table.name, table.settings, columns, len(key.distinct), table.is_whole, noun(name), parent=table)
+    return table.entity(key, fields, noun(name)) if key and all(map(key.determines, fields)) else None

@@ -47,6 +47,13 @@ class SampledColumn:
         """Of its distinct values."""
         return pc.mean(pc.is_in(self.distinct, keys)).as_py() or 0.0
 
+    def determines(self, other: "SampledColumn") -> bool:
+        """Whether each of its values always comes with the same value of the other."""
+        if other.holds_several or len(other.values) != len(self.values):
+            return False
+        pairs = pa.table({"own": self.values, "other": other.values}).filter(self.values.is_valid())
+        return len(pairs.group_by(pairs.column_names).aggregate([])) == len(self.distinct)
+
 
 class ForeignKey(NamedTuple):
     columns: list[str]
@@ -70,7 +77,7 @@ class SampledTable:
     foreign_keys: list[ForeignKey] | None = None
     """None unless its database declares any."""
     parent: "SampledTable | None" = None
-    """The table in whose rows its own lie, as objects or as the items of a list."""
+    """The table in whose rows its own lie, as objects, as the items of a list, or repeated."""
 
     def __post_init__(self) -> None:
         self.phrase = self.phrase or noun(self.name)
@@ -81,6 +88,12 @@ class SampledTable:
 
     def column(self, name: str) -> SampledColumn:
         return next(column for column in self.columns if column.name.casefold() == name.casefold())
+
+    def entity(self, key: SampledColumn, columns: list[SampledColumn], phrase: tuple[str, ...]) -> "SampledTable":
+        """The table that these columns would be, with a row for each key."""
+        unique = SampledColumn(key.name, key.distinct, key.kind, key.reading, key.spelling, is_unique=True)
+        own = [unique, *(column for column in columns if column is not key)]
+        return SampledTable(self.name, self.settings, own, len(key.distinct), self.is_whole, phrase, parent=self)
 
 
 def spellings(sample: pa.Table, has_semicolons: bool) -> dict[str, Any]:

@@ -44,7 +44,6 @@ class Evidence(IntEnum):
     VALUES = 4
     SHORT_NAME = 5
     NAME = 6
-    DECLARED = 7
 
 
 class Candidate(NamedTuple):
@@ -77,12 +76,26 @@ def possible_keys(table: SampledTable) -> list[Listing]:
     return [Listing(table, [column], column in own) for column in dict.fromkeys([*own, *first, *others])]
 
 
+def repeated_entity(table: SampledTable) -> SampledTable | None:
+    """Where a table's own id repeats, the columns that repeat with it are taken out as a table of vertices."""
+    if table.parent or table.foreign_keys is not None or possible_keys(table) or named_ends(table):
+        return None
+    key = next((column for column in table.columns if column.is_full and _is_own(column.words, table)), None)
+    own = [column for column in table.columns if key and column is not key and key.determines(column)]
+    if not key or key.kind == "other" or not any(len(column.distinct) > 1 for column in own):
+        return None
+    table.columns = [column for column in table.columns if column not in own]
+    key.words = Name(table.phrase, "id")
+    return table.entity(key, own, table.phrase)
+
+
 def _is_own(name: Name, table: SampledTable) -> bool:
     is_plain = not name.stem and name.ending in ("id", "uuid", "guid", "key", "pk")
     is_named = Name(table.phrase, "").ends_with(name.stem) or (len(name.stem) == 1 and name.abbreviates(table.phrase))
     if "_".join(table.phrase).count("_") > 1 and table.phrase[:1] != table.phrase[-1:] and name.stem != table.phrase:
         is_named &= table.columns[0].words == name  # the last word of post_hasCreator_person is another table's
-    return is_plain or (is_named and bool(name.ending) and not _starts_with_two_ends(table))
+    is_end = name in [column.words for column in table.columns[:2]] and _starts_with_two_ends(table)
+    return is_plain or (is_named and bool(name.ending) and not is_end)
 
 
 def _starts_with_two_ends(table: SampledTable) -> bool:
@@ -133,12 +146,15 @@ def find_reference(
     single = [own for own in single if own.table is not table or not _copies(column, own.key[0])]
     found = [candidate for listing in single if (candidate := _judged(column, table, listing, end))]
     found.sort(key=lambda candidate: (candidate[:3], candidate.listing.is_own), reverse=True)
-    if end is not None and not (found and (found[0].share == 1 or found[0].evidence >= Evidence.SHORT_NAME)):
-        if spread := _spread_over(column, [listing for listing in single if listing.table is not table]):
-            return Reference([column], spread)
+    is_open = end is not None and not (found and (found[0].share == 1 or found[0].evidence >= Evidence.SHORT_NAME))
+    if is_open and (spread := _spread_over(column, [listing for listing in single if listing.table is not table])):
+        return Reference([column], spread)
     if not found:
         return None
     best = found[0]
+    is_alias = column.words.stem[:1] == table.phrase and end is None  # as team_id_old is in a table of teams
+    if is_alias and best.evidence == Evidence.VALUES and best.share < 1:
+        return None
     rivals = {own.listing.type or own.listing: own.listing for own in reversed(found) if own[:3] == best[:3]}
     rivals = {name: own for name, own in rivals.items() if own.is_own == best.listing.is_own}
     if best.evidence == Evidence.VALUES_FIT or len(rivals) > 1:

@@ -1,0 +1,245 @@
+"""`init` gives the right graph unedited, or leaves what it doubts as a comment."""
+
+import json
+import random
+import re
+import shutil
+import sqlite3
+
+import deltalake
+import networkx as nx
+import pyarrow as pa
+import pytest
+import yaml
+
+import graphbuilder_ops
+from graphbuilder_ops.jobs.building.init import init
+from tests.ops.sources.test_databases import PASSWORD, postgres, run_sql  # noqa: F401
+from tests.support import CASES, counts, edges, fails, vertices, write
+
+
+def table(header, rows, delimiter=","):
+    return "\n".join([header, *(delimiter.join(map(str, row)) for row in rows)]) + "\n"
+
+
+def lines(records):
+    return "".join(json.dumps(record) + "\n" for record in records)
+
+
+def guessed(folder, files, path=None):
+    write(folder / "in", files)
+    return init([path or str(folder / "in")], str(folder / "graph.yaml"))
+
+
+def built(folder, files, path=None):
+    guessed(folder, files, path)
+    return graphbuilder_ops.build(folder / "graph.yaml")
+
+
+def schema(graph):
+    """{vertex type: count}, {(source type, edge type, target type): count}"""
+    types, found = graph.vertices()["type"].to_pylist(), {}
+    for row in graph.edges().select(["src", "type", "dst"]).to_pylist():
+        kind = types[row["src"]], row["type"], types[row["dst"]]
+        found[kind] = found.get(kind, 0) + 1
+    return {name: kind.count for name, kind in graph.manifest.vertex_types.items()}, found
+
+
+def test_the_ldbc_layout(tmp_path):
+    rng, sizes = random.Random(0), {"Person": 12, "Post": 30, "TagClass": 4, "Tag": 9}
+    joins = [
+        ("person_knows_person", "Person", "KNOWS", "Person"),
+        ("post_hasCreator_person", "Post", "HAS_CREATOR", "Person"),
+        ("person_likes_post", "Person", "LIKES", "Post"),
+        ("post_hasTag_tag", "Post", "HAS_TAG", "Tag"),
+        ("person_hasInterest_tag", "Person", "HAS_INTEREST", "Tag"),
+        ("tag_hasType_tagclass", "Tag", "HAS_TYPE", "TagClass"),
+        ("tagclass_isSubclassOf_tagclass", "TagClass", "IS_SUBCLASS_OF", "TagClass"),
+    ]
+    files = {
+        f"{kind.lower()}_{shard}_0.csv": table("id|name", ((n, f"n{n}") for n in range(shard, size, 2)), "|")
+        for kind, size in sizes.items()
+        for shard in (0, 1)
+    }
+    for name, source, _, target in joins:
+        rows = ((n, rng.randrange(sizes[target]), "2010-03-10T07:24:50.806+0000") for n in range(sizes[source]))
+        files[f"{name}_0_0.csv"] = table(f"{source}.id|{target}.id|creationDate", rows, "|")
+    files["person_speaks_language_0_0.csv"] = table("Person.id|language", [(0, "en"), (0, "no"), (1, "en")], "|")
+    expected = {tuple(join[1:]): sizes[join[1]] for join in joins} | {("Person", "SPEAKS", "Language"): 3}
+    assert schema(built(tmp_path, files)) == (sizes | {"Language": 2}, expected)
+
+
+@pytest.mark.parametrize(
+    "header",
+    ["follower_id,followee_id", "child,parent", "user1,user2", "who,whom", "from_account,to_account", "gene1\tgene2"],
+)
+def test_two_columns_of_the_same_keys_are_edges_of_one_type(tmp_path, header):
+    pairs, delimiter = [("ann", "bob"), ("bob", "cy"), ("cy", "bob")], re.search("[,\t]", header)[0]
+    graph = built(tmp_path, {f"links.{'csv' if delimiter == ',' else 'tsv'}": table(header, pairs, delimiter)})
+    assert (counts(graph), edges(graph), len(graph.manifest.vertex_types)) == ((3, 3), pairs, 1)
+
+
+def test_the_published_cases(tmp_path):
+    shutil.copytree(CASES / "as-published/init", tmp_path / "1/in")
+    assert schema(built(tmp_path / "1", {})) == ({"Vertex": 3}, {("Vertex", "FOLLOWS", "Vertex"): 4})
+    shutil.copytree(CASES / "as-published/neo4j-import", tmp_path / "2/in")
+    graph = built(tmp_path / "2", {})
+    assert schema(graph) == ({"Actor": 2, "Movie": 2}, {("Actor", "ACTED_IN", "Movie"): 3})
+    assert (vertices(graph, "Movie")["1"]["year"], edges(graph, "role")[0][2]) == (1999, "Hero")
+
+
+USERS = table("id,name", ((n, f"user {n}") for n in range(1, 21)))
+POSTS = table("id,title,author_id,parent_id", ((n, f"post {n}", n % 20 + 1, f"{n // 2}.0" * (n > 1)) for n in range(1, 31)))
+
+
+def test_roles_tell_small_numbers_apart(tmp_path):
+    follows = table("follower_id,followee_id", [(1, 2), (2, 3), (3, 1)])
+    likes = table("user_id,post_id", [(1, 2), (2, 3)])
+    graph = built(tmp_path, {"users.csv": USERS, "posts.csv": POSTS, "follows.csv": follows, "likes.csv": likes})
+    assert schema(graph) == (
+        {"Post": 30, "User": 20},
+        {
+            ("User", "FOLLOWS", "User"): 3,
+            ("User", "LIKES", "Post"): 2,
+            ("Post", "HAS_AUTHOR", "User"): 30,
+            ("Post", "HAS_PARENT", "Post"): 29,
+        },
+    )
+
+
+def test_a_doubt_is_a_comment_that_works_once_it_is_uncommented(tmp_path):
+    tasks = table("id,title,size,lead_id", ((n, f"task {n}", n % 5 + 1, n % 3 + 1) for n in range(100, 110)))
+    text = guessed(tmp_path, {"users.csv": USERS, "tasks.csv": tasks})
+    assert "In doubt: lead_id of tasks may hold keys of User" in text
+    assert not yaml.safe_load(text)["edges"]
+    assert vertices(graphbuilder_ops.build(tmp_path / "graph.yaml"), "Task")["100"]["lead_id"] == "2"
+    (tmp_path / "graph.yaml").write_text(text.replace("# HAS_LEAD", "HAS_LEAD"))
+    assert schema(graphbuilder_ops.build(tmp_path / "graph.yaml"))[1] == {("Task", "HAS_LEAD", "User"): 10}
+
+
+def test_values_alone_find_keys_that_are_text_or_far_apart(tmp_path):
+    files = {
+        "airports.tsv": table("code\tcity", [("OSL", "Oslo"), ("BGO", "Bergen"), ("TRD", "Trondheim")], "\t"),
+        "pilots.csv": table("badge,name", ((n * 7919, f"pilot {n}") for n in range(1, 9))),
+        "planes.csv": table(
+            "id,base,captain,seats", ((n, ["OSL", "BGO", "TRD"][n % 3], (n % 4 + 1) * 7919, n % 3 + 1) for n in range(9))
+        ),
+    }
+    assert schema(built(tmp_path, files)) == (
+        {"Airport": 3, "Pilot": 8, "Plane": 9},
+        {("Plane", "HAS_BASE", "Airport"): 9, ("Plane", "HAS_CAPTAIN", "Pilot"): 9},
+    )
+
+
+def test_ends_may_lie_in_several_tables(tmp_path):
+    files = {
+        "people.csv": "id,name\np1,Ann\np2,Bob\n",
+        "firms.csv": "id,name\nf1,Acme\n",
+        "edges.csv": "id,target,source,relation,weight\n1,f1,p1,OWNS,2\n2,p1,p2,KNOWS,1\n3,p2,f1,PAYS,5\n",
+    }
+    graph = built(tmp_path, files)
+    assert schema(graph)[1].keys() == {("Person", "OWNS", "Firm"), ("Person", "KNOWS", "Person"), ("Firm", "PAYS", "Person")}
+    assert ("f1", "p2", 5) in edges(graph, "weight")
+
+
+def test_a_table_whose_own_id_repeats_gives_vertices_and_edges(tmp_path):
+    files = {"users.csv": USERS, "teams.csv": "id,name,user_id\n7,Red,1\n7,Red,2\n8,Blue,2\n"}
+    graph = built(tmp_path, files)
+    assert schema(graph) == ({"Team": 2, "User": 20}, {("Team", "TEAMS", "User"): 3})
+    assert vertices(graph, "Team")["8"] == {"name": "Blue"}
+
+
+@pytest.mark.parametrize("name", ["events.jsonl", "events.json"])
+def test_json_objects_are_never_keys(tmp_path, name):
+    events = [
+        {
+            "id": n,
+            "user": {"id": n % 3, "name": f"user {n % 3}"},
+            "place": {"lat": n / 2},
+            "devices": [{"id": f"d{n % 4}", "trust": n}, {"id": "shared", "trust": 0}],
+        }
+        for n in range(10)
+    ]
+    graph = built(tmp_path, {name: lines(events) if name.endswith("l") else json.dumps(events, indent=1)})
+    assert schema(graph) == (
+        {"Device": 5, "Event": 10, "User": 3},
+        {("Event", "HAS_USER", "User"): 10, ("Event", "HAS_DEVICE", "Device"): 20},
+    )
+    assert (vertices(graph, "User")["1"], vertices(graph, "Event")["3"]) == ({"user.name": "user 1"}, {"place.lat": 1.5})
+    assert ("5", "d1", 5) in edges(graph, "devices.trust", type="HAS_DEVICE")
+
+
+def test_rows_of_two_objects_are_edges(tmp_path):
+    graph = built(tmp_path, {"views.jsonl": lines({"user": {"id": n % 2}, "item": {"id": n}} for n in range(4))})
+    assert schema(graph) == ({"Item": 4, "User": 2}, {("User", "VIEWS", "Item"): 4})
+
+
+def test_one_odd_file_stops_no_other(tmp_path):
+    odd = {
+        "cut.parquet": b"PAR1",
+        "old.csv": "id,name\n1,café\n".encode("cp1252"),
+        "ragged.csv": "a,b\n1,2,3,4\n5\n",
+        "cut.json": '[{"id": 1',
+        "cut.csv.gz": b"\x1f\x8b\x08",
+        "book.xlsx": b"PK no",
+        "photo.png": b"\x89PNG\0",
+        "empty.csv": "",
+        "lake/_delta_log/0.json": "{",
+    }
+    write(tmp_path / "in", odd)
+    (tmp_path / "in/gone.csv").symlink_to("nowhere")
+    text = guessed(tmp_path, {"users.csv": USERS, "posts.csv": POSTS})
+    assert all(f"Left out: in/{name.partition('/')[0]}" in text for name in [*odd, "gone.csv"])
+    assert schema(graphbuilder_ops.build(tmp_path / "graph.yaml"))[0] == {"Post": 30, "User": 20}
+    with fails("no table here", "not UTF-8"):
+        init([str(tmp_path / "in/old.csv")])
+
+
+def test_a_graph_file_a_delta_table_and_an_earlier_graph_in_the_folder(tmp_path):
+    deltalake.write_deltalake(tmp_path / "in/towns", pa.table({"id": [1, 2], "name": ["Ayr", "Ely"]}))
+    nx.write_graphml(nx.path_graph(3), tmp_path / "in/path.graphml")
+    graphbuilder_ops.build({"as": "edges", "sources": {"input": tmp_path / "in/path.graphml"}}, out=tmp_path / "in/old")
+    graph = built(tmp_path, {})
+    assert schema(graph) == ({"Town": 2, "Vertex": 3}, {("Vertex", "EDGE", "Vertex"): 2})
+    assert not graph.manifest.edge_types["EDGE"].directed
+
+
+SHOP = """
+CREATE TABLE staff (num integer PRIMARY KEY, name text, chief integer REFERENCES staff);
+CREATE TABLE shelves (aisle integer, slot integer, staff_id integer, PRIMARY KEY (aisle, slot));
+CREATE TABLE goods (code text PRIMARY KEY, s integer, a integer, FOREIGN KEY (s, a) REFERENCES shelves (slot, aisle));
+CREATE TABLE sales (who integer REFERENCES staff (num), what text REFERENCES goods, quantity integer,
+    PRIMARY KEY (who, what));
+CREATE TABLE "lost goods" (id integer PRIMARY KEY, what text REFERENCES goods);
+INSERT INTO staff VALUES (1, 'Ann', NULL), (2, 'Bob', 1);
+INSERT INTO shelves VALUES (1, 2, 1), (2, 1, 1), (1, 3, 2);
+INSERT INTO goods VALUES ('tea', 3, 1), ('jam', 1, 2);
+INSERT INTO sales VALUES (1, 'tea', 5), (2, 'tea', 7)
+"""
+
+
+def require_shop(folder, path):
+    assert "staff_id of shelves may hold keys of Staff, but the database does not declare it" in guessed(folder, {}, path)
+    graph = graphbuilder_ops.build(folder / "graph.yaml")
+    assert schema(graph) == (
+        {"Good": 2, "LostGood": 0, "Shelf": 3, "Staff": 2},
+        {("Staff", "HAS_CHIEF", "Staff"): 1, ("Good", "HAS_SHELF", "Shelf"): 2, ("Staff", "SALES", "Good"): 2},
+    )
+    assert edges(graph, "weight", type="SALES") == [("1", "tea", 5), ("2", "tea", 7)]
+
+
+def test_sqlites_declared_keys(tmp_path):
+    with sqlite3.connect(tmp_path / "shop.db") as database:
+        database.executescript(SHOP)
+    require_shop(tmp_path, str(tmp_path / "shop.db"))
+
+
+def test_postgres_declared_keys(tmp_path, postgres, monkeypatch):  # noqa: F811
+    run_sql(postgres, "CREATE DATABASE keys")
+    uri = postgres.removesuffix("postgres") + "keys"
+    for statement in SHOP.split(";"):
+        run_sql(uri, statement)
+    with fails("PGPASSWORD"):
+        init([uri])
+    monkeypatch.setenv("PGPASSWORD", PASSWORD)
+    require_shop(tmp_path, uri.replace(f":{PASSWORD}", ""))
