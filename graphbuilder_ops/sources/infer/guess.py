@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from dataclasses import dataclass, field
+from itertools import combinations
 from typing import Any, NamedTuple
 
 from graphbuilder_ops.sources.infer.columns import is_predicate, is_weight, words
@@ -79,7 +80,9 @@ class Guesser:
         listings, own = list(self._listings.values()), self._listings.get(table)
         found = []
         for key in table.foreign_keys or []:
-            pairs = {theirs.casefold(): table.column(ours) for ours, theirs in zip(key.columns, key.target, strict=False)}
+            pairs = {
+                theirs.casefold(): table.column(ours) for ours, theirs in zip(key.columns, key.target, strict=False)
+            }
             target = self._listings.get(key.table)
             if target and pairs.keys() == {column.name.casefold() for column in target.key}:
                 found.append(Reference([pairs[column.name.casefold()] for column in target.key], [target]))
@@ -131,7 +134,10 @@ class Guesser:
             table, stem = listing.table, listing.key[0].words.stem
             is_plural = words(table.name)[-1:] != [*table.phrase[-1:]]
             by_key = stem and listing.key[0].is_id and not listing.is_own and not is_plural
-            listing.type = free_name(type_name(stem if by_key else table.phrase), self._types())
+            # A file's name may run words together that a column keeps apart, as TagClass.id does.
+            spelt = (column.words.stem for other in self.tables for column in other.columns)
+            phrase = max([table.phrase, *(own for own in spelt if "".join(own) == "".join(table.phrase))], key=len)
+            listing.type = free_name(type_name(stem if by_key else phrase), self._types())
         for listing in bases:
             base = listing
             while further := bases[base]:
@@ -182,12 +188,12 @@ class Guesser:
 
     def _map_edges(self, table: SampledTable, references: list[Reference]) -> None:
         by_column = {column: reference for reference in references for column in reference.columns}
-        if (pair := named_ends(table)) and "explode" not in table.settings:
-            if unsure := next((by_column[end] for end in pair if end in by_column and by_column[end].doubt), None):
-                if not all(end in by_column for end in pair) or not self._settle(*map(by_column.__getitem__, pair)):
-                    ends = [_End([end], _end(by_column.get(end, unsure)).types) for end in pair]
-                    self._doubt(table, unsure, edge_name(words(table.name)), *ends)
-                    return
+        if pair := None if table.parent else named_ends(table) or _of_one_type(references):
+            known = [by_column[end] for end in pair if end in by_column]
+            if (unsure := next((own for own in known if own.doubt), None)) and not _settle(known):
+                ends = [_End([end], _end(by_column.get(end, unsure)).types) for end in pair]
+                self._doubt(table, unsure, edge_name(words(table.name)), *ends)
+                return
             ends = self._paired(pair, by_column)
         else:
             ends = self._ends(table, references)
@@ -210,14 +216,6 @@ class Guesser:
         mapping |= {"direction": "undirected"} if direction else {}
         reason = f"each row of {table.name} joins {ends[0].name} to {ends[1].name}"
         self._add_edges(name, Guess(reason, mapping | _properties(rest, label, direction, *weights[:1])))
-
-    @staticmethod
-    def _settle(one: Reference, other: Reference) -> bool:
-        """If just one table could hold the keys of both ends, it does."""
-        if len(shared := [target for target in one.targets if target in other.targets]) != 1:
-            return False
-        one.targets, other.targets, one.doubt, other.doubt = shared, shared, "", ""
-        return True
 
     def _paired(self, pair: tuple[SampledColumn, ...], references: dict[SampledColumn, Reference]) -> list[_End]:
         known = [_end(references[column]) for column in pair if column in references]
@@ -271,6 +269,21 @@ class Guesser:
 
 def _sure(references: list[Reference]) -> list[Reference]:
     return [reference for reference in references if not reference.doubt]
+
+
+def _of_one_type(references: list[Reference]) -> tuple[SampledColumn, ...]:
+    """Of several references, two to the same table are likeliest to be an edge's ends."""
+    single = [reference for reference in _sure(references) if len(reference.columns) == 1]
+    pairs = ((one, other) for one, other in combinations(single, 2) if one.targets == other.targets)
+    return next(((one.columns[0], other.columns[0]) for one, other in pairs), ())
+
+
+def _settle(ends: list[Reference]) -> bool:
+    """If just one table could hold the keys of both ends, it does."""
+    shared = [target for target in ends[0].targets if target in ends[-1].targets]
+    for end in ends if len(ends) == 2 and len(shared) == 1 else ():
+        end.targets, end.doubt = shared, ""
+    return not any(end.doubt for end in ends)
 
 
 def _end_number(table: SampledTable, column: SampledColumn) -> int | None:

@@ -7,7 +7,9 @@ from graphbuilder_ops.sources.infer.columns import words
 
 _ID_WORDS = {"id", "ids", "key", "code", "uuid", "guid", "sku", "ref", "fk", "pk", "no", "nr"}
 _GLUED_ID = re.compile(r"(.{3,})(key|uuid|id)")
-_PLAIN_WORDS = re.compile(r"(pa|val|inval|unpa|prepa|liqu|flu|hybr|andro|sol|rap|av|ac|gr|pyram|hum)id|(mon|tur|hoc)key")
+_PLAIN_WORDS = re.compile(
+    r"(pa|val|inval|unpa|prepa|liqu|flu|hybr|andro|sol|rap|av|ac|gr|pyram|hum)id|(mon|tur|hoc)key"
+)
 _IRREGULAR = {"people": "person", "children": "child", "men": "man", "women": "woman", "vertices": "vertex"}
 _UNCHANGED = re.compile(r"(ss|us|is|news|series|species|^.s)$")
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -16,6 +17,7 @@ from graphbuilder_ops.sources.infer.profile import SampledColumn, SampledTable
 
 _MOSTLY, _NEARLY_ALL = 0.8, 0.95
 _LITTLE_CHANCE = 1e-4
+_STEPS = (-3, -2, -1, 1, 2, 3)
 _OWN_KIND = re.compile(r"parent|manager|mgr|boss|supervisor|mentor|reportsto|replyto|replyof|mother|father|spouse")
 _PERSON_ROLE = re.compile(
     r"(author|owner|creator|follower|followee|followed|following|friend|sender|recipient|receiver|assignee|reviewer"
@@ -192,7 +194,7 @@ def _judged(column: SampledColumn, table: SampledTable, listing: Listing, end: i
         is_enough = is_key_like or len(column.distinct) > 2 or bool(_OWN_KIND.match(said) or _PERSON_ROLE.search(said))
         is_likely = is_end or share >= _NEARLY_ALL or not (column.is_id and name.stem)
         return Candidate(Evidence.VALUES, 0, share, listing) if is_enough and is_likely else None
-    if _chance(column, key) < _LITTLE_CHANCE:
+    if _chance(column, key, share) < _LITTLE_CHANCE:
         return Candidate(Evidence.VALUES, 0, share, listing)
     if listing.table is table and _OWN_KIND.match(said):
         return Candidate(Evidence.OWN_KIND, 0, share, listing)
@@ -209,17 +211,23 @@ def _names_end(table: tuple[str, ...], phrase: tuple[str, ...], end: int | None)
     return (ends or (starts and len(table) == len(phrase) + 1)) if end else starts
 
 
-def _chance(column: SampledColumn, key: SampledColumn) -> float:
-    """That so many numbers are all among the keys by accident, given how densely those lie around them."""
-    if key.kind != "integer" or len(column.distinct) < 2:
+def _chance(column: SampledColumn, key: SampledColumn, share: float) -> float:
+    """That so many numbers are keys by accident, given how many of the numbers next to them are."""
+    if key.kind != "integer" or share < _NEARLY_ALL:
         return 1
     own, keys = (pc.cast(texts, pa.int64()).to_numpy() for texts in (column.distinct, key.distinct))
-    found = own[pc.is_in(column.distinct, key.distinct).to_numpy(zero_copy_only=False)]
-    if len(found) < _NEARLY_ALL * len(own):
+    near = np.add.outer(own, _STEPS).ravel()
+    near = near[(keys.min() <= near) & (near <= keys.max())]
+    density = (np.isin(near, keys).sum() + 1) / (len(near) + 1)
+    return _binomial_tail(round(share * len(own)), len(own), density)
+
+
+def _binomial_tail(hits: int, trials: int, rate: float) -> float:
+    """Chernoff's bound."""
+    if (share := hits / trials) <= rate:
         return 1
-    low, high = int(found.min()), int(found.max())
-    density = int(((low <= keys) & (keys <= high)).sum()) / (high - low + 1)
-    return math.pow(density, len(found) - 1) if density < 0.5 else 1
+    misses = (trials - hits) * math.log((1 - rate) / (1 - share)) if hits < trials else 0
+    return math.exp(hits * math.log(rate / share) + misses)
 
 
 def _spread_over(column: SampledColumn, listings: list[Listing]) -> list[Listing]:

@@ -89,7 +89,9 @@ def test_the_published_cases(tmp_path):
 
 
 USERS = table("id,name", ((n, f"user {n}") for n in range(1, 21)))
-POSTS = table("id,title,author_id,parent_id", ((n, f"post {n}", n % 20 + 1, f"{n // 2}.0" * (n > 1)) for n in range(1, 31)))
+POSTS = table(
+    "id,title,author_id,parent_id", ((n, f"post {n}", n % 20 + 1, f"{n // 2}.0" * (n > 1)) for n in range(1, 31))
+)
 
 
 def test_roles_tell_small_numbers_apart(tmp_path):
@@ -122,7 +124,8 @@ def test_values_alone_find_keys_that_are_text_or_far_apart(tmp_path):
         "airports.tsv": table("code\tcity", [("OSL", "Oslo"), ("BGO", "Bergen"), ("TRD", "Trondheim")], "\t"),
         "pilots.csv": table("badge,name", ((n * 7919, f"pilot {n}") for n in range(1, 9))),
         "planes.csv": table(
-            "id,base,captain,seats", ((n, ["OSL", "BGO", "TRD"][n % 3], (n % 4 + 1) * 7919, n % 3 + 1) for n in range(9))
+            "id,base,captain,seats",
+            ((n, ["OSL", "BGO", "TRD"][n % 3], (n % 4 + 1) * 7919, n % 3 + 1) for n in range(9)),
         ),
     }
     assert schema(built(tmp_path, files)) == (
@@ -138,7 +141,11 @@ def test_ends_may_lie_in_several_tables(tmp_path):
         "edges.csv": "id,target,source,relation,weight\n1,f1,p1,OWNS,2\n2,p1,p2,KNOWS,1\n3,p2,f1,PAYS,5\n",
     }
     graph = built(tmp_path, files)
-    assert schema(graph)[1].keys() == {("Person", "OWNS", "Firm"), ("Person", "KNOWS", "Person"), ("Firm", "PAYS", "Person")}
+    assert schema(graph)[1].keys() == {
+        ("Person", "OWNS", "Firm"),
+        ("Person", "KNOWS", "Person"),
+        ("Firm", "PAYS", "Person"),
+    }
     assert ("f1", "p2", 5) in edges(graph, "weight")
 
 
@@ -165,7 +172,10 @@ def test_json_objects_are_never_keys(tmp_path, name):
         {"Device": 5, "Event": 10, "User": 3},
         {("Event", "HAS_USER", "User"): 10, ("Event", "HAS_DEVICE", "Device"): 20},
     )
-    assert (vertices(graph, "User")["1"], vertices(graph, "Event")["3"]) == ({"user.name": "user 1"}, {"place.lat": 1.5})
+    assert (vertices(graph, "User")["1"], vertices(graph, "Event")["3"]) == (
+        {"user.name": "user 1"},
+        {"place.lat": 1.5},
+    )
     assert ("5", "d1", 5) in edges(graph, "devices.trust", type="HAS_DEVICE")
 
 
@@ -219,7 +229,9 @@ INSERT INTO sales VALUES (1, 'tea', 5), (2, 'tea', 7)
 
 
 def require_shop(folder, path):
-    assert "staff_id of shelves may hold keys of Staff, but the database does not declare it" in guessed(folder, {}, path)
+    assert "staff_id of shelves may hold keys of Staff, but the database does not declare it" in guessed(
+        folder, {}, path
+    )
     graph = graphbuilder_ops.build(folder / "graph.yaml")
     assert schema(graph) == (
         {"Good": 2, "LostGood": 0, "Shelf": 3, "Staff": 2},
