@@ -17,14 +17,13 @@ from graphbuilder_ops.sources import listing
 from graphbuilder_ops.sources.infer.columns import is_like_name
 from graphbuilder_ops.sources.infer.declared import database_tables, is_postgres, is_sqlite
 from graphbuilder_ops.sources.infer.naming import Name, noun
-from graphbuilder_ops.sources.infer.objects import OBJECT_ROWS, holds_objects, unnest
+from graphbuilder_ops.sources.infer.objects import OBJECT_ROWS, object_columns, unnest
 from graphbuilder_ops.sources.infer.profile import SAMPLE_ROWS, SampledTable, profile_column, spellings
 from graphbuilder_ops.sources.infer.references import repeated_entity
 from graphbuilder_ops.sources.tables.base import Input, Malformed
 from graphbuilder_ops.sources.tables.csv import CsvInput
 from graphbuilder_ops.sources.tables.csv_layout import HeaderInDoubt
 from graphbuilder_ops.sources.tables.formats import format_of, holds_graph, open_file
-from graphbuilder_ops.sources.tables.jsonl import JsonLinesInput
 from graphbuilder_ops.sources.tables.managed import is_managed
 from graphbuilder_ops.sources.tables.neo4j import Neo4jInput, is_neo4j_header
 from graphbuilder_ops.sources.tables.sample import Head
@@ -171,7 +170,7 @@ class Finder:
         settings = {"path": self._paths([member.file.uri for member in members])} | settings
         name = _name(file, settings.get("sheet"))
         table = SampledTable(name, settings, columns, len(sample.table), sample.is_whole, remarks=remarks)
-        return [table, *unnest(table, {name: sample.table[name] for name in _objects(first)})]
+        return [table, *unnest(table, {name: sample.table[name] for name in object_columns(first)})]
 
     def _paths(self, uris: list[str]) -> list[str]:
         """Shards are given as a folder or a glob, so that new ones are read too, unless that takes in other files."""
@@ -233,14 +232,9 @@ def _name(file: InputFile, sheet: str | None) -> str:
     return Location(_folder(file.uri)).name if is_shard else stem
 
 
-def _objects(input: Input) -> list[str]:
-    kinds = input.kinds if isinstance(input, JsonLinesInput) else {}
-    return [name for name, own in kinds.items() if holds_objects(own)]
-
-
 def _sample(members: list[_Opened], settings: dict[str, Any]) -> _Sample:
     inputs, tables, malformed, first_rows = [], list[pa.Table](), list[Malformed](), 0
-    names, most = [], OBJECT_ROWS if _objects(members[0].input) else SAMPLE_ROWS
+    names, most = [], OBJECT_ROWS if object_columns(members[0].input) else SAMPLE_ROWS
     for member in members[:_MOST_SHARDS]:
         inputs.append(input := member.input if settings == member.settings else _open(member.file, settings).input)
         head, names = Head(input, most - sum(map(len, tables))), names or input.schema.names

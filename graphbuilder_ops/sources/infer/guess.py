@@ -12,7 +12,7 @@ from graphbuilder_ops.sources.infer.profile import SampledColumn, SampledTable
 from graphbuilder_ops.sources.infer.references import Listing, Reference, find_reference, named_ends, possible_keys
 from graphbuilder_ops.store.tables import free_name
 
-_AMOUNT_NAME = re.compile(r"(?i)rating|score|count|amount|quantity|strength")
+_AMOUNT_NAME = re.compile(r"(?i)rating|score|count|amount|quantity|qty|strength|weight")
 _LABEL_NAME = re.compile(r"(?i)[~:]label")
 _TIME_WORDS = {"year", "month", "day", "date", "time"}
 _SIDE_WORDS = {"source", "target", "src", "dst", "from", "to", "start", "end", "node", "column", "a", "b", "1", "2"}
@@ -107,11 +107,13 @@ class Guesser:
             return joined <= {*ends}
         if len(references) == 2 and all(column.is_full for column in joined):
             rest = [column for column in table.columns if column not in {*joined, *listing.key}]
-            is_bare = not any(column.kind == "text" for column in rest) and len(rest) < 2
-            return (len(listing.key) > 1 and joined <= {*listing.key}) or (is_bare and len(table.phrase) > 1)
-        # A key that is another table's, and then one more such column.
-        is_second = [reference.columns for reference in references] == [table.columns[1:2]]
-        return is_second and listing.key == table.columns[:1] and bool(self._extended(listing))
+            is_bare = all(column.kind == "other" or _is_amount(column) for column in rest)
+            return joined <= {*listing.key} or (len(listing.key) == 1 and is_bare)
+        # A key that is another table's, and then a second such column, or a name like person_speaks_language.
+        if listing.key != table.columns[:1] or not (base := self._extended(listing)):
+            return False
+        is_sentence = len(table.phrase) > len(base.table.phrase) + 1 and len(table.columns) == 2
+        return is_sentence or [reference.columns for reference in references] == [table.columns[1:2]]
 
     def _extended(self, listing: Listing) -> Listing | None:
         """The table to whose vertices this one only adds properties, as links.csv does to movies.csv."""
@@ -210,7 +212,8 @@ class Guesser:
         mapping = {"from": table.name, **_type_from(label)} | _joining(table, *ends[:2])
         amounts = [column for column in rest if column.is_number and column.is_full]
         weights = [column for column in amounts if is_weight(column.name) and (column.name[1:] or len(rest) < 3)]
-        weights += [column for column in amounts if _AMOUNT_NAME.fullmatch(" ".join(column.words.stem))]
+        weights += [column for column in amounts if _is_amount(column)]
+        weights += [column for column in amounts if column.name == "column3" and _is_small(column)]
         mapping |= {"weight": weights[0].name} if weights else {}
         direction = next((column for column in rest if column.distinct.to_pylist()[:2] == ["Undirected"]), None)
         mapping |= {"direction": "undirected"} if direction else {}
@@ -316,6 +319,15 @@ def _key(columns: list[SampledColumn]) -> dict[str, Any]:
 def _joining(table: SampledTable, source: _End, target: _End) -> dict[str, Any]:
     mapping = {"from": table.name, "source": source.written(), "target": target.written()}
     return mapping | ({"dangling": "create"} if min(source.share, target.share) < 0.8 else {})
+
+
+def _is_amount(column: SampledColumn) -> bool:
+    return not column.is_id and bool(_AMOUNT_NAME.fullmatch(" ".join(column.words.stem)))
+
+
+def _is_small(numbers: SampledColumn) -> bool:
+    """Unlike times in seconds."""
+    return not any(re.match(r"\d{9}", text) for text in numbers.distinct[:100].to_pylist())
 
 
 def _is_edge_type(column: SampledColumn, source: _End) -> bool:

@@ -1,4 +1,4 @@
-"""JSON's objects, as columns such as user.id, and its lists of objects, as tables of their own."""
+"""The objects of JSON and Parquet, as columns such as user.id, and their lists of objects, as tables of their own."""
 
 import json
 from collections.abc import Iterator
@@ -6,22 +6,32 @@ from typing import Any
 
 import pyarrow as pa
 
+from graphbuilder_ops.sources.infer.columns import endpoint_pairs
 from graphbuilder_ops.sources.infer.naming import noun
 from graphbuilder_ops.sources.infer.profile import SampledColumn, SampledTable, profile_column
+from graphbuilder_ops.sources.tables.base import Input
+from graphbuilder_ops.sources.tables.jsonl import JsonLinesInput
+from graphbuilder_ops.sources.values import is_list
+from graphbuilder_ops.tables.sql import quoted
 
 OBJECT_ROWS = 20_000  # objects are taken apart in Python, so fewer are sampled
 _DEEPEST, _MOST_FIELDS = 3, 100
 
 
-def holds_objects(kinds: set[str]) -> bool:
-    return bool(kinds & {"dict", "[dict"})
+def object_columns(input: Input) -> list[str]:
+    if isinstance(input, JsonLinesInput):
+        return [name for name, kinds in input.kinds.items() if kinds & {"dict", "[dict"}]
+    types = {field.name: field.type.value_type if is_list(field.type) else field.type for field in input.schema}
+    return [name for name, type in types.items() if pa.types.is_struct(type)]
 
 
-def unnest(table: SampledTable, texts: dict[str, pa.ChunkedArray]) -> list[SampledTable]:
-    """Replace the columns whose JSON is given by their fields. Gives the tables that lie in this one."""
+def unnest(table: SampledTable, stored: dict[str, pa.ChunkedArray]) -> list[SampledTable]:
+    """Replace the columns that are given by their fields. Gives the tables that lie in this one."""
     inner, lists = list[SampledTable](), dict[str, list[Any]]()
-    for name, column in texts.items():
-        values = [_parsed(text) for text in column.to_pylist()]
+    names = list(stored)
+    ends = {names[index] for pair in endpoint_pairs(names) for index in pair[:2]}  # which are of one type
+    for name, column in stored.items():
+        values = [_parsed(value) for value in column.to_pylist()]
         at = table.columns.index(table.column(name))
         if any(isinstance(value, list) for value in values):
             lists[name] = values
@@ -31,7 +41,10 @@ def unnest(table: SampledTable, texts: dict[str, pa.ChunkedArray]) -> list[Sampl
         if len(fields) > _MOST_FIELDS:  # a map, whose names are data
             table.columns[at].kind = "other"
             continue
-        own = _entity(table, name, fields)
+        if column.type != pa.string():  # only JSON can be reached into by a dotted name
+            paths = {field.name: ".".join(map(quoted, field.name.split("."))) for field in fields}
+            table.settings.setdefault("select", {}).update(paths)
+        own = None if name in ends else _entity(table, name, fields)
         table.columns[at : at + 1] = fields if own is None else [f for f in fields if f.name == own.columns[0].name]
         inner += filter(None, [own])
     named = [column for column in table.columns if column.kind != "other" and not column.holds_several]
@@ -45,8 +58,9 @@ def unnest(table: SampledTable, texts: dict[str, pa.ChunkedArray]) -> list[Sampl
     return inner
 
 
-def _parsed(text: str | None) -> Any:
-    return json.loads(text, parse_float=_Number, parse_int=_Number) if text and text[0] in "{[" else None
+def _parsed(value: Any) -> Any:
+    text = value if isinstance(value, str) else json.dumps(value, default=str)
+    return json.loads(text, parse_float=_Number, parse_int=_Number) if text.startswith(("{", "[")) else None
 
 
 class _Number(str):

@@ -5,6 +5,7 @@ import math
 import re
 from dataclasses import dataclass, field
 from enum import IntEnum
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -125,11 +126,18 @@ def named_ends(table: SampledTable) -> tuple[SampledColumn, SampledColumn] | Non
         are_keys = (one.is_id and other.is_id) or one.kind == other.kind == "text" or max(pair[:2]) == 1
         if pair.is_sure or (are_keys and (one.share_in(other.distinct) or len(columns) <= 3)):
             return one, other
+    fields = [column for column in columns if "." in column.name and column.kind == "text" and not table.parent]
+    for one, other in combinations(fields, 2):  # as user.name and friend.name are
+        is_same = one.name.rpartition(".")[2] == other.name.rpartition(".")[2] in ("id", "name", "key", "login")
+        if is_same and one.share_in(other.distinct) and not _copies(one, other):
+            return one, other
     if len(columns) < 2 or "other" in (columns[0].kind, columns[1].kind) or columns[0].kind != columns[1].kind:
         return None
     one, other = columns[:2]
     is_bare = one.name == "column1" and table.settings.get("header") is False and len(columns) <= 4
     are_words = len(columns) <= 3 and not one.is_id and not other.is_id and one.kind == "text"
+    if is_bare and one.kind == "integer":  # unless it gives each vertex one of a few classes
+        return None if one.is_unique and len(one.distinct) > 10 * len(other.distinct) else (one, other)
     return (one, other) if (is_bare or are_words) and other.share_in(one.distinct) and not _copies(one, other) else None
 
 
@@ -181,7 +189,7 @@ def _judged(column: SampledColumn, table: SampledTable, listing: Listing, end: i
         is_unseen = not listing.table.is_whole and column.kind == key.kind and (column.is_id or is_same_name)
         if is_unseen or share >= (1e-9 if column.is_id else 0.5 if is_text else _NEARLY_ALL):
             return Candidate(Evidence.NAME, len("".join(key.words.stem if is_same_name else phrase)), share, listing)
-    said, is_end = "".join(name.stem), end is not None
+    said, is_end = (singular if column.holds_several else str)("".join(name.stem)), end is not None
     if is_end and share >= 0.5 and _names_end(table.phrase, phrase, end):
         return Candidate(Evidence.FILE_NAME if not is_text else Evidence.VALUES, 1, share, listing)
     if share < _MOSTLY and not (is_end and share and (share >= 0.5 or not listing.table.is_whole)):
@@ -198,7 +206,7 @@ def _judged(column: SampledColumn, table: SampledTable, listing: Listing, end: i
         return Candidate(Evidence.VALUES, 0, share, listing)
     if listing.table is table and _OWN_KIND.match(said):
         return Candidate(Evidence.OWN_KIND, 0, share, listing)
-    if _PERSON_ROLE.search(said) and phrase[-1:] and phrase[-1] in _PEOPLE and listing.table is not table:
+    if _PERSON_ROLE.search(said) and phrase[-1:] and phrase[-1] in _PEOPLE:
         return Candidate(Evidence.PERSON_ROLE, 0, share, listing)
     could_be = is_end or (column.is_id and share == 1 and not column.is_unique and listing.table is not table)
     return Candidate(Evidence.VALUES_FIT, 0, share, listing) if could_be else None

@@ -16,8 +16,6 @@ from graphbuilder_ops.sources.tables.lake import LakeInput, unreadable
 from graphbuilder_ops.sources.versions import DELTA
 from graphbuilder_ops.store.manifest import InputFile
 
-VERSION_PREFIX = DELTA
-
 
 @contextmanager
 def _table(uri: str, version: int | None = None) -> Iterator[Any]:

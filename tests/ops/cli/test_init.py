@@ -3,19 +3,20 @@
 import json
 import random
 import re
-import shutil
 import sqlite3
 
 import deltalake
 import networkx as nx
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import yaml
 
 import graphbuilder_ops
 from graphbuilder_ops.jobs.building.init import init
 from tests.ops.sources.test_databases import PASSWORD, postgres, run_sql  # noqa: F401
-from tests.support import CASES, counts, edges, fails, vertices, write
+from tests.ops.sources.test_excel import workbook
+from tests.support import counts, edges, fails, vertices, write
 
 
 def table(header, rows, delimiter=","):
@@ -79,11 +80,26 @@ def test_two_columns_of_the_same_keys_are_edges_of_one_type(tmp_path, header):
     assert (counts(graph), edges(graph), len(graph.manifest.vertex_types)) == ((3, 3), pairs, 1)
 
 
-def test_the_published_cases(tmp_path):
-    shutil.copytree(CASES / "as-published/init", tmp_path / "1/in")
-    assert schema(built(tmp_path / "1", {})) == ({"Vertex": 3}, {("Vertex", "FOLLOWS", "Vertex"): 4})
-    shutil.copytree(CASES / "as-published/neo4j-import", tmp_path / "2/in")
-    graph = built(tmp_path / "2", {})
+def test_a_bare_list_of_numbers_is_edges(tmp_path):
+    assert edges(built(tmp_path, {"e.txt": "1 10 0.5\n2 11 2\n"}), "weight") == [("1", "10", 0.5), ("2", "11", 2)]
+
+
+def test_a_join_table_with_an_id_of_its_own_is_edges(tmp_path):
+    votes = table("id,user_id,post_id,score", ((n, n % 3 + 1, n % 4 + 1, n) for n in range(1, 9)))
+    graph = built(tmp_path, {"users.csv": USERS, "posts.csv": POSTS, "votes.csv": votes})
+    assert schema(graph)[1]["User", "VOTES", "Post"] == 8
+
+
+def test_a_list_of_follows_and_neo4js_import_files(tmp_path):
+    follows = {"follows.csv": "follower_id,followee_id\n1,2\n1,3\n2,3\n3,1\n"}
+    assert schema(built(tmp_path / "1", follows)) == ({"Vertex": 3}, {("Vertex", "FOLLOWS", "Vertex"): 4})
+    neo4j = {
+        "actors.csv": "personId:ID(Actor),name,:LABEL\n1,Ann,Actor\n2,Bob,Actor\n",
+        "movies.csv": "movieId:ID(Movie),title,year:int,:LABEL\n1,First,1999,Movie\n2,Second,2003,Movie;Sequel\n",
+        "roles.csv": ":START_ID(Actor),role,:END_ID(Movie),:TYPE\n"
+        + "1,Hero,1,ACTED_IN\n1,Hero,2,ACTED_IN\n2,Guide,1,ACTED_IN\n",
+    }
+    graph = built(tmp_path / "2", neo4j)
     assert schema(graph) == ({"Actor": 2, "Movie": 2}, {("Actor", "ACTED_IN", "Movie"): 3})
     assert (vertices(graph, "Movie")["1"]["year"], edges(graph, "role")[0][2]) == (1999, "Hero")
 
@@ -156,7 +172,7 @@ def test_a_table_whose_own_id_repeats_gives_vertices_and_edges(tmp_path):
     assert vertices(graph, "Team")["8"] == {"name": "Blue"}
 
 
-@pytest.mark.parametrize("name", ["events.jsonl", "events.json"])
+@pytest.mark.parametrize("name", ["events.jsonl", "events.json", "events.parquet"])
 def test_json_objects_are_never_keys(tmp_path, name):
     events = [
         {
@@ -167,7 +183,13 @@ def test_json_objects_are_never_keys(tmp_path, name):
         }
         for n in range(10)
     ]
-    graph = built(tmp_path, {name: lines(events) if name.endswith("l") else json.dumps(events, indent=1)})
+    pq.write_table(pa.Table.from_pylist(events), parquet := pa.BufferOutputStream())
+    contents = {
+        "jsonl": lines(events),
+        "json": json.dumps(events, indent=1),
+        "parquet": parquet.getvalue().to_pybytes(),
+    }
+    graph = built(tmp_path, {name: contents[name.partition(".")[2]]})
     assert schema(graph) == (
         {"Device": 5, "Event": 10, "User": 3},
         {("Event", "HAS_USER", "User"): 10, ("Event", "HAS_DEVICE", "Device"): 20},
@@ -182,6 +204,19 @@ def test_json_objects_are_never_keys(tmp_path, name):
 def test_rows_of_two_objects_are_edges(tmp_path):
     graph = built(tmp_path, {"views.jsonl": lines({"user": {"id": n % 2}, "item": {"id": n}} for n in range(4))})
     assert schema(graph) == ({"Item": 4, "User": 2}, {("User", "VIEWS", "Item"): 4})
+
+
+@pytest.mark.parametrize(("one", "other", "key"), [("source", "target", "id"), ("user", "friend", "name")])
+def test_two_objects_of_one_kind_are_an_edges_ends(tmp_path, one, other, key):
+    graph = built(tmp_path, {"e.jsonl": lines({one: {key: a}, other: {key: b}} for a, b in ("ab", "bc"))})
+    assert (counts(graph), edges(graph)) == ((3, 2), [("a", "b"), ("b", "c")])
+
+
+def test_each_sheet_of_a_workbook_is_a_table(tmp_path):
+    (tmp_path / "in").mkdir()
+    workbook(tmp_path / "in/shop.xlsx", Users=[["id", "name"], [1, "Ann"], [2, "Bob"]], Calls=[["to", "from"], [1, 2]])
+    graph = built(tmp_path, {})
+    assert (schema(graph), edges(graph)) == (({"User": 2}, {("User", "CALLS", "User"): 1}), [("2", "1")])
 
 
 def test_one_odd_file_stops_no_other(tmp_path):
