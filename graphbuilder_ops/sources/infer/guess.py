@@ -15,7 +15,22 @@ from graphbuilder_ops.store.tables import free_name
 _AMOUNT_NAME = re.compile(r"(?i)rating|score|count|amount|quantity|qty|strength|weight")
 _LABEL_NAME = re.compile(r"(?i)[~:]label")
 _TIME_WORDS = {"year", "month", "day", "date", "time"}
-_SIDE_WORDS = {"source", "target", "src", "dst", "from", "to", "start", "end", "node", "column", "a", "b", "1", "2"}
+_SIDE_WORDS = {
+    "source",
+    "target",
+    "src",
+    "dst",
+    "from",
+    "to",
+    "start",
+    "end",
+    "node",
+    "column",
+    "name",
+    "login",
+    "1",
+    "2",
+}
 _MOST_TYPES = 200
 
 
@@ -264,6 +279,7 @@ class Guesser:
         own = [word for word in words(table.name) if not word.isdecimal()][-len(table.phrase) :]
         starts = [size for size in range(1, len(own)) if singular("".join(own[:size])) == source.types[0].lower()]
         stops = [size for size in range(1, len(own)) if singular("".join(own[size:])) == target.types[0].lower()]
+        stops += [-1] * (len(table.columns) == 2)  # the last word may only describe the second column
         return edge_name((own[starts[0] : stops[0]] if starts and stops else []) or own)
 
     def _add_edges(self, name: str, guess: Guess) -> None:
