@@ -6,7 +6,6 @@ from pydantic import Field
 
 from graphbuilder_ops.analytics.base import Iterative, Seed, Warm
 from graphbuilder_ops.reports import Panel, Subject, table
-from graphbuilder_ops.reports.drawing import shortened
 from graphbuilder_ops.store.results import Result
 
 
@@ -39,6 +38,9 @@ class Communities(Iterative):
     @staticmethod
     def panel(subject: Subject, result: Result) -> Panel:
         found = result.summary
-        rows = [(str(row["community"]), shortened(row["hub"], 40), row["vertices"]) for row in found["largest"]]
-        note = f"{found['communities']:,} in all, with a modularity of {found['modularity']:.3f}."
+        rows = [(str(row["community"]), row["hub"], row["vertices"]) for row in found["largest"]]
+        note = (
+            f"Groups with many edges inside and few between them: {found['communities']:,} in all. Their modularity "
+            f"is {found['modularity']:.3f}, where 0 is no better than chance and 1 is a clean split."
+        )
         return Panel("Communities", table(("Community", "Its hub", "Vertices"), rows, bars=True) if rows else "", note)

@@ -22,5 +22,8 @@ class Cores(Iterative):
         if not (sizes := result.summary["sizes"]):
             return Panel("Cores", "", "The graph has no vertices.")
         cores, counts = zip(*sizes, strict=True)
-        note = f"The innermost is the {cores[-1]:,}-core, of {counts[-1]:,} vertices."
+        note = (
+            "A vertex has the core number k if it is in a group whose vertices each have k neighbours in it. "
+            f"The innermost is the {cores[-1]:,}-core, of {counts[-1]:,} vertices."
+        )
         return Panel("Cores", chart(Axis("Core number", cores), Axis("Vertices", counts), bars=True), note)

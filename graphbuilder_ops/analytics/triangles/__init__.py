@@ -26,7 +26,8 @@ class Triangles(Analysis):
         found = result.summary
         rows = [(row["label"], row["type"], row["triangles"]) for row in found["top"]]
         note = (
-            f"{found['triangles']:,} in all. The average clustering is {found['average_clustering']:.3f}, "
-            f"and the transitivity {found['transitivity']:.3f}."
+            f"Three vertices that are all neighbours: {found['triangles']:,} in all. The chance that two of a vertex's "
+            f"neighbours are neighbours too, its clustering, averages {found['average_clustering']:.3f}, "
+            f"and over all such pairs (the transitivity) it is {found['transitivity']:.3f}."
         )
         return Panel("Triangles", table(("Vertex", "Type", "Triangles"), rows, bars=True) if rows else "", note)
