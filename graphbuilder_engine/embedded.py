@@ -33,6 +33,8 @@ from graphbuilder_engine.processes import Worker
 from graphbuilder_engine.settings import DEFAULTS
 from graphbuilder_engine.storage import Location
 
+_LONG_ROW_BYTES, _LONG_ROWS_SHARE = 4 << 10, 8  # long rows cost little to spill, and their tasks need the memory
+
 
 class _Spilled(NamedTuple):
     bucket: int
@@ -107,8 +109,11 @@ class EmbeddedEngine(Engine):
             with ExitStack() as files:
                 for piece in pieces:
                     with lock:
-                        emitted_bytes += piece.table.nbytes
-                    if emitted_bytes <= self.shuffle_memory:
+                        emitted_bytes += (size := piece.table.nbytes)
+                        is_long = size >= _LONG_ROW_BYTES * len(piece.table) > 0
+                        fits = emitted_bytes <= self.shuffle_memory // (_LONG_ROWS_SHARE if is_long else 1)
+                        self.spilled_bytes += 0 if fits else size
+                    if fits:
                         outboxes[index].append(piece)
                         continue
                     spill = spill or files.enter_context(pa.OSFile(path, "wb"))
@@ -128,5 +133,4 @@ class EmbeddedEngine(Engine):
                 inboxes[held.bucket].append(held)
             outboxes.clear()
             self.shuffled_bytes += emitted_bytes
-            self.spilled_bytes += max(0, emitted_bytes - self.shuffle_memory)
             return emitted, self.map(sorted(inboxes), lambda bucket: reduce(bucket, receive(bucket)))
