@@ -309,7 +309,7 @@ class _Top:
         if header and wider == data != [] and all(row.fields[0] == str(at) for at, row in enumerate(data, 1)):
             spelt, trailing = ["", *spelt], False  # R leaves its row numbers out of the header
         elif self.source.ragged and not header and not named:
-            spelt = [""] * max(len(row.fields) for row in rows)
+            spelt = [""] * max(len(row.fields) for row in self._rows(delimiter, first.line - 1, _LONG_SAMPLE_ROWS))
         above = [line for _, line in self._filled(0, first.line - 1)]
         comments = sum(line.startswith(_MARKS) for line in above)
         padded = (header and first.padded) or (len(data) > 1 - (not header) and all(row.padded for row in data))

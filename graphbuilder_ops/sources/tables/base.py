@@ -137,5 +137,6 @@ class View(Input):
 
 def numbered(batches: Iterator[pa.RecordBatch], first: int = 1) -> Iterator[Batch]:
     for batch in batches:
-        yield Batch(pa.table(batch), np.arange(first, first + len(batch)))
+        # With pa.table(batch), any one column that is kept would keep all the others in memory.
+        yield Batch(pa.Table.from_batches([batch]), np.arange(first, first + len(batch)))
         first += len(batch)

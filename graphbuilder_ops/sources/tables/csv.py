@@ -171,5 +171,7 @@ class CsvInput(TextInput):
         if width < len(self.layout.names) and not self.ragged:
             return "If rows may lack their last fields, set the source's `ragged: true`."
         if not self.layout.header and not self.ragged:
-            return "If rows differ in length, set the source's `ragged: true`, and name the longest's in `columns`."
+            return "If rows differ in length, set the source's `ragged: true`."
+        if not self.layout.header:
+            return f"Name all the columns: set the source's `columns: [{', '.join(f'column{n + 1}' for n in range(width))}]`."
         return "Put values that hold the delimiter in quotes, and check the source's `delimiter` and `skip`."

@@ -12,6 +12,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+import graphbuilder_ops
+
 DEEP = 200_000
 MEGABYTE = 1 << 20
 
@@ -66,3 +68,27 @@ def test_under_a_cap(tmp_path, name):
     )
     assert expected in done.stdout + done.stderr
     assert (done.returncode, "Traceback" in done.stderr) == (0 if "Built" in done.stdout else 1, False)
+
+
+@pytest.mark.parametrize("role", ["property", "key"])
+def test_long_texts_that_rows_share_take_little_memory_and_scratch(tmp_path, role):
+    rng, count = np.random.default_rng(1), 30_000
+    texts, picks = [rng.bytes(5000).hex() for _ in range(20)], rng.integers(0, 20, count, np.int32)
+    picks[:2000] = 0
+    texts[0] = "a short start"
+    shared = pa.DictionaryArray.from_arrays(pa.array(picks, mask=(picks == 1) & (role == "property")), texts)
+    table = pa.table({"src": np.arange(count), "dst": shared if role == "key" else picks, "text": shared})
+    pq.write_table(table.select(range(2 if role == "key" else 3)), tmp_path / "e.parquet", store_schema=False)
+    script = """
+import graphbuilder_ops, pyarrow
+spec = {"as": "edges", "sources": {"input": "e.parquet"}, "tasks": {"size": "8MB", "threads": 2}}
+graphbuilder_ops.build(spec, out="graph", overrides=["partition.method=grid"])
+print(pyarrow.default_memory_pool().max_memory())
+"""
+    peak = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, check=True).stdout
+    assert int(peak) < 150 * MEGABYTE  # the texts are 280 MB
+    assert sum(file.stat().st_size for file in (tmp_path / "graph").rglob("*")) < 40 * MEGABYTE
+    graph = graphbuilder_ops.open_graph(tmp_path / "graph")
+    keys, edges = graph.vertices()["key"], graph.edges()
+    found = keys.take(edges["dst"]) if role == "key" else edges["text"]
+    assert found.equals(table["text"].take(keys.take(edges["src"]).cast(pa.int64())).cast(pa.string()))
