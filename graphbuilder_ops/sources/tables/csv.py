@@ -173,5 +173,6 @@ class CsvInput(TextInput):
         if not self.layout.header and not self.ragged:
             return "If rows differ in length, set the source's `ragged: true`."
         if not self.layout.header:
-            return f"Name all the columns: set the source's `columns: [{', '.join(f'column{n + 1}' for n in range(width))}]`."
+            names = ", ".join(f"column{number + 1}" for number in range(width))
+            return f"Name all the columns: set the source's `columns: [{names}]`."
         return "Put values that hold the delimiter in quotes, and check the source's `delimiter` and `skip`."
