@@ -7,7 +7,7 @@ from graphbuilder_engine.cuts import runs
 from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_ops.spec.refresh import RefreshJob
 from graphbuilder_ops.store.graph import Graph
-from graphbuilder_ops.tables.edges import EdgeFile, edge_files, read_edges
+from graphbuilder_ops.tables.edges import EdgeFile, EdgeFilter, edge_files, read_edges
 from linalg_ops import CoordinateMatrix, Workspace
 from linalg_ops.matrices.coordinates import ENTRY_BYTES, EntryBlock
 from linalg_ops.matrices.tiles import Entries
@@ -29,7 +29,9 @@ class Adjacency(NamedTuple):
     cols: VertexRange
 
 
-def adjacency(graph: Graph, space: Workspace, settings: RefreshJob, square: bool = False) -> Adjacency:
+def adjacency(
+    graph: Graph, space: Workspace, settings: RefreshJob, square: bool = False, only: EdgeFilter | None = None
+) -> Adjacency:
     """Parallel edges add up, and an undirected edge goes both ways. But if `edges` names a single type that leads
     from one vertex type to another, the matrix has a row for each source and a column for each target, unless
     it must be `square`."""
@@ -42,7 +44,7 @@ def adjacency(graph: Graph, space: Workspace, settings: RefreshJob, square: bool
         rows, cols = (VertexRange(name, types[name].first_id, types[name].count) for name in pairs[0])
     partitions = edge_files(graph, settings, lambda kind: not (kind.directed or bipartite))
     groups = [
-        group
+        [file._replace(only=only) for file in group]
         for files in partitions
         for group in runs(files, lambda file: ENTRY_BYTES * file.entries, 4 * space.block_bytes)
     ]

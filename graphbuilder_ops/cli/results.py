@@ -26,7 +26,9 @@ def analysis_command(kind: str) -> Command:
 
         result, is_new = analyse(graph, kind, _given(settings), engine)
         name, snapshot = result.manifest.name, f"{result.root}@{result.snapshot}"
-        if is_new:
+        if not result.id:
+            text.say(f"Tried {name} on {snapshot} in {result.manifest.seconds:.1f} s. No result was replaced.")
+        elif is_new:
             text.say(f"Committed {name} for {snapshot} in {result.manifest.seconds:.1f} s.")
         else:
             text.say(f"Nothing has changed since {name} was computed for {snapshot}.")

@@ -17,11 +17,24 @@ from graphbuilder_ops.tables.arrays import numeric_names
 from linalg_ops.matrices.tiles import Entries
 
 
+class EdgeFilter(NamedTuple):
+    properties: list[str]
+    """Those that it reads, besides `src` and `dst`."""
+    keeps: Callable[[pa.Table], np.ndarray]
+
+
 class EdgeFile(NamedTuple):
     location: Location
     type: str
     mirrored: bool
     entries: int
+    only: EdgeFilter | None = None
+
+    def read(self, *others: str) -> pa.Table:
+        """`src`, `dst` and these columns."""
+        names = ["src", "dst", *others, *(self.only.properties if self.only else [])]
+        table = tables.read_parquet(self.location, list(dict.fromkeys(names)))
+        return table.filter(self.only.keeps(table)) if self.only else table
 
 
 def edge_files(graph: Graph, settings: RefreshJob, mirrors: Callable[[EdgeType], bool]) -> list[list[EdgeFile]]:
@@ -51,7 +64,7 @@ def _require_weight(name: str, kind: EdgeType, weight: str) -> None:
 def read_edges(weight: str, first_row: int, first_col: int, files: Sequence[EdgeFile]) -> Entries:
     parts = []
     for file in files:
-        table = tables.read_parquet(file.location, ["src", "dst", *[weight] * (weight != UNWEIGHTED)])
+        table = file.read(*[weight] * (weight != UNWEIGHTED))
         src, dst = table["src"].to_numpy(), table["dst"].to_numpy()
         values = np.ones(len(table)) if weight == UNWEIGHTED else table[weight].cast(pa.float64(), False).to_numpy()
         if (bad := np.flatnonzero(~np.isfinite(values))).size:

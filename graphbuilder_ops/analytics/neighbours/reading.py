@@ -9,7 +9,7 @@ from graphbuilder_ops.analytics.adjacency import read_closeness
 from graphbuilder_ops.analytics.job import AnalysisJob, Computed
 from graphbuilder_ops.analytics.neighbours.lists import NO_WEIGHTS, Links, NeighbourLists
 from graphbuilder_ops.store import tables
-from graphbuilder_ops.tables.edges import EdgeFile, edge_files, is_weighted
+from graphbuilder_ops.tables.edges import EdgeFile, EdgeFilter, edge_files, is_weighted
 
 _EDGE_BYTES, _WORKING_EDGE_BYTES, _VERTEX_BYTES = 8, 48, 64
 _LIGHTEST = 1e-30  # of the heaviest weight; float32 must hold it
@@ -41,16 +41,14 @@ def stored_degrees(job: AnalysisJob) -> np.ndarray:
 
 
 def read_pairs(file: EdgeFile) -> tuple[np.ndarray, np.ndarray]:
-    src, dst = (column.to_numpy().astype(np.int32) for column in tables.read_parquet(file.location, ["src", "dst"]))
+    src, dst = (column.to_numpy().astype(np.int32) for column in file.read().columns[:2])
     crossing = src != dst
     return (src, dst) if crossing.all() else (src[crossing], dst[crossing])
 
 
-def neighbour_lists(
-    job: AnalysisJob, ordered: bool = False, pairs: Callable[[EdgeFile], tuple[np.ndarray, np.ndarray]] = read_pairs
-) -> NeighbourLists:
+def neighbour_lists(job: AnalysisJob, ordered: bool = False, only: EdgeFilter | None = None) -> NeighbourLists:
     """With weights, the edges between two vertices add up, and the heaviest edge has 1. Else they count once."""
-    files, weight, heaviest = chosen_files(job), job.settings.weight, 0.0
+    files, weight, heaviest = [file._replace(only=only) for file in chosen_files(job)], job.settings.weight, 0.0
     if files and is_weighted(job.graph, job.settings):
         heaviest = max(job.space.map(files, lambda file: read_closeness(weight, [file]).values.max())) or 1.0
 
@@ -60,7 +58,7 @@ def neighbour_lists(
             src, dst, values = entries.take((entries.rows != entries.cols) & (entries.values > 0))
             weights = np.maximum(values / heaviest, _LIGHTEST).astype(np.float32)
         else:
-            (src, dst), weights = pairs(file), NO_WEIGHTS
+            (src, dst), weights = read_pairs(file), NO_WEIGHTS
         return (
             np.concatenate([src, dst], dtype=np.int32),
             np.concatenate([dst, src], dtype=np.int32),
