@@ -11,8 +11,9 @@ import pyarrow.compute as pc
 from graphbuilder_engine.errors import GraphBuilderError, suggest
 from graphbuilder_ops.analytics.holdout import HoldingOut
 from graphbuilder_ops.analytics.job import Computed
+from graphbuilder_ops.sources.values import TIMESTAMP, ValueType, convert
 from graphbuilder_ops.store.graph import Graph
-from graphbuilder_ops.tables.arrays import holds, numeric_names
+from graphbuilder_ops.tables.arrays import holds, numeric_names, whole
 from graphbuilder_ops.tables.edges import EdgeFilter
 from graphbuilder_ops.tables.hashing import hash_pairs
 
@@ -33,9 +34,14 @@ class _Split:
     def hides(self, edges: pa.Table) -> np.ndarray:
         if not self.time:
             return pair_draws(edges["src"].to_numpy(), edges["dst"].to_numpy(), ("holdout", self.seed)) < self.limit
-        if isinstance(self.limit, datetime):
-            return holds(pc.greater_equal(edges[self.time].cast(pa.timestamp("us", "UTC"), False), self.limit))
-        return holds(pc.greater_equal(edges[self.time].cast(pa.float64(), False), self.limit))
+        kind, given = TIMESTAMP if isinstance(self.limit, datetime) else pa.float64(), whole(edges[self.time])
+        times, bad = convert(given, ValueType(kind)) if given.type == pa.string() else (given.cast(kind, False), None)
+        if bad is not None:
+            raise GraphBuilderError(
+                f"An edge's {self.time!r} is {given.filter(bad)[0].as_py()!r}, which cannot be compared with "
+                f"{self.limit}. Give the property a type and a format in the spec."
+            )
+        return holds(pc.greater_equal(times, self.limit))
 
 
 def split_edges(graph: Graph, settings: HoldingOut, seed: int) -> tuple[EdgeFilter, EdgeFilter]:
@@ -54,7 +60,8 @@ def _time_property(graph: Graph, settings: HoldingOut, is_date: bool) -> str:
     dates = set.intersection(*({field.name for field in own if pa.types.is_temporal(field.type)} for own in schemas))
     numbers = set.intersection(*(set(numeric_names(own)) for own in schemas))
     name, fitting = settings.time, sorted(dates if is_date else numbers)
-    if name in fitting or (not name and len(fitting) == 1):
+    is_text = all(name in own.names and own.field(name).type == pa.string() for own in schemas)
+    if name in fitting or is_text or (not name and len(fitting) == 1):
         return name or fitting[0]
     if name in dates | numbers:
         held, wanted = ("numbers", "a number in the same unit") if is_date else ("times", "a time like 2026-01-31")
@@ -62,7 +69,7 @@ def _time_property(graph: Graph, settings: HoldingOut, is_date: bool) -> str:
     if name:
         raise GraphBuilderError(f"Not all the edges have a time {name!r}. {suggest(name, sorted(dates | numbers))}")
     raise GraphBuilderError(
-        f"The edges share {len(dates)} dates or timestamps. Name one with --time, which may also be a number, "
+        f"The edges share {len(dates)} dates or timestamps. Name one with --time, which may also be text or a number, "
         "or choose other --edges, or hold out a share such as 0.1."
     )
 

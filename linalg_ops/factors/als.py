@@ -1,6 +1,6 @@
 """Alternating least squares for ratings and for implicit feedback, and each row's best unseen columns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -20,6 +20,50 @@ _STEPS = 3  # of conjugate gradients for a row, from its last solution
 _TILE = 512  # rows and columns of scores at a time, which stay in the cache
 
 
+class Objective(NamedTuple):
+    """What a row of factors minimizes, given the other side's."""
+
+    rank: int
+    implicit: bool
+    regularization: float
+    alpha: float
+    typical: float | None
+    """If set, an implicit weight w counts as log2(1 + |w| / typical)."""
+    mean: float
+    deviation: float
+
+    @property
+    def liked(self) -> float:
+        """The value of an entry that says no more than that."""
+        return (self.typical or abs(self.mean) or 1.0) if self.implicit else self.mean + self.deviation
+
+    def knows(self, items: np.ndarray) -> np.ndarray:
+        """Which of these rows are of items that had an entry. With ratings, the others hold just the constant 1."""
+        return np.count_nonzero(items, axis=1) > (not self.implicit)
+
+    def terms(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each entry's weight and target, as `solve_rows` takes them."""
+        if not self.implicit:
+            return np.ones_like(values), (values - np.float32(self.mean)) / np.float32(self.deviation)
+        sizes = np.log2(1 + np.abs(values) / np.float32(self.typical)) if self.typical else np.abs(values)
+        weights = np.float32(self.alpha) * sizes
+        return weights, (values > 0) * (1 + weights)
+
+    def fold_in(
+        self, items: np.ndarray, rows: np.ndarray, values: np.ndarray, gramian: np.ndarray | None
+    ) -> np.ndarray:
+        """The factors of a new user, from their entries' items, factors and values. `gramian` is that of all items."""
+        if self.implicit:
+            _, firsts, places = np.unique(items, return_index=True, return_inverse=True)
+            rows, values = rows[firsts], np.bincount(places, values)
+        weights, targets = self.terms(values)
+        if not self.implicit:
+            rows, targets = rows[:, :-1], targets - rows[:, -1]
+        system = rows.T * weights @ rows + self.regularization * (len(rows) + PRIOR_ENTRIES) * np.eye(rows.shape[1])
+        user = np.linalg.solve(system if gramian is None else system + gramian, targets @ rows)
+        return user if self.implicit else np.r_[user, 1] * self.deviation + np.eye(self.rank + 2)[self.rank] * self.mean
+
+
 @dataclass(frozen=True)
 class Factorization:
     """users[u] @ items[i] is the predicted rating, or preference."""
@@ -30,7 +74,8 @@ class Factorization:
     entries: int
     rmse: float | None
     """On the given ratings."""
-    _by_user: SparseRows
+    objective: Objective
+    by_user: SparseRows
     _by_item: SparseRows
     _factors: tuple[Factors, Factors]
 
@@ -39,10 +84,33 @@ class Factorization:
 
         Only users and items that have an entry count. Column -1 fills a short list.
         """
-        space, cuts = self._by_user.space, self._by_user.cuts
-        find = partial(_best, self._by_user, self._by_item, *self._factors, top, skip_diagonal)
+        space, cuts = self.by_user.space, self.by_user.cuts
+        find = partial(_best, self.by_user, self._by_item, *self._factors, top, skip_diagonal)
         both = RowMatrix(space, cuts, 2 * top, find).persist()
         return both.map(lambda rows: rows[:, :top], width=top), both.map(lambda rows: rows[:, top:], width=top)
+
+    def popularity(self) -> "Factorization":
+        """A baseline with the same entries, whose `best` items are those with the most of them."""
+        by_user, by_item = self.by_user, self._by_item
+
+        def counts(side: SparseRows, index: int) -> tuple[np.ndarray, int]:
+            own = np.diff(side.blocks[index].starts.read()).astype(np.float32)[:, None]
+            return own if side is by_item else np.ones_like(own), 0
+
+        users, items = (Factors.compute(side.space, side.cuts, partial(counts, side))[0] for side in (by_user, by_item))
+        return replace(self, _factors=(users, items))
+
+    def errors(self, ratings: SparseRows) -> tuple[float, float]:
+        """The RMSE on other ratings in the same blocks, and that of the mean rating."""
+
+        def squares(index: int) -> np.ndarray:
+            (rows, cols, values), users = ratings.entries(index), self.users.block(index)
+            items, places = np.unique(cols, return_inverse=True)
+            found = np.einsum("ij,ij->i", users[rows], self.items.take(items)[places])
+            return np.array([np.square(guess - values).sum() for guess in (found, self.objective.mean)])
+
+        ours, plain = np.sqrt(ratings.space.fold(self.users.row_blocks, squares) / ratings.moments.entries).tolist()
+        return ours, plain
 
 
 def als(
@@ -53,17 +121,20 @@ def als(
     iterations: int = 10,
     regularization: float = 0.1,
     alpha: float = 1.0,
+    relative: bool = False,
     seed: int = 0,
+    start: RowMatrix | None = None,
     checkpoints: Checkpoints = NO_CHECKPOINTS,
 ) -> Factorization:
     """Factor a matrix with a row for each user and a column for each item. docs/topics.md gives the objectives.
 
-    By default, feedback is implicit if all values are equal.
+    By default, feedback is implicit if all values are equal. With `relative`, its confidence grows with the logarithm
+    of a value over the mean, so that any scale will do. `start` has earlier items' factors, and zeros for new ones.
     """
     if not min(rank, iterations, regularization, alpha) > 0:
         raise GraphBuilderError("rank, iterations, regularization and alpha must be above 0.")
     by_user = SparseRows.of(matrix, rank + 2 * (not implicit), add_up=bool(implicit))
-    entries, total, squares, least, most, _ = by_user.moments
+    entries, total, squares, least, most, *_ = by_user.moments
     if least == most and implicit is None:
         implicit, by_user = True, SparseRows.of(matrix, rank, add_up=True)
     elif least == most and not implicit:
@@ -72,13 +143,13 @@ def als(
     by_item = SparseRows.of(matrix.T, width, add_up=bool(implicit))
     mean = total / entries
     deviation = max(np.sqrt(max(squares / entries - mean**2, 0)), (most - least) / np.sqrt(2 * entries))
-    problem = _Alternation(by_user, by_item, rank, bool(implicit), regularization, alpha, mean, float(deviation), seed)
+    typical = float(by_user.moments.sizes / by_user.moments.entries) if relative and implicit else None
+    objective = Objective(rank, bool(implicit), regularization, alpha, typical, float(mean), float(deviation))
+    problem = _Alternation(by_user, by_item, objective, seed, start)
     users, items, errors = problem.fit(iterations, checkpoints)
-    by_rows = (factors.to_rows(matrix.space, width) for factors in (users, items))
-    rmse = None if implicit else float(np.sqrt(errors / entries))
-    return Factorization(
-        next(by_rows), next(by_rows), bool(implicit), by_user.moments.entries, rmse, by_user, by_item, (users, items)
-    )
+    left, right = (factors.to_rows(matrix.space, width) for factors in (users, items))
+    fitted = by_user.moments.entries, None if implicit else float(np.sqrt(errors / entries))
+    return Factorization(left, right, bool(implicit), *fitted, objective, by_user, by_item, (users, items))
 
 
 class _Alternation(NamedTuple):
@@ -86,13 +157,9 @@ class _Alternation(NamedTuple):
 
     by_user: SparseRows
     by_item: SparseRows
-    rank: int
-    implicit: bool
-    regularization: float
-    alpha: float
-    mean: float
-    deviation: float
+    objective: Objective
     seed: int
+    earlier: RowMatrix | None
 
     def fit(self, iterations: int, checkpoints: Checkpoints) -> tuple[Factors, Factors, float]:
         """The users, the items, and for ratings the sum of squared errors."""
@@ -109,17 +176,20 @@ class _Alternation(NamedTuple):
             items, gramian = Factors.compute(space, by_item.cuts, solve, by_user)
             checkpoints.save(space, Checkpoint(step + 1, [[block] for block in (*users.blocks, *items.blocks)], {}))
         assert users
-        if self.implicit:
+        if self.objective.implicit:
             return users, items, 0
         users, errors = Factors.compute(space, users.cuts, partial(self.unscale, users, items))
         return users, items, errors
 
     def start(self, index: int) -> tuple[np.ndarray, np.ndarray]:
         csr = self.by_item.blocks[index]
-        shape = len(csr.starts) - 1, self.rank
+        shape = len(csr.starts) - 1, self.objective.rank
         block = padded(np.random.default_rng([self.seed, csr.top]).normal(0, 0.1, shape), self.by_item.width)
-        if not self.implicit:
-            block[:, self.rank] = 1
+        if self.earlier:
+            rows = padded(self.earlier.rows(csr.top, csr.top + len(block)), self.by_item.width)
+            block = np.where(rows.any(axis=1, keepdims=True), rows, 0.1 * block)
+        if not self.objective.implicit:
+            block[:, self.objective.rank] = 1
         return block, self.gramian(block)
 
     def resume(self, saved: list[Stored], index: int) -> tuple[np.ndarray, np.ndarray]:
@@ -135,13 +205,10 @@ class _Alternation(NamedTuple):
         entries, free = np.diff(starts), np.ones(side.width, np.float32)
         block = own.blocks[index].read().copy() if own else np.zeros((len(entries), side.width), np.float32)
         block[entries == 0] = 0
-        if self.implicit:
-            weights = np.float32(self.alpha) * np.abs(values)
-            targets = (values > 0) * (1 + weights)
-        else:
-            weights, targets = np.ones_like(values), (values - np.float32(self.mean)) / np.float32(self.deviation)
-            block[:, self.rank + for_users], free[self.rank + for_users] = 1, 0
-        ridges = (self.regularization * (entries + PRIOR_ENTRIES)).astype(np.float32)
+        weights, targets = self.objective.terms(values)
+        if not self.objective.implicit:
+            block[:, self.objective.rank + for_users], free[self.objective.rank + for_users] = 1, 0
+        ridges = (self.objective.regularization * (entries + PRIOR_ENTRIES)).astype(np.float32)
         system = (
             weights,
             targets,
@@ -155,13 +222,13 @@ class _Alternation(NamedTuple):
 
     def gramian(self, block: np.ndarray) -> np.ndarray:
         """Implicit feedback also counts each pair that has no entry."""
-        return (block.T @ block).astype(np.float64) if self.implicit else np.empty(0)
+        return (block.T @ block).astype(np.float64) if self.objective.implicit else np.empty(0)
 
     def unscale(self, users: Factors, items: Factors, index: int) -> tuple[np.ndarray, float]:
         """Users' rows that predict on the ratings' own scale, and the sum of their squared errors."""
         starts, cols, values = (csr := self.by_user.blocks[index]).read()
-        block, found = users.blocks[index].read() * np.float32(self.deviation), np.empty_like(values)
-        block[:, self.rank] += self.mean
+        block, found = users.blocks[index].read() * np.float32(self.objective.deviation), np.empty_like(values)
+        block[:, self.objective.rank] += self.objective.mean
         predict(
             found,
             starts,

@@ -31,18 +31,19 @@ class Moments(NamedTuple):
     least: float = np.inf
     most: float = -np.inf
     fractional: bool = False
+    sizes: float = 0.0
+    """The sum of their magnitudes."""
 
     @classmethod
     def of(cls, values: np.ndarray) -> "Moments":
         least, most = values.min(initial=np.inf), values.max(initial=-np.inf)
-        return cls(
-            len(values), values.sum(), np.square(values).sum(), least, most, bool((values != values.round()).any())
-        )
+        fractional = bool((values != values.round()).any())
+        return cls(len(values), values.sum(), np.square(values).sum(), least, most, fractional, np.abs(values).sum())
 
     @classmethod
     def joined(cls, parts: Sequence["Moments"]) -> "Moments":
-        entries, totals, squares, least, most, fractional = zip(*parts, strict=True)
-        return cls(sum(entries), sum(totals), sum(squares), min(least), max(most), any(fractional))
+        entries, totals, squares, least, most, fractional, sizes = zip(*parts, strict=True)
+        return cls(sum(entries), sum(totals), sum(squares), min(least), max(most), any(fractional), sum(sizes))
 
 
 class CsrBlock(NamedTuple):
@@ -121,11 +122,12 @@ class SparseRows:
     """Of a factor row, with its padding."""
 
     @classmethod
-    def of(cls, matrix: CoordinateMatrix, width: int, add_up: bool) -> "SparseRows":
-        """One shuffle. Entries at the same place become one if `add_up`."""
+    def of(cls, matrix: CoordinateMatrix, width: int, add_up: bool, like: "SparseRows | None" = None) -> "SparseRows":
+        """One shuffle. Entries at the same place become one if `add_up`. It takes the blocks of what it is `like`."""
         space, width, scratch = matrix.space, -(-width // LANES) * LANES, matrix.space.new_scratch()
         entry_bytes = 2 * ENTRY_BYTES + width  # entries bring other rows' factors into a task
         cuts, col_cuts = (space.cuts(n, 16 * width + entry_bytes * matrix.entries / max(n, 1)) for n in matrix.shape)
+        cuts, col_cuts = (like.cuts, like.col_cuts) if like else (cuts, col_cuts)
         bounds = spans(cuts)
 
         def lay_out(index: int, pieces: Iterator[Piece]) -> tuple[int, CsrBlock]:
@@ -134,11 +136,16 @@ class SparseRows:
         filled = dict(space.shuffle(matrix.parts, partial(matrix.to_row_blocks, cuts), lay_out, len(bounds)).reduced)
         blocks = [filled.get(index) or lay_out(index, iter(()))[1] for index in range(len(bounds))]
         side = cls(space, cuts, col_cuts, blocks, width)
-        if not side.moments.entries:
+        if not (side.moments.entries or like):
             raise GraphBuilderError("The matrix has no entries, so there is nothing to learn from.")
         if (largest := max(side.moments.most, -side.moments.least)) > LARGEST_VALUE:
             raise GraphBuilderError(f"A weight is {largest:g}, and the limit is {LARGEST_VALUE:g}. Scale them down.")
         return side
+
+    def entries(self, index: int) -> Entries:
+        """A block's, with its rows counted from 0."""
+        starts, cols, values = (csr := self.blocks[index]).read()
+        return Entries(np.arange(len(starts) - 1).repeat(np.diff(starts)), csr.needed.ids(self.col_cuts)[cols], values)
 
     @property
     def moments(self) -> Moments:

@@ -15,7 +15,7 @@ from graphbuilder_engine.jit.lanes import aligned_zeros
 from graphbuilder_engine.scratch import Scratch, joined
 from graphbuilder_engine.workspace import Workspace
 from linalg_ops.matrices.kernels import add_product
-from linalg_ops.matrices.matrix import Operator, size
+from linalg_ops.matrices.matrix import Matrix, Operator, size
 from linalg_ops.matrices.tiles import Array, Tile, dense, largest_finite, real, window
 
 
@@ -214,6 +214,16 @@ class RowMatrix(Operator):
                 raise GraphBuilderError(f"A {size(self.shape)} and a {size(other.shape)} matrix differ in their rows.")
         blocks = [self.block, *(other.recut(self.row_cuts).block for other in others)]
         return lambda index: function(*(block(index) for block in blocks))
+
+
+def distributed(space: Workspace, rows: Any) -> Matrix:
+    """A matrix as it is; or a copy of a NumPy or SciPy array. A single dimension becomes a column."""
+    if isinstance(rows, Matrix):
+        return rows
+    if scipy.sparse.issparse(rows):
+        return RowMatrix.from_scipy(space, rows)
+    array = np.asarray(rows)
+    return RowMatrix.from_numpy(space, array[:, None] if array.ndim == 1 else array)
 
 
 def combination(terms: Sequence[tuple[RowMatrix, np.ndarray]]) -> RowMatrix:

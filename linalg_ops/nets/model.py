@@ -14,9 +14,10 @@ from graphbuilder_engine.errors import GraphBuilderError, suggest
 from graphbuilder_engine.scratch import Stored
 from graphbuilder_engine.workspace import Workspace
 from linalg_ops.matrices.matrix import Matrix, size
-from linalg_ops.matrices.rows import RowMatrix
+from linalg_ops.matrices.rows import RowMatrix, distributed
 from linalg_ops.matrices.tiles import Array, Span, dense
 from linalg_ops.nets.arithmetic import LOSSES, layer_views
+from linalg_ops.saving import Path, load_arrays, save_arrays
 
 _SEEDED_ROWS = 256  # share a generator, so that the first weights do not depend on the blocks
 
@@ -93,12 +94,36 @@ class MLP:
         self.space.require_open()
         return layer_views(self.flat(1)[0], self.sizes)
 
-    def predict(self, x: Matrix) -> RowMatrix:
-        """Lazily, the outputs for each row: probabilities, unless the loss is `numbers`."""
-        return self._sums(x).map(LOSSES[self.loss].output)
+    def save(self, path: Path) -> None:
+        """As one .npz file, here or on S3."""
+        self.space.require_open()
+        arrays = {f"cuts_{depth}": layer.cuts for depth, layer in enumerate(self.layers)}
+        save_arrays(path, "MLP", arrays | {"loss": self.loss, "sizes": self.sizes, "parameters": self.flat(1)[0]})
 
-    def mean_loss(self, x: Matrix, y: Matrix) -> float:
-        measure = LOSSES[self.loss].measure
+    @classmethod
+    def load(cls, path: Path, space: Workspace | None = None) -> "MLP":
+        """By default into a workspace of its own."""
+        saved, space = load_arrays(path, "MLP"), space or Workspace()
+        scratch, layers = space.new_scratch(), []
+
+        def stacked(parameters: np.ndarray) -> Stored:
+            return scratch.put(np.multiply.outer([1.0, 0.0, 0.0], parameters))
+
+        for depth, (weights, bias) in enumerate(layer_views(saved["parameters"], saved["sizes"].tolist())):
+            cuts = tuple(saved[f"cuts_{depth}"].tolist())
+            layers.append(Layer(cuts, [stacked(weights[start:stop]) for start, stop in spans(cuts)], stacked(bias)))
+        return cls(space, str(saved["loss"]), layers)
+
+    def predict(self, x: Matrix | Array) -> Any:
+        """The outputs for each row: probabilities, unless the loss is `numbers`.
+
+        A matrix gives a lazy RowMatrix, and a NumPy or SciPy array gives a NumPy array.
+        """
+        outputs = self._sums(distributed(self.space, x)).map(LOSSES[self.loss].output)
+        return outputs if isinstance(x, Matrix) else outputs.to_numpy()
+
+    def mean_loss(self, x: Matrix | Array, y: Matrix | Array) -> float:
+        measure, x, y = LOSSES[self.loss].measure, distributed(self.space, x), distributed(self.space, y)
         return float(self._sums(x).fold(lambda sums, own: measure(sums, dense(own))[0], y.to_rows()) / x.shape[0])
 
     def require_fit(self, x: Matrix, y: Matrix) -> None:

@@ -12,13 +12,15 @@ from graphbuilder_engine.storage import Location, resolve
 from graphbuilder_engine.workspace import one_blas_thread
 from linalg_ops.checkpoints import NO_CHECKPOINTS, Checkpoint, Checkpoints
 from linalg_ops.matrices.matrix import Matrix
-from linalg_ops.matrices.rows import RowMatrix
+from linalg_ops.matrices.rows import RowMatrix, distributed
+from linalg_ops.matrices.tiles import Array
 from linalg_ops.nets.arithmetic import Adam
 from linalg_ops.nets.data_parallel import Averaged, DataParallel
 from linalg_ops.nets.model import MLP, require_count
 from linalg_ops.nets.model_parallel import ModelParallel
 
 _MODES: dict[str, Any] = {"data": Averaged, "gradients": DataParallel, "model": ModelParallel}
+Rows = Matrix | Array
 _LEAST_STEPS = 8  # in an epoch
 _GAIN = 0.995  # of the best loss, which an epoch must reach to count as progress
 
@@ -40,17 +42,18 @@ class _Schedule:
     """Epochs in a row without progress."""
 
 
-def gradient(net: MLP, x: Matrix, y: Matrix, parallel: str = "data", shares: int | None = None) -> MLP:
+def gradient(net: MLP, x: Rows, y: Rows, parallel: str = "data", shares: int | None = None) -> MLP:
     """The gradient of the mean loss over all rows, as training computes it. Read it with `weights()`."""
-    return _mode(net, *_checked(net, x, y), parallel, x.shape[0], shares).gradient(net)
+    inputs, targets = _checked(net, x, y)
+    return _mode(net, inputs, targets, parallel, inputs.shape[0], shares).gradient(net)
 
 
 def train(
     net: MLP,
-    x: Matrix,
-    y: Matrix,
+    x: Rows,
+    y: Rows,
     *,
-    validation: tuple[Matrix, Matrix] | None = None,
+    validation: tuple[Rows, Rows] | None = None,
     parallel: str = "data",
     shares: int | None = None,
     epochs: int = 100,
@@ -75,7 +78,7 @@ def train(
     inputs, targets = _checked(net, x, y)
     held_out = validation and _checked(net, *validation)
     largest = 256 if parallel == "data" else max(256, net.space.block_bytes // (32 * max(net.sizes[1:])))
-    batch = batch or min(math.ceil(x.shape[0] / _LEAST_STEPS), largest)
+    batch = batch or min(math.ceil(inputs.shape[0] / _LEAST_STEPS), largest)
     mode, best, progress = _mode(net, inputs, targets, parallel, batch, shares), net, _Schedule(rate)
     checkpoints = NO_CHECKPOINTS
     if checkpoint is not None:
@@ -91,7 +94,7 @@ def train(
         while not done:
             epoch, least_loss = len(progress.losses), min(progress.losses, default=math.inf)
             net, total = mode.epoch(net, Adam(progress.rate, decay, epoch * mode.steps), seed << 32 | epoch)
-            loss = net.mean_loss(*held_out) if held_out else float(total / x.shape[0])
+            loss = net.mean_loss(*held_out) if held_out else float(total / inputs.shape[0])
             if not math.isfinite(loss):
                 raise GraphBuilderError(
                     f"The loss became {loss} in epoch {epoch + 1}. Scale the data, or lower the rate."
@@ -106,9 +109,8 @@ def train(
     return Trained(best, progress.losses, resumed_at)
 
 
-def _checked(net: MLP, x: Matrix, y: Matrix) -> tuple[RowMatrix, RowMatrix]:
-    if not (isinstance(x, Matrix) and isinstance(y, Matrix)):
-        raise GraphBuilderError("Inputs and targets are distributed matrices. Use RowMatrix.from_numpy(space, array).")
+def _checked(net: MLP, x: Rows, y: Rows) -> tuple[RowMatrix, RowMatrix]:
+    x, y = distributed(net.space, x), distributed(net.space, y)
     net.require_fit(x, y)
     return x.to_rows(), y.to_rows().densified()
 

@@ -11,10 +11,12 @@ import numpy as np
 from graphbuilder_engine.cuts import Cuts
 from graphbuilder_engine.errors import GraphBuilderError, suggest
 from graphbuilder_engine.scratch import Scratch, Usage
+from graphbuilder_engine.workspace import Workspace
 from linalg_ops.matrices.implicit import Shifted, centered, transposed
 from linalg_ops.matrices.matrix import Matrix, Operator, size
-from linalg_ops.matrices.rows import RowMatrix, combination
+from linalg_ops.matrices.rows import RowMatrix, combination, distributed
 from linalg_ops.matrices.tiles import Array, Tile, dense
+from linalg_ops.saving import Path, load_arrays, save_arrays
 from linalg_ops.solvers.lanczos import basis_limit
 from linalg_ops.solvers.methods import METHODS, oversampled
 from linalg_ops.solvers.problem import NotConverged, Problem
@@ -177,37 +179,53 @@ def _warm(matrix: Operator, rank: int, start: SVD | RowMatrix | np.ndarray | Non
 
 @dataclass(frozen=True)
 class PCA:
-    svd: SVD
-    """Of the centred matrix."""
+    svd: SVD | None
+    """Of the centred matrix. It is not saved."""
+    components: RowMatrix
+    """A column for each component."""
     mean: RowMatrix
     """A column with the mean of each of the matrix's columns."""
     explained_variance: np.ndarray
     explained_variance_ratio: np.ndarray
 
     @property
-    def components(self) -> RowMatrix:
-        """A column for each component."""
-        return self.svd.v
-
-    @property
     def scores(self) -> RowMatrix:
         """The matrix's rows, in the components' coordinates."""
+        if not self.svd:
+            raise GraphBuilderError("A loaded PCA does not have the rows that it was fitted on. Use transform(rows).")
         return self.svd.u.times_local(np.diag(self.svd.values))
 
-    def transform(self, matrix: Matrix) -> RowMatrix:
-        """Other rows, in the components' coordinates."""
+    def transform(self, matrix: Matrix | Array) -> Any:
+        """Other rows, in the components' coordinates. A NumPy or SciPy array gives a NumPy array."""
         offset = self.mean.inner(self.components)
-        return (matrix @ self.components).map(lambda block: block - offset)
+        rows = (distributed(self.mean.space, matrix) @ self.components).map(lambda block: block - offset)
+        return rows if isinstance(matrix, Matrix) else rows.to_numpy()
+
+    def save(self, path: Path) -> None:
+        """As one .npz file, here or on S3."""
+        variances = {"variance": self.explained_variance, "ratio": self.explained_variance_ratio}
+        save_arrays(path, "PCA", {"components": self.components.to_numpy(), "mean": self.mean.to_numpy()} | variances)
+
+    @classmethod
+    def load(cls, path: Path, space: Workspace | None = None) -> "PCA":
+        """By default into a workspace of its own."""
+        saved, space = load_arrays(path, "PCA"), space or Workspace()
+        components, mean = (RowMatrix.from_numpy(space, saved[name]) for name in ("components", "mean"))
+        return cls(None, components, mean, saved["variance"], saved["ratio"])
 
 
-def pca(matrix: Matrix, components: int, **options: Any) -> PCA:
-    """The principal components of the rows, without making a sparse matrix dense. `options` are those of `svd`."""
+def pca(matrix: Matrix | Array, components: int, **options: Any) -> PCA:
+    """The principal components of the rows, without making a sparse matrix dense. `options` are those of `svd`.
+
+    A NumPy or SciPy array gets a workspace of its own.
+    """
+    matrix = matrix if isinstance(matrix, Matrix) else distributed(Workspace(), matrix)
     if len(matrix.shape) != 2 or matrix.shape[0] < 2:
         raise GraphBuilderError(f"PCA needs a matrix of 2 or more rows, and this is {size(matrix.shape)}.")
     _check(matrix, components, "auto", 0.5, 0, 3, None)
     shifted, freedom = centered(matrix.operator(components)), matrix.shape[0] - 1
     found, total = svd(shifted, components, **options), _squared_norm(shifted)
-    return PCA(found, shifted.right, found.values**2 / freedom, found.values**2 / (total or 1))
+    return PCA(found, found.v, shifted.right, found.values**2 / freedom, found.values**2 / (total or 1))
 
 
 def _squared_norm(shifted: Shifted) -> float:

@@ -147,7 +147,7 @@ def test_mistakes_are_named():
             "its class as one number": lambda: la.train(net, x, x),
             "Did you mean 'model'": lambda: la.train(net, x, y, parallel="modle"),
             "epochs is 0": lambda: la.train(net, x, y, epochs=0),
-            "RowMatrix.from_numpy": lambda: la.train(net, *rings(20)),
+            "Give real numbers": lambda: la.train(net, [["a", "b"]], [0]),
             "A size is 0": lambda: la.MLP.random(space, [2, 0, 3]),
             "Scale the data": lambda: la.train(la.MLP.random(space, [2, 2], "numbers"), x * 1e200, x),
         }.items():

@@ -28,6 +28,7 @@ def compute(job: AnalysisJob, settings: Embed) -> Computed:
     links = lay_out(job, settings, width)
     warm = job.previous_with(*_SAME_PROBLEM) if settings.warm else None
     target = job.previous_with("dim") if settings.align else None
+    links.unrest = warm.summary.get("unrest", 0.0) if warm else 0.0
     with one_blas_thread():
         rows, state = method.solve(links, settings, warm and _start(job, warm, links, width))
         rows = rows.map(partial(unit_rows, length=settings.length / np.sqrt(links.roles))).persist()
@@ -38,6 +39,7 @@ def compute(job: AnalysisJob, settings: Embed) -> Computed:
         "dim": settings.dim,
         "passes": links.passes,
         "sparseness": links.sparseness,
+        "unrest": links.unrest,
         "without_edges": rows.fold(lambda block: int(np.count_nonzero(~block.any(axis=1)))),
         "warm_start": warm and warm.id,
         "aligned_to": target.id if target and drift else None,

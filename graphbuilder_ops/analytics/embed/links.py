@@ -38,6 +38,8 @@ class LinkMatrix:
     """From 0 for a dense graph to 1 for one whose vertices have too few edges to be placed by their neighbours."""
     across_types: float
     """The share of the edges that join two vertex types."""
+    unrest: float = 0.0
+    """How far the cold run's last round turned the rows. A refresh takes as much again for no change."""
     passes: int = 1
 
     @property

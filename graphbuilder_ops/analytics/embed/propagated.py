@@ -12,11 +12,13 @@ from linalg_ops.frames import cross, powered_axes, row_lengths, unit_rows, with_
 _LEAST_WIDTH = 32
 _ANCHOR = 0.15  # the random rows' share in each round's start
 _SETTLED = 5e-3  # a warm run ends once a round turns the rows by a mean 1 - cosine below this
+_LEEWAY = 1.5  # or by less than this many times the cold run's last round
 # Each pair is for a dense graph and for a sparse one, in which evidence has to come from further away.
 _ONWARD = 0.95, 0.995  # the chance that a walk goes on
 _HOPS = 6, 14
 _HUB_POWER = 0.0, 0.5  # of its degree, with which a vertex's row counts
 _TWO_SIDED = 0.7, 0.9  # the least eigenvalue over the largest, or the share of edges between types: no, and yes
+_FLOOR = 0.05  # of the mean variance, added to each, so that a few new rows cannot rescale a faint direction
 _CONTRAST = 0.7  # the power of its singular values that the result keeps
 
 
@@ -32,7 +34,7 @@ def solve(links: LinkMatrix, settings: Embed, start: RowMatrix | None) -> tuple[
     rows = (factor if damping is None else factor.map(lambda block: block @ damping)).map(unit_rows)
     if power := float(np.interp(links.sparseness, [0, 1], _HUB_POWER)):
         rows = rows.map(_scaled, links.degree_power(power))
-    return _principal(links, propagate(links, rows), settings.dim // links.roles), state
+    return _principal(links, propagate(links, rows).map(unit_rows), settings.dim // links.roles), state
 
 
 def factorize(
@@ -73,10 +75,13 @@ def factorize(
         begun = factor.map(partial(begin, (axes * scales @ axes.T).astype(np.float32)), signs, half)
         following, agreement = square(begun, bool(start) or not left)
         del begun
-        factor, parts = following.persist_and(partial(_progress, start and factor))
+        factor, parts = following.persist_and(partial(_progress, factor if start or not left else None))
         del following
         gramian = np.sum([part[0] for part in parts], axis=0)
-        if start and sum(part[1] for part in parts) < _SETTLED * links.linked:
+        turn = sum(part[1] for part in parts) / links.linked
+        settled = start and turn < max(_SETTLED, _LEEWAY * links.unrest)
+        links.unrest = min(links.unrest, turn) if start else turn
+        if settled:
             break
     state = before.map(lambda old, new: np.where(old.any(axis=1, keepdims=True), old, new), factor) if start else before
     return factor, state, agreement
@@ -119,7 +124,9 @@ def _principal(links: LinkMatrix, rows: RowMatrix, count: int) -> RowMatrix:
     rows, parts = rows.persist_and(lambda _, block: (cross(block, block), block.sum(axis=0, dtype=np.float64)))
     gramian, total = (np.sum(column, axis=0) for column in zip(*parts, strict=True))
     mean = total / links.linked * (links.linked > 1)
-    axes, scales = powered_axes(gramian - np.outer(mean, total), (_CONTRAST - 1) / 2)
+    gramian -= np.outer(mean, total)
+    gramian += _FLOOR * np.trace(gramian) / len(gramian) * np.eye(len(gramian))
+    axes, scales = powered_axes(gramian, (_CONTRAST - 1) / 2)
     centre, transform = mean.astype(np.float32), (axes * scales)[:, :count].astype(np.float32)
     return rows.map(
         lambda block, degrees: _scaled((block - centre) @ transform, degrees > 0), links.degrees, width=count

@@ -10,7 +10,7 @@ from scipy.special import expit
 
 from graphbuilder_engine.base import stop_if_cancelled
 from graphbuilder_ops.analytics.links.evidence import WALKS, Candidates, TypeRules, Walker
-from graphbuilder_ops.analytics.links.kernels import EVIDENCE
+from graphbuilder_ops.analytics.links.kernels import EVIDENCE, RESOURCES
 from graphbuilder_ops.analytics.neighbours.lists import NeighbourLists, owners
 from graphbuilder_ops.analytics.scoring import pair_draws
 from linalg_ops.nets.arithmetic import Adam, backpropagate, layer_views
@@ -22,6 +22,7 @@ _KEPT = 0.15  # of the wrong candidates
 _SIZES = 2 * EVIDENCE + 2, 32, 16, 1
 _BATCH, _EPOCHS, _MOST_STEPS, _RATE, _DECAY = 512, 12, 4000, 0.01, 0.05
 _FAINT = np.array([1, 1e-2, 0.3, 1e-1, 1e-3, 1e-6, 1e-2, 1e-3], np.float32)  # a little evidence of each kind
+_UNTRAINED = np.where(np.arange(EVIDENCE) == RESOURCES, 4, WALKS)  # shared neighbours are the safest evidence
 
 
 class Ranker(NamedTuple):
@@ -31,7 +32,7 @@ class Ranker(NamedTuple):
 
     def scores(self, candidates: Candidates) -> np.ndarray:
         if not self.layers:
-            return shares(candidates, WALKS)
+            return shares(candidates, _UNTRAINED)
         rows = _features(candidates).reshape(-1, _SIZES[0])
         for weights, bias in self.layers[:-1]:
             rows = np.maximum(rows @ weights + bias, 0)

@@ -5,28 +5,31 @@ from typing import Annotated
 
 from pydantic import Field
 
+from graphbuilder_ops.analytics.base import Warm
 from graphbuilder_ops.analytics.bipartite import Bipartite, Strength, matrix_text, suggested_edges
+from graphbuilder_ops.analytics.holdout import HoldingOut, scores_text
 from graphbuilder_ops.reports import Panel, Subject, table
 from graphbuilder_ops.reports.drawing import listed
 from graphbuilder_ops.spec.base import Option
 from graphbuilder_ops.store.results import Result
 
 
-class Recommend(Bipartite):
+class Recommend(Bipartite, HoldingOut):
     """Learn tastes from a user-item graph by ALS, and list each user's best unseen items."""
 
     top: Annotated[int, Field(ge=1, le=1000)] = 10
     """How many items each user gets."""
-    implicit: Annotated[bool | None, Option("--implicit/--explicit")] = None
-    """Whether weights are amounts of use, not ratings. By default only if all are equal."""
-    rank: Annotated[int, Field(ge=1, le=1024)] = 32
-    """How many factors."""
+    implicit: Annotated[bool, Option("--implicit/--explicit")] = True
+    """List what a user is likeliest to choose. `explicit` takes the weights as ratings, and predicts those."""
+    rank: Annotated[int, Field(ge=1, le=1024)] | None = None
+    """How many factors. By default 64, and for ratings 32."""
     iterations: Annotated[int, Field(ge=1)] = 10
     """Updates of all users and items."""
     regularization: Strength = 0.1
     """How much the factors are held back."""
-    alpha: Strength = 1.0
-    """An implicit edge counts 1 + alpha * |weight| times as much as a missing one."""
+    alpha: Strength | None = None
+    """An implicit edge counts 1 + alpha * |weight| times as much as a missing one. By default any scale will do."""
+    warm: Warm = True
 
     panel_title = "Recommendations (users, items)"
 
@@ -36,7 +39,8 @@ class Recommend(Bipartite):
 
     @staticmethod
     def describe(result: Result) -> str:
-        found = result.summary
+        if "scores" in (found := result.summary):
+            return scores_text(found)
         feedback = "implicit" if found["implicit"] else f"ratings, fitted with an RMSE of {found['rmse']:.3g}"
         examples = (textwrap.shorten(f"for {row['user']}: {'; '.join(row['items'])}", 116) for row in found["examples"])
         return "\n".join(

@@ -1,6 +1,6 @@
 """A neural net's prediction of a property."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
@@ -53,11 +53,7 @@ class Train(Analysis):
         found = result.summary
         resumed = f", {found['resumed_at']} of them from a checkpoint" * bool(found["resumed_at"])
         lines = [
-            f"features   {', '.join(found['features'])}",
-            *(
-                f"           {count:,} vertices lack {name}, and get its mean"
-                for name, count in found["missing"].items()
-            ),
+            *feature_lines(found),
             f"net        {' > '.join(f'{size:,}' for size in found['sizes'])}, parallel by {found['parallel']}, "
             f"{found['epochs']} epochs{resumed}",
         ]
@@ -67,3 +63,16 @@ class Train(Analysis):
             ]
             lines.append(f"{side:<10} {', '.join([f'{count:,} vertices', *scores])}")
         return "\n".join(lines)
+
+
+def feature_lines(summary: dict[str, Any]) -> list[str]:
+    notes = [
+        *(
+            f"{count:,} vertices are newer than {name}, and get their neighbours' mean"
+            for name, count in summary["placed"].items()
+        ),
+        *(f"{count:,} vertices lack {name}, and get its mean" for name, count in summary["missing"].items()),
+        *[f"{summary['unknown']:,} new vertices have no feature at all, and get no prediction"]
+        * bool(summary["unknown"]),
+    ]
+    return [f"features   {', '.join(summary['features'])}", *(f"           {note}" for note in notes)]

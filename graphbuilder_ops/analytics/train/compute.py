@@ -11,6 +11,7 @@ from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_ops.analytics.job import AnalysisJob, Column, Computed
 from graphbuilder_ops.analytics.train import Train
 from graphbuilder_ops.analytics.train.features import VertexSpan, chosen_features, cuts_of, inputs, vertex_spans
+from graphbuilder_ops.analytics.train.kept import KeptModel, write_with_model
 from graphbuilder_ops.analytics.train.targets import LabelTarget, target_of
 from graphbuilder_ops.tables.features import split_sides
 from linalg_ops import MLP, RowMatrix, Workspace
@@ -23,18 +24,17 @@ _WEIGHT_BYTES = 24  # a weight and Adam's two means
 
 
 def compute(job: AnalysisJob, settings: Train) -> Computed:
-    space, statistics = job.space, job.graph.manifest.statistics
-    features = chosen_features(job.graph, settings)
-    row_bytes = 8 * sum(feature.width for feature in features) + 8
-    pieces = vertex_spans(job, row_bytes + 48 * settings.neighbours * statistics.edges / max(statistics.vertices, 1))
+    space, features = job.space, chosen_features(job.graph, settings)
+    pieces = vertex_spans(job, settings, features)
     target = target_of(job, settings, pieces)
     y, sides = _labels(space, settings, target, pieces)
+    x, known, encoding, _ = given = inputs(job, settings, features, pieces)
+    sides = sides.map(lambda side, usable: np.where(usable > 0, side, _NO_SIDE), known).persist()
     counts = sides.fold(lambda block: np.bincount(block[:, 0], minlength=_NO_SIDE + 1)).tolist()
     if not counts[0]:
         raise GraphBuilderError(
             f"No vertex with a {settings.label!r} is left to train on. Label more of them, or change `split`."
         )
-    x, missing = inputs(job, settings, features, pieces)
 
     def rows_of(side: int) -> tuple[RowMatrix, RowMatrix]:
         own_x, own_y = chosen_rows(sides.map(lambda block: block == side), x, y)
@@ -61,8 +61,7 @@ def compute(job: AnalysisJob, settings: Train) -> Computed:
     summary = {
         "label": settings.label,
         "task": target.loss,
-        "features": [feature.name for feature in features] + ["neighbours"] * settings.neighbours,
-        "missing": missing,
+        **given.summary,
         "sizes": sizes,
         "parallel": parallel,
         "epochs": len(trained.losses),
@@ -73,7 +72,8 @@ def compute(job: AnalysisJob, settings: Train) -> Computed:
     }
     names = pa.array([*_SIDES, None])
     split = Column(names.type, lambda start, stop: names.take(sides.rows(start, stop)[:, 0].astype(np.int64)))
-    return job.write(target.columns(predicted) | {"split": split}, summary)
+    model = KeptModel(settings, features, encoding, trained.net, target)
+    return write_with_model(job, model, given.where_known(target.columns(predicted)) | {"split": split}, summary)
 
 
 def _labels(

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -13,15 +13,16 @@ from graphbuilder_engine.cuts import Cuts, spans
 from graphbuilder_engine.errors import GraphBuilderError, suggest
 from graphbuilder_engine.storage import Location
 from graphbuilder_ops.analytics.adjacency import both_ways
-from graphbuilder_ops.analytics.job import AnalysisJob
+from graphbuilder_ops.analytics.job import AnalysisJob, Column
 from graphbuilder_ops.analytics.train import Train
+from graphbuilder_ops.analytics.train.stale import NEW, known_rows, placed
 from graphbuilder_ops.store import tables
 from graphbuilder_ops.store.graph import Graph
 from graphbuilder_ops.store.results import Result
 from graphbuilder_ops.tables.arrays import whole
 from graphbuilder_ops.tables.features import as_matrix, feature_names
 from linalg_ops import RowMatrix
-from linalg_ops.matrices.tiles import Array
+from linalg_ops.matrices.tiles import Array, Entries
 
 
 class VertexSpan(NamedTuple):
@@ -47,7 +48,36 @@ class Feature(NamedTuple):
         return getattr(self.column.type, "list_size", 1)
 
 
-def vertex_spans(job: AnalysisJob, row_bytes: float) -> list[VertexSpan]:
+class Encoding(NamedTuple):
+    """How features become a net's inputs."""
+
+    mean: np.ndarray
+    scale: np.ndarray
+    width: int
+    places: RowMatrix | None = None
+    """For a net from another snapshot: each vertex's place among the neighbours, from 1, or 0 if it is new."""
+
+
+class NetInputs(NamedTuple):
+    rows: RowMatrix
+    known: RowMatrix
+    """0 for a vertex that is newer than its features, so that nothing tells it from any other."""
+    encoding: Encoding
+    summary: dict[str, Any]
+
+    def where_known(self, columns: dict[str, Column]) -> dict[str, Column]:
+        known = self.known
+
+        def part(column: Column, start: int, stop: int) -> pa.Array:
+            rows = pa.array(np.arange(stop - start), mask=known.rows(start, stop)[:, 0] == 0)
+            return column.part(start, stop).take(rows)
+
+        return {name: column._replace(part=partial(part, column)) for name, column in columns.items()}
+
+
+def vertex_spans(job: AnalysisJob, settings: Train, features: list[Feature]) -> list[VertexSpan]:
+    statistics, row_bytes = job.graph.manifest.statistics, 8.0 * sum(feature.width for feature in features) + 8
+    row_bytes += 48 * settings.neighbours * statistics.edges / max(statistics.vertices, 1)
     return [
         VertexSpan(file.location, file.type, file.properties, start, stop - start)
         for file, start, stop in job.vertex_spans(row_bytes)
@@ -58,11 +88,15 @@ def cuts_of(pieces: list[VertexSpan]) -> Cuts:
     return (0, *itertools.accumulate(piece.rows for piece in pieces))
 
 
-def chosen_features(graph: Graph, settings: Train) -> list[Feature]:
+def own_features(graph: Graph) -> list[Feature]:
     """Types share a property of the same name and width."""
     schemas = [kind.properties for kind in graph.manifest.vertex_types.values()]
     own = [Feature(name, schema.field(name), None) for schema in schemas for name in feature_names(schema)]
-    own = list({(feature.name, feature.width): feature for feature in own if feature.name != settings.label}.values())
+    return list({(feature.name, feature.width): feature for feature in own}.values())
+
+
+def chosen_features(graph: Graph, settings: Train) -> list[Feature]:
+    own = [feature for feature in own_features(graph) if feature.name != settings.label]
     if settings.features is None:
         embedding = graph.find_result("embed")
         chosen = own + (_of_result(embedding) if embedding else [])
@@ -96,20 +130,26 @@ def _of_result(result: Result) -> list[Feature]:
 
 
 def inputs(
-    job: AnalysisJob, settings: Train, features: list[Feature], pieces: list[VertexSpan]
-) -> tuple[RowMatrix, dict[str, int]]:
-    """The rows, and for each feature how many vertices lack it. They get its mean."""
+    job: AnalysisJob, settings: Train, features: list[Feature], pieces: list[VertexSpan], kept: Encoding | None = None
+) -> NetInputs:
+    """A vertex that lacks a feature gets its mean. By default the features are standardized as they are today."""
     space, cuts = job.space, cuts_of(pieces)
-    readers = [_reader(job, feature, pieces) for feature in features]
+    sources = [_source(job, feature, pieces) for feature in features]
 
     def raw(index: int) -> np.ndarray:
-        return np.hstack([np.empty((pieces[index].rows, 0)), *(read(index) for read in readers)])
+        return np.hstack([np.empty((pieces[index].rows, 0)), *(source.read(index) for source in sources)])
 
     def moments(index: int) -> np.ndarray:
         block = raw(index)
         known = np.isfinite(block)
         block[~known] = 0
         return np.array([known.sum(axis=0), block.sum(axis=0), np.einsum("ij,ij->j", block, block)])
+
+    def is_known(index: int) -> np.ndarray:
+        new = [source.marks.block(index) == NEW for source in sources if source.marks and not settings.neighbours]
+        if not np.any(new):
+            return np.ones((pieces[index].rows, 1))
+        return 1.0 * (np.isfinite(raw(index)).any(axis=1, keepdims=True) | ~np.any(new, axis=0))
 
     counts, sums, squares = space.fold(range(len(pieces)), moments)
     mean = sums / np.maximum(counts, 1)
@@ -119,34 +159,51 @@ def inputs(
     for start, stop in groups:
         # A vector keeps its shape, and counts as the square root of its width in plain numbers.
         scale[start:stop] = np.sqrt(variances[start:stop].sum() / np.sqrt(stop - start)) or 1
+    mean, scale, width, places = encoding = kept or Encoding(mean, scale, len(mean) + cuts[-1] * settings.neighbours)
 
     def standard(index: int) -> np.ndarray:
         return np.nan_to_num((raw(index) - mean) / scale, copy=False, posinf=0, neginf=0).astype(np.float32)
 
     rows = RowMatrix(space, cuts, len(mean), standard)
-    missing = {
-        feature.name: int(cuts[-1] - counts[slice(*span)].min()) for feature, span in zip(features, groups, strict=True)
-    }
     if settings.neighbours:
         edges = both_ways(job.graph, job.space, settings).to_grid(cuts, (0, cuts[-1])).to_rows()
-        rows = RowMatrix(space, cuts, len(mean) + cuts[-1], lambda i: _beside(standard(i), edges.block(i)), sparse=True)
-    return rows.persist(), {name: count for name, count in missing.items() if count}
+        edges = edges.map(partial(_as_before, places, width - len(mean))) if places else edges
+        rows = RowMatrix(space, cuts, width, lambda i: _beside(standard(i), edges.block(i)), sparse=True)
+    known, unknown = RowMatrix(space, cuts, 1, is_known).persist_and(lambda _, block: int((block == 0).sum()))
+    missing = [int(cuts[-1] - counts[slice(*span)].min()) - sum(unknown) for span in groups]
+    summary = {
+        "features": [feature.name for feature in features] + ["neighbours"] * settings.neighbours,
+        "placed": {feature.name: own.placed for feature, own in zip(features, sources, strict=True) if own.placed},
+        "missing": {feature.name: count for feature, count in zip(features, missing, strict=True) if count},
+        "unknown": sum(unknown),
+    }
+    return NetInputs(rows.persist(), known, encoding, summary)
 
 
-def _reader(job: AnalysisJob, feature: Feature, pieces: list[VertexSpan]) -> Callable[[int], np.ndarray]:
+class _Source(NamedTuple):
+    read: Callable[[int], np.ndarray]
     """A row block's values, with NaN for those that are missing."""
-    name, width = feature.column.name, feature.width
-    if feature.result:
-        marked = job.matched(feature.result, name, _marked, width + 1, cuts_of(pieces), 0, np.float32)
-        return marked.map(lambda block: np.where(block[:, -1:] > 0, block[:, :-1], np.nan), width=width).block
-    return partial(_property, pieces, name, width)
+    marks: RowMatrix | None = None
+    placed: int = 0
 
 
-def _marked(column: pa.ChunkedArray) -> np.ndarray:
-    """With a last number that is 1 where the row is known, since a stored matrix cannot hold NaN."""
-    rows = as_matrix(whole(column))
-    known = np.isfinite(rows).all(axis=1, keepdims=True)
-    return np.hstack([np.where(known, rows, 0), known])
+def _source(job: AnalysisJob, feature: Feature, pieces: list[VertexSpan]) -> _Source:
+    name, width, result = feature.column.name, feature.width, feature.result
+    if not result:
+        return _Source(partial(_property, pieces, name, width))
+    marked, count = job.matched(result, name, known_rows, width + 1, cuts_of(pieces), 0, np.float32), 0
+    if result.snapshot != job.graph.id and width > 1:
+        marked, count = placed(job, result, marked)
+    rows = marked.map(lambda block: np.where(block[:, -1:] > 0, block[:, :-1], np.nan), width=width)
+    return _Source(rows.block, marked.map(lambda block: block[:, -1:], width=1), count)
+
+
+def _as_before(places: RowMatrix, width: int, edges: Array) -> Array:
+    """With each neighbour in the column that it had when the net was trained. New ones are left out."""
+    rows, cols, values = Entries.of(edges)
+    distinct, inverse = np.unique(cols, return_inverse=True)
+    before = places.take(distinct)[inverse, 0].astype(np.int64) - 1
+    return Entries(rows, before, values).take(before >= 0).to_scipy((edges.shape[0], width))
 
 
 def _property(pieces: list[VertexSpan], name: str, width: int, index: int) -> np.ndarray:

@@ -1,97 +1,96 @@
-"""The vertices whose vectors are nearest to one vertex's. It streams the result's files, and starts no engine."""
+"""The vertices whose vectors are nearest to a vertex's, or to a given one. It starts no engine."""
 
 from collections.abc import Iterable
-from functools import partial
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from graphbuilder_engine.base import in_threads, usable_cores
-from graphbuilder_engine.errors import GraphBuilderError
-from graphbuilder_engine.storage import Location
+from graphbuilder_engine.errors import GraphBuilderError, suggest
+from graphbuilder_ops.jobs.results.vectors import VectorFiles, one_vertex, require_top
 from graphbuilder_ops.store import tables
 from graphbuilder_ops.store.graph import Graph, GraphLike, open_graph
-from graphbuilder_ops.store.lookup import find_keys, vertex_files
-
-_each = partial(in_threads, threads=min(usable_cores(), 8))  # each thread holds a file
-_SCHEMA = pa.schema({"type": pa.string(), "key": pa.string(), "cosine": pa.float64()})
+from graphbuilder_ops.store.lookup import vertex_files
 
 
 def similar(
     graph: GraphLike,
-    key: str | int,
+    key: str | int | None = None,
     top: int = 10,
     *,
+    vector: Any = None,
     type: str | None = None,
     among: str | Iterable[str] | None = None,
-    result: str = "embed",
+    result: str | None = None,
     column: str | None = None,
+    property: str | None = None,
 ) -> pa.Table:
-    """type, key and cosine of the `top` nearest other vertices, the nearest first. The search is exact.
+    """type, key, cosine and caption of the `top` nearest other vertices, the nearest first. The search is exact.
 
-    `type` is the vertex's, if several types have its key. `among` names the types to search; all by default.
+    Give a vertex's `key`, with its `type` if several types have that key, or else a `vector`. `among` names the types
+    to search. The vectors are a `result`'s or a vertex `property`: by default embed's, or the only such property.
     """
-    snapshot = open_graph(graph)
-    found, searched = snapshot.require_result(result), vertex_files(snapshot, among or None)
-    column = found.vector_column(column)
-    if not isinstance(top, int) or top < 1:
-        raise GraphBuilderError(f"top is {top!r}. Give a whole number from 1 up.")
-    files, uid = [found.folder / file.path for file in found.manifest.files], _uid(snapshot, str(key), type)
-    own = _vector(files, column, uid)
-    if own is None:
-        raise GraphBuilderError(f"{key!r} is newer than the result {result!r}. Run {found.manifest.job} again.")
-    if not own.any():
-        raise GraphBuilderError(f"{key!r} has no vector in {result!r} but zeros, as none of its edges was used.")
-    # Vertices that have left the graph, or are of other types, must not take a place.
-    wanted = np.sort(np.concatenate([np.array([uid]), *(_uids(file.location) for file in searched)]))
+    snapshot, top = open_graph(graph), require_top(top)
+    if (key is None) == (vector is None) or (type and key is None):
+        raise GraphBuilderError("Give a vertex's key and perhaps its type, or else a vector.")
+    if property and (result or column):
+        raise GraphBuilderError("The vectors are a property's or a result's. Leave out `result` and `column`.")
+    if not (property or result or column or snapshot.find_result("embed")):
+        property = names[0] if len(names := _vector_properties(snapshot)) == 1 else None
+        if len(names) > 1:
+            raise GraphBuilderError(f"The graph has the vectors {', '.join(names)}. Choose one with --property.")
+    found = None if property else snapshot.require_result(result or "embed")
+    vectors = VectorFiles.of_result(found, column) if found else _of_property(snapshot, property or "")
+    uids = np.array([] if key is None else [one_vertex(snapshot, str(key), type)["uid"]], np.int64)
+    query = _checked(vector, vectors.width) if key is None else vectors.rows(uids)[0]
+    if not query.any():
+        if found and not vectors.knows(uids[0]):
+            raise GraphBuilderError(
+                f"{key!r} is newer than the result {found.manifest.name!r}. Run {found.manifest.job} again."
+            )
+        where = found.manifest.name if found else property
+        cause = ", as none of its edges was used" * bool(found and found.manifest.job == "embed")
+        raise GraphBuilderError(f"{key!r} has no vector in {where!r}, or only zeros{cause}.")
 
-    def nearest(file: Location) -> pa.Table:
-        table = tables.read_parquet(file, ["uid", column])
-        table = table.filter(table[column].is_valid()) if table[column].null_count else table
-        uids, rows = table["uid"].to_numpy(), _rows(table[column])
-        lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows, dtype=np.float64)) * np.linalg.norm(own)
-        keep = (wanted.take(np.searchsorted(wanted, uids), mode="clip") == uids) & (uids != uid) & (lengths > 0)
-        cosines = np.einsum("ij,j->i", rows, own, dtype=np.float64)[keep] / lengths[keep]
-        return _best(pa.table({"uid": uids[keep], "cosine": cosines.clip(-1, 1)}), top)
+    def cosines(rows: np.ndarray) -> np.ndarray:
+        lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows, dtype=np.float64)) * np.linalg.norm(query)
+        return (np.einsum("ij,j->i", rows, query, dtype=np.float64) / lengths).clip(-1, 1)
 
-    best = _best(pa.concat_tables(_each(files, nearest)), top)
-
-    if not len(best):
-        return _SCHEMA.empty_table()
-    names = pa.concat_tables(_each(searched, lambda file: file.named(best["uid"].to_numpy(), "uid")))
-    names = names.take(pc.index_in(best["uid"], names["uid"]))
-    return pa.table([names["type"], names["key"], best["cosine"]], schema=_SCHEMA)
+    return vectors.best(vertex_files(snapshot, among or None), uids, cosines, top, "cosine")
 
 
-def _uid(graph: Graph, key: str, type: str | None) -> int:
-    found = find_keys(vertex_files(graph, type), [key.encode(errors="replace").decode()], _each)
-    if not len(found):
-        raise GraphBuilderError(
-            f"{graph.uri} has no {f'{type} ' if type else ''}vertex {key!r}. Keys must match exactly."
-        )
-    if len(found) > 1:
-        raise GraphBuilderError(
-            f"The key {key!r} is in the types {', '.join(found['type'].to_pylist())}. Choose one with --type."
-        )
-    return found["uid"][0].as_py()
+def _holds_vectors(kind: pa.DataType) -> bool:
+    return pa.types.is_fixed_size_list(kind) or (pa.types.is_list(kind) and pa.types.is_floating(kind.value_type))
 
 
-def _vector(files: list[Location], column: str, uid: int) -> np.ndarray | None:
+def _vector_properties(graph: Graph) -> list[str]:
+    kinds = graph.manifest.vertex_types.values()
+    return sorted({field.name for kind in kinds for field in kind.properties if _holds_vectors(field.type)})
+
+
+def _of_property(graph: Graph, name: str) -> VectorFiles:
+    if name not in (names := _vector_properties(graph)):
+        remedy = suggest(name, names) if names else "Give it a type like vector(384) in the spec."
+        raise GraphBuilderError(f"No vertex has a vector property {name!r}. {remedy}")
+    files = [
+        file.location
+        for file in vertex_files(graph)
+        if name in file.properties.names and _holds_vectors(file.properties.field(name).type)
+    ]
     for file in files:
-        if (places := np.flatnonzero(_uids(file) == uid)).size:
-            return _rows(tables.read_parquet(file, [column])[0].take(places)).astype(np.float64).ravel()
-    return None
+        if width := pc.max(pc.list_value_length(tables.read_parquet(file, [name])[0])).as_py():
+            return VectorFiles(files, name, width)
+    raise GraphBuilderError(f"The property {name!r} is empty for every vertex. Choose another.")
 
 
-def _uids(file: Location) -> np.ndarray:
-    return tables.read_parquet(file, ["uid"])[0].to_numpy()
-
-
-def _rows(vectors: pa.ChunkedArray) -> np.ndarray:
-    return pc.list_flatten(vectors).to_numpy().reshape(-1, vectors.type.list_size)
-
-
-def _best(table: pa.Table, top: int) -> pa.Table:
-    order = [("cosine", "descending"), ("uid", "ascending")]
-    return table.take(pc.select_k_unstable(table, min(top, len(table)), order)) if len(table) else table
+def _checked(vector: Any, width: int) -> np.ndarray:
+    try:
+        query = np.asarray(vector, np.float64).ravel()
+    except (TypeError, ValueError):
+        raise GraphBuilderError(f"The vector holds something other than numbers. Give {width:,} numbers.") from None
+    if len(query) != width:
+        raise GraphBuilderError(f"The vector has {len(query):,} numbers, and the stored ones have {width:,}.")
+    if not (np.isfinite(query).all() and query.any()):
+        raise GraphBuilderError("The vector has no direction. Give finite numbers that are not all 0.")
+    return query / np.abs(query).max()

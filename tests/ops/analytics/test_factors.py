@@ -57,11 +57,11 @@ def test_topics_come_from_the_raw_counts_also_after_tfidf(tmp_path):
             assert row["topics"][row["topic"]] > 0.9
 
 
-@pytest.mark.parametrize("settings", [{}, {"implicit": True}, {"weight": "none"}])
+@pytest.mark.parametrize("settings", [{"implicit": False}, {}, {"alpha": 1}, {"weight": "none"}])
 def test_users_get_unseen_films_of_their_taste(tmp_path, settings):
     graph, seen = cinema(tmp_path)
     found = recommend(graph, top=30, rank=2, **settings).summary
-    assert (found["implicit"], found["entries"]) == (bool(settings), len(seen))
+    assert (found["implicit"], found["entries"]) == (settings.get("implicit", True), len(seen))
     assert found["examples"][0]["items"][0].startswith("Film ")
     rows, hits = graph.result("recommend").to_pylist(), []
     films = {row["key"]: row["item_factors"] for row in rows if row["type"] == "Film"}

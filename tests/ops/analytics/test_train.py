@@ -134,7 +134,7 @@ def test_new_vectors_and_new_vertices_are_trained_on(tmp_path):
     assert train(first, "group", epochs=2).id == trained.id
     embed(first, 6)
     assert train(first, "group", epochs=2).summary["sizes"][0] == 3 + 6
-    assert train(people(tmp_path, 100), "group", epochs=2).summary["missing"]["embed"] == 20
+    assert train(people(tmp_path, 100), "group", epochs=2).summary["placed"]["embed"] == 20
 
 
 def test_mistakes_are_named(graph):
