@@ -22,11 +22,12 @@ from graphbuilder_ops.jobs.erasing.snapshots import SnapshotEraser
 from graphbuilder_ops.jobs.handoff.records import noted_copies
 from graphbuilder_ops.jobs.lifecycle import open_job
 from graphbuilder_ops.store.commit import keep_only
+from graphbuilder_ops.store.entries import MANIFEST, MANIFEST_COPY
 from graphbuilder_ops.store.erasures import Erasure, Rewrite, erasures
 from graphbuilder_ops.store.graph import Graph, GraphLike, is_pinned, open_graph
 from graphbuilder_ops.store.holdings import load_records
 from graphbuilder_ops.store.leases import WORK, leases
-from graphbuilder_ops.store.log import MANIFEST, Log, is_unique_name
+from graphbuilder_ops.store.log import Log, is_unique_name
 from graphbuilder_ops.store.manifest import Manifest, ResultManifest
 from graphbuilder_ops.store.results import PAGE, Result
 from graphbuilder_ops.tables.erased import ErasedKeys, hex_digests
@@ -190,7 +191,9 @@ class _Attempt:
                 ours = {
                     file
                     for file in files
-                    if file in listed or file.name in (MANIFEST, PAGE) or is_unique_name(file.name.partition(".")[0])
+                    if file in listed
+                    or file.name in (MANIFEST, MANIFEST_COPY, PAGE)
+                    or is_unique_name(file.name.partition(".")[0])
                 }
                 if len(ours) == len(files):
                     folder.delete()

@@ -21,7 +21,13 @@ def require_known_names(spec: Spec, manifest: Manifest) -> None:
     """`manifest` may be of a sample, which need not show every edge type that comes from a column."""
     checked_schedule(spec, (), spec.schedule)
     steps, formats = plan(spec), spec_exports(spec)
-    results = {step.makes for step in steps if step.makes} | _stored_results(spec)
+    results = {step.makes for step in steps if step.makes}
+    read = {
+        *(name for step in steps for name in step.reads),
+        *(n for job in spec.refresh.values() for n in job.reads()),
+    }
+    if read - results:
+        results |= _stored_results(spec)
     properties = {name for kind in manifest.vertex_types.values() for name in kind.properties.names}
     for step in steps:
         for name in step.reads if step.job != "refresh" else []:

@@ -3,7 +3,7 @@
 import contextlib
 from datetime import UTC, datetime
 
-from graphbuilder_engine.storage import Location
+from graphbuilder_engine.storage import DamagedFileError, Location
 from graphbuilder_engine.version import digest
 from graphbuilder_ops.jobs.handoff.export import exports_folder, last_export
 from graphbuilder_ops.jobs.handoff.load import target_of
@@ -12,6 +12,8 @@ from graphbuilder_ops.spec.loading import Load
 from graphbuilder_ops.store.graph import Graph
 from graphbuilder_ops.store.holdings import Holding, load_records
 from graphbuilder_ops.store.log import Log
+from graphbuilder_ops.store.results import Result
+from graphbuilder_ops.store.tables import are_whole
 
 SCHEDULED = "scheduled"
 
@@ -21,7 +23,7 @@ def last_done(step: Step, graph: Graph) -> datetime | None:
     stamped = []
     with contextlib.suppress(FileNotFoundError, ValueError):
         stamped.append(datetime.fromisoformat(_stamp(step, graph).read().decode()).astimezone(UTC))
-    if step.job == "retain":
+    if step.job == "retain" or (step.job == "load" and not stamped):  # a load's record is there before it has ended
         return max(stamped, default=None)
     log, snapshot = Log(graph.root), _snapshot_served(step, graph)
     return max([log.entry(snapshot).newest.as_of, *stamped]) if snapshot in log.numbers() else None
@@ -39,7 +41,7 @@ def _stamp(step: Step, graph: Graph) -> Location:
 def _snapshot_served(step: Step, graph: Graph) -> int:
     """That of the step's last output, or 0."""
     if step.job == "refresh":
-        result = graph.find_result(step.makes or "")
+        result = result_of(step, graph)
         return result.snapshot if result else 0
     if step.job == "load":
         return min((holding.snapshot for holding in holdings_of(step, graph)), default=0)
@@ -47,6 +49,14 @@ def _snapshot_served(step: Step, graph: Graph) -> int:
     record = last_export(place, step.kind)
     is_there = record and (record.applied or record.is_whole(place / str(record.snapshot) / step.kind))
     return record.snapshot if record and is_there and record.is_from(graph.root) else 0
+
+
+def result_of(step: Step, graph: Graph) -> Result | None:
+    """A refresh's last result. One that has lost a file counts as missing."""
+    with contextlib.suppress(DamagedFileError):
+        if (result := graph.find_result(step.makes or "")) and are_whole(result.folder, result.manifest.all_files()):
+            return result
+    return None
 
 
 def holdings_of(step: Step, graph: Graph) -> list[Holding]:

@@ -25,7 +25,7 @@ from graphbuilder_ops.store.commit import Committed
 from graphbuilder_ops.store.graph import Graph, open_graph
 from graphbuilder_ops.store.holdings import Holding
 from graphbuilder_ops.store.log import Log
-from graphbuilder_ops.store.tables import are_whole
+from graphbuilder_ops.store.results import Result
 from graphbuilder_ops.tuning.profile import with_profile
 
 Status = Literal["done", "unchanged", "not due", "failed", "skipped"]
@@ -143,23 +143,22 @@ class _Follower:
     def _refresh(self, step: Step, graph: Graph) -> tuple[bool, str, list[str]]:
         from graphbuilder_ops.jobs.results.analyse import run_refresh
 
-        before = graph.find_result(step.makes or "")
-        if before and self._is_current(step, graph):
+        before = due.result_of(step, graph)
+        if before and self._is_current(step, graph, before):
             return False, before.uri, []
         uri = run_refresh(self.spec, step.kind, graph, self.engine)
         return not before or before.uri != uri, uri, []
 
-    def _is_current(self, step: Step, graph: Graph) -> bool:
+    def _is_current(self, step: Step, graph: Graph, result: Result) -> bool:
         """An analysis that always runs when it is asked to, such as the report, runs once for a night's data."""
         analysis, results = self.spec.refresh[step.kind], Log(graph.root).results(graph.id)
         if not getattr(analysis, "always_runs", False):
             return False
-        result, settings = graph.require_result(step.makes or ""), analysis.model_dump(mode="json")
+        settings = analysis.model_dump(mode="json")
         read = [found.id for name, found in results.items() if analysis.reads_all or name in analysis.reads()]
         is_same = all(settings.get(name, value) == value for name, value in result.manifest.settings.items())
         is_newest = result.snapshot == graph.id and result.id >= max(read, default=0)
-        is_intact = bool(result.manifest.code_version) and are_whole(result.folder, result.manifest.files)
-        return is_newest and is_same and is_intact
+        return is_newest and is_same and bool(result.manifest.code_version)  # which `erase` blanks
 
     def _export(self, step: Step, graph: Graph) -> tuple[bool, str, list[str]]:
         out, options = step.settings["out"], step.settings["options"]

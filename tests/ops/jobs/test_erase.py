@@ -19,7 +19,7 @@ from graphbuilder_ops.jobs.results.analyse import analyse
 from graphbuilder_ops.store.log import Log
 from tests.ops.exports.test_neptune_delta import Neptune
 from tests.ops.loads.test_ladybug import opened
-from tests.support import TINY_TASKS, build, build_edges, edges, fails, vertices, write
+from tests.support import ROOT, TINY_TASKS, build, build_edges, edges, fails, vertices, write
 
 KEY, NAME = "ann@example.org", "Ann Erasmus"
 SPEC = """
@@ -288,3 +288,32 @@ def test_the_users_own_files_in_the_graphs_folder_stay_and_are_named(tmp_path):
     left = "\n".join(erase(graph, KEY).out_of_reach)
     assert holders(graph.root, KEY) == sorted(own)
     assert "exports/1/csv that no export's record lists" in left and own[2] in left
+
+
+@pytest.mark.parametrize("key", ["Doha", "Elba"])
+def test_format_version_1_loses_a_key_also_from_its_ledger(tmp_path, key):
+    shutil.copytree(ROOT / "tests/version1/stored/graph", root := tmp_path / "graph")
+    assert any("retired" in path for path in holders(root, key))
+    erase(root, key)
+    assert (holders(root, key), [verify(graph) for graph in kept(root)]) == ([], [[]] * 4)
+
+
+def test_a_result_keeps_its_lists_in_step_and_other_types_keys(tmp_path):
+    ends = {"source": {"type": "User", "key": "u"}, "target": {"type": "Film", "key": "f"}}
+    rows = "".join(f"{user},{film}\n" for user in range(40) for film in range(12) if (user * film + user) % 5 < 2)
+    graph = build(
+        tmp_path, {"sources": {"r": "r.csv"}, "edges": {"E": {"from": "r", **ends}}}, {"r.csv": f"u,f\n{rows}"}
+    )
+    analyse(graph, "links", {})
+
+    def suggested():
+        found = open_graph(graph.root.uri).result("links").to_pylist()
+        return {
+            (row["type"], row["key"]): [*zip(row["types"], row["keys"], row["scores"], strict=True)] for row in found
+        }
+
+    before = suggested()
+    assert {("Film", "1"), ("User", "1")} <= {link[:2] for links in before.values() for link in links}
+    erase(graph, "1", "Film")
+    del before["Film", "1"]
+    assert suggested() == {own: [link for link in links if link[:2] != ("Film", "1")] for own, links in before.items()}

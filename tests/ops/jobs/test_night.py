@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import ladybug
 import pytest
@@ -76,6 +77,13 @@ def test_an_entry_with_a_schedule_runs_when_it_is_due_or_missing(tmp_path):
     (tmp_path / "graph.lbug").unlink()
     assert [done(7, "g"), done(10, "h"), done(8, "i")] == [["export_csv", "load"], ["refresh_svd"], []]
     assert not any(snapshot.is_collected for snapshot in history(tmp_path / "graph"))
+
+
+@pytest.mark.parametrize("lost", ["manifest.json", "vertices/*"])
+def test_a_scheduled_result_that_lost_a_file_is_missing(tmp_path, lost):
+    night = run(spec := spec_in(tmp_path, refresh={"svd": {"rank": 1, "schedule": "@once"}}))
+    next(Path(night.graph.require_result("svd").uri).glob(lost)).unlink()
+    assert [statuses(run(spec))["refresh_svd"] for _ in range(2)] == ["done", "not due"]
 
 
 def test_a_failed_step_stops_only_what_depends_on_it(tmp_path):

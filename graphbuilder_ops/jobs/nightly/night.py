@@ -1,1 +1,0 @@
-from graphbuilder_ops.jobs.running.night import run as run
