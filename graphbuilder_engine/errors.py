@@ -7,7 +7,8 @@ from collections.abc import Iterable
 from types import ModuleType
 
 _PASSWORDS = re.compile(
-    r"""(?P<login>://[^\s:/'"]*:)(?!\d+/)\S*(?=@)|(?P<option>\b(?:password|pwd|token)=)[^&;\s]*[^&;\s'"]""", re.IGNORECASE
+    r"""(?P<login>://[^\s:/'"]*:)(?!\d+/)\S*(?=@)|(?P<option>\b(?:password|pwd|token)=)[^&;\s]*[^&;\s'"]""",
+    re.IGNORECASE,
 )
 
 
