@@ -50,15 +50,15 @@ def people(folder, night=0, without=None, **options):
 def holders(root, *texts):
     """The files whose decoded content has any of the texts."""
 
-    def decoded(data):
-        if data[:4] == b"PAR1":
+    def decoded(file):
+        if (data := file.read())[:4] == b"PAR1":
             return repr(pq.read_table(pa.BufferReader(data)).to_pylist()).encode() + data
         if data[:6] == b"ARROW1":
-            return repr(pa.ipc.open_file(data).read_all().to_pylist()).encode() + data
+            return repr(file.read_table().to_pylist()).encode() + data
         return gzip.decompress(data) if data[:2] == b"\x1f\x8b" else data
 
     spellings = [spelt.encode() for text in texts for spelt in (text, text.replace("@", "%40"))]
-    files = {file.uri.removeprefix(f"{root}/"): decoded(file.read()) for file in Location(str(root)).files()}
+    files = {file.uri.removeprefix(f"{root}/"): decoded(file) for file in Location(str(root)).files()}
     return sorted(path for path, data in files.items() if any(text in data for text in spellings))
 
 
