@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from graphbuilder_engine.storage import Location
 from graphbuilder_ops.jobs.erasing.finding import Subjects, holds_text
 from graphbuilder_ops.jobs.erasing.snapshots import renumbered, without_sources
+from graphbuilder_ops.registry import ANALYSES
 from graphbuilder_ops.store import tables
 from graphbuilder_ops.store.manifest import DataFile, ResultManifest
 from graphbuilder_ops.store.results import KEYS, PAGE, Result
@@ -137,7 +138,8 @@ class ResultEraser:
         manifest = self.result.manifest
         sides = {manifest.summary.get(side) for side in ("row_type", "column_type")}
         is_about_others = manifest.job in _OF_CLASSES or not any(map(self.subjects.of_type, sides))
-        summary = _Summary(self.subjects, set() if is_about_others else self.subjects.texts(), self._surveyed[0])
+        texts = set() if is_about_others else self.subjects.texts()
+        summary = _Summary(self.subjects, texts, set() if manifest.job in ANALYSES.own else texts, self._surveyed[0])
         own = {
             "summary": summary.cleaned(manifest.summary),
             "settings": without_sources(manifest.settings, self.subjects),
@@ -151,16 +153,16 @@ class _Summary:
 
     subjects: Subjects
     texts: set[str]
+    anywhere: set[str]
+    """The texts that also go as a field's name or value. In our own summaries those are settings, even if a word."""
     ids: np.ndarray
 
     def cleaned(self, value: Any) -> Any:
         if isinstance(value, list):
             return [self.cleaned(item) for item in value if not self._is_erased(item)]
         if not isinstance(value, dict):
-            return BLANK if self._is_erased(value) else value
-        record = {
-            name: item for name, item in value.items() if name not in self.texts or not isinstance(item, int | float)
-        }
+            return BLANK if isinstance(value, str) and value in self.anywhere else value
+        record = {name: item for name, item in value.items() if name not in self.anywhere}
         if "key" in record and isinstance(record.get("id"), int):
             record["id"] = int(renumbered(record["id"], self.ids))
         if {"type", "key"} <= record.keys() and not self._is_erased(record):  # another type's vertex may share the key
@@ -172,7 +174,7 @@ class _Summary:
                 for own, other in record.items():
                     if isinstance(other, list) and len(other) == len(kept):
                         record[own] = [item for item, stays in zip(other, kept, strict=True) if stays]
-        return {name: item if name.endswith("type") else self.cleaned(item) for name, item in record.items()}
+        return {name: self.cleaned(item) for name, item in record.items()}
 
     def _is_erased(self, item: Any) -> bool:
         if isinstance(item, dict) and {"type", "key"} <= item.keys():

@@ -55,6 +55,7 @@ def _check_refresh(spec: Spec, step: Step, manifest: Manifest, properties: set[s
         "label": (properties, "vertex property"),
         "restart": (properties, "vertex property"),
         "features": (properties | results, "vertex property or result"),
+        "model": (results, "result"),
         "source_type": (manifest.vertex_types, "vertex type"),
     }
     if type(job).__module__.startswith("graphbuilder_ops."):  # another package's settings may mean anything

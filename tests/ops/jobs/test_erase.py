@@ -75,7 +75,8 @@ def test_no_file_holds_an_erased_key_and_all_else_stays(tmp_path, engine):
     rank(first := people(tmp_path, overrides=exports), sources=[KEY])
     rank(graph := people(tmp_path, 1, overrides=exports | {"tasks.size": 4096}))
     recommend(graph, edges="FOLLOWS", rank=2, top=20)
-    analyse(graph, "report", {})
+    for kind in ("communities", "triangles", "cores", "report"):
+        analyse(graph, kind, {})
     export(graph, "parquet", tmp_path / "graph/mine/out", results=["recommend"])
     export(graph, "graphml", tmp_path / "elsewhere")
     diff(first, graph, tmp_path / "graph/changes")
@@ -317,3 +318,20 @@ def test_a_result_keeps_its_lists_in_step_and_other_types_keys(tmp_path):
     erase(graph, "1", "Film")
     del before["Film", "1"]
     assert suggested() == {own: [link for link in links if link[:2] != ("Film", "1")] for own, links in before.items()}
+
+
+def test_a_word_leaves_its_topics_even_if_a_summary_has_such_a_field(tmp_path):
+    ends = {"source": {"type": "Doc", "key": "d"}, "target": {"type": "Word", "key": "w"}}
+    rows = "".join(f"{doc},{word}\n" for doc in range(6) for word in ("tokens", "weight", "cat", "dog"))
+    graph = build(
+        tmp_path, {"sources": {"r": "r.csv"}, "edges": {"E": {"from": "r", **ends}}}, {"r.csv": f"d,w\n{rows}"}
+    )
+    before = analyse(graph, "topics", {"topics": 2, "iterations": 3}).result.summary
+    erase(graph, ["tokens", "weight"])
+    after = open_graph(graph.root.uri).require_result("topics").summary
+    assert after | {"topics": None} == before | {"topics": None}
+    for old, new in zip(before["topics"], after["topics"], strict=True):
+        chances = dict(zip(old["words"], old["probabilities"], strict=True))
+        assert dict(zip(new["words"], new["probabilities"], strict=True)) == {
+            word: chances[word] for word in ("cat", "dog")
+        }
