@@ -21,7 +21,7 @@ def erase(
 
     erased = erase(graph, keys, type, engine, dry_run=dry_run, missing_ok=missing_ok)
     rows = [
-        *((f"snapshot {id}", f"written again, without {count:,} vertices") for id, count in erased.vertices.items()),
+        *((f"snapshot {id}", f"written again; vertices erased: {count:,}") for id, count in erased.vertices.items()),
         *((f"result {name}", "written again") for name in erased.results),
         *((f"export {uri}", fate) for uri, fate in erased.exports.items()),
         ("caches", "removed"),

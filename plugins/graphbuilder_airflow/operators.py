@@ -266,7 +266,7 @@ class RetainOperator(JobOperator):
 
         removed = gc(self.graph, **validated(Retain, self.settings, "retain").model_dump(exclude={"schedule"})).removed
         for item in removed:
-            self.log.info("Removed the %s from %s.", item.what, item.folder)
+            self.log.info("Removed: %s, from %s.", item.what, item.folder)
         return [item.folder for item in removed]
 
 

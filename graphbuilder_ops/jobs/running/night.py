@@ -175,4 +175,4 @@ class _Follower:
 
     def _retain(self, step: Step, graph: Graph) -> tuple[bool, str, list[str]]:
         removed = gc(graph, **step.settings).removed
-        return bool(removed), graph.root.uri, [f"Removed the {item.what}." for item in removed]
+        return bool(removed), graph.root.uri, [f"Removed: {item.what}." for item in removed]

@@ -14,6 +14,7 @@ from graphbuilder_ops import diff, export, gc, history, load, open_graph, rank, 
 from graphbuilder_ops.cli.commands import app
 from graphbuilder_ops.jobs.erasing import erase as erasing
 from graphbuilder_ops.jobs.erasing.erase import erase
+from graphbuilder_ops.jobs.maintenance.repair import repair
 from graphbuilder_ops.jobs.maintenance.verify import verify
 from graphbuilder_ops.jobs.results.analyse import analyse
 from graphbuilder_ops.store.log import Log
@@ -335,3 +336,25 @@ def test_a_word_leaves_its_topics_even_if_a_summary_has_such_a_field(tmp_path):
         assert dict(zip(new["words"], new["probabilities"], strict=True)) == {
             word: chances[word] for word in ("cat", "dog")
         }
+
+
+@pytest.mark.parametrize("lost", [["log"], ["log", "_log_copy"]])
+def test_an_erasure_outlasts_a_lost_log(tmp_path, lost):
+    known = by_key(graph := people(tmp_path), "uid")
+    erase(graph, KEY)
+    for folder in lost:
+        shutil.rmtree(tmp_path / "graph" / folder)
+    repair(graph.root.uri)
+    assert by_key(people(tmp_path), "uid") == {key: uid for key, uid in known.items() if key != KEY}
+    assert holders(graph.root, KEY) == []
+
+
+def test_a_damaged_record_of_an_erasure_stops_builds_until_it_is_made_again(tmp_path):
+    erase(graph := people(tmp_path), KEY)
+    [file] = (tmp_path / "graph/erased").iterdir()
+    file.write_text(file.read_text().replace('"salt": "', '"salt": "0'))
+    with fails("is damaged", "--missing-ok"):
+        people(tmp_path, 1)
+    file.unlink()
+    erase(graph.root.uri, KEY, missing_ok=True)
+    assert KEY not in vertices(people(tmp_path, 1))
