@@ -1,10 +1,13 @@
 """What `erase` leaves beside the log: digests of the erased keys, and the uids that databases must still lose."""
 
+import contextlib
 from collections.abc import Iterable
+from functools import partial
 from typing import NamedTuple
 
 from pydantic import Field
 
+from graphbuilder_engine.base import in_threads
 from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_engine.storage import Location
 from graphbuilder_engine.version import digest
@@ -64,27 +67,27 @@ def erasure_folders(root: Location) -> list[Location]:
 
 
 def erasure_files(root: Location) -> list[Location]:
-    """One for each record: a whole one, if there is one."""
-    files = [file for folder in erasure_folders(root) for file, _ in folder.children() if file.name.endswith(".json")]
-    chosen = {file.name: file for file in sorted(files, key=_is_whole)}
-    return [chosen[name] for name in sorted(chosen)]
-
-
-def _is_whole(file: Location) -> bool:
-    return file.name == f"{digest(file.read().decode(errors='replace'))}.json"
+    """Where each record belongs, whether it is there or only its copy is. No file is read."""
+    names = {file.name for folder in erasure_folders(root) for file, _ in folder.children()}
+    return [root / ERASED / name for name in sorted(names) if name.endswith(".json")]
 
 
 def erasures(root: Location) -> list[Erasure]:
-    """From the first. Each file is named by its checksum."""
-    found = []
-    for file in erasure_files(root):
-        if not _is_whole(file):
-            raise GraphBuilderError(
-                f"{file} is damaged, so erased keys could return. Restore it from a copy; or delete it, and run "
-                "`graphbuilder erase --missing-ok` with those keys again."
-            )
-        found.append(Erasure.model_validate_json(file.read()))
-    return sorted(found, key=lambda erasure: erasure.after)
+    """From the first."""
+    return sorted(in_threads(erasure_files(root), partial(_read, root)), key=lambda erasure: erasure.after)
+
+
+def _read(root: Location, file: Location) -> Erasure:
+    """A record is named by its checksum."""
+    places = [folder / file.name for folder in erasure_folders(root)]
+    for place in places:
+        with contextlib.suppress(FileNotFoundError):
+            if file.name == f"{digest(text := place.read().decode(errors='replace'))}.json":
+                return Erasure.model_validate_json(text)
+    raise GraphBuilderError(
+        f"{file} is damaged, and so is {places[1]}, so erased keys could return. Restore one from a copy; or delete "
+        "both, and run `graphbuilder erase --missing-ok` with those keys again."
+    )
 
 
 def earlier_states(root: Location, folders: list[str]) -> list[tuple[list[str], Unseen]]:

@@ -351,10 +351,12 @@ def test_an_erasure_outlasts_a_lost_log(tmp_path, lost):
 
 def test_a_damaged_record_of_an_erasure_stops_builds_until_it_is_made_again(tmp_path):
     erase(graph := people(tmp_path), KEY)
-    [file] = (tmp_path / "graph/erased").iterdir()
-    file.write_text(file.read_text().replace('"salt": "', '"salt": "0'))
+    first, second = tmp_path.glob("graph/**/erased/*.json")
+    first.write_text(first.read_text().replace('"salt": "', '"salt": "0'))
+    assert KEY not in vertices(people(tmp_path, 2))
+    second.unlink()
     with fails("is damaged", "--missing-ok"):
         people(tmp_path, 1)
-    file.unlink()
+    first.unlink()
     erase(graph.root.uri, KEY, missing_ok=True)
     assert KEY not in vertices(people(tmp_path, 1))
