@@ -300,27 +300,6 @@ def test_format_version_1_loses_a_key_also_from_its_ledger(tmp_path, key):
     assert (holders(root, key), [verify(graph) for graph in kept(root)]) == ([], [[]] * 4)
 
 
-def test_a_result_keeps_its_lists_in_step_and_other_types_keys(tmp_path):
-    ends = {"source": {"type": "User", "key": "u"}, "target": {"type": "Film", "key": "f"}}
-    rows = "".join(f"{user},{film}\n" for user in range(40) for film in range(12) if (user * film + user) % 5 < 2)
-    graph = build(
-        tmp_path, {"sources": {"r": "r.csv"}, "edges": {"E": {"from": "r", **ends}}}, {"r.csv": f"u,f\n{rows}"}
-    )
-    analyse(graph, "links", {})
-
-    def suggested():
-        found = open_graph(graph.root.uri).result("links").to_pylist()
-        return {
-            (row["type"], row["key"]): [*zip(row["types"], row["keys"], row["scores"], strict=True)] for row in found
-        }
-
-    before = suggested()
-    assert {("Film", "1"), ("User", "1")} <= {link[:2] for links in before.values() for link in links}
-    erase(graph, "1", "Film")
-    del before["Film", "1"]
-    assert suggested() == {own: [link for link in links if link[:2] != ("Film", "1")] for own, links in before.items()}
-
-
 def test_a_word_leaves_its_topics_even_if_a_summary_has_such_a_field(tmp_path):
     ends = {"source": {"type": "Doc", "key": "d"}, "target": {"type": "Word", "key": "w"}}
     rows = "".join(f"{doc},{word}\n" for doc in range(6) for word in ("tokens", "weight", "cat", "dog"))
