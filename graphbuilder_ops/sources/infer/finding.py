@@ -234,7 +234,7 @@ def _name(file: InputFile, sheet: str | None) -> str:
 
 def _sample(members: list[_Opened], settings: dict[str, Any]) -> _Sample:
     inputs, tables, malformed, first_rows = [], list[pa.Table](), list[Malformed](), 0
-    names, most = [], OBJECT_ROWS if object_columns(members[0].input) else SAMPLE_ROWS
+    names, most = list[str](), OBJECT_ROWS if object_columns(members[0].input) else SAMPLE_ROWS
     for member in members[:_MOST_SHARDS]:
         inputs.append(input := member.input if settings == member.settings else _open(member.file, settings).input)
         head, names = Head(input, most - sum(map(len, tables))), names or input.schema.names
