@@ -20,6 +20,7 @@ _HOMES = {
     "load_spec": "spec.load",
     "open_graph": "store.graph",
     "partition": "jobs.maintenance.repartition",
+    "recommend_for": "jobs.results.recommend_for",
     "repair": "jobs.maintenance.repair",
     "report": "jobs.results.report",
     "rollback": "jobs.maintenance.rollback",

@@ -61,11 +61,13 @@ ANALYSES = Registry(
         "communities": "analytics.communities:Communities",
         "triangles": "analytics.triangles:Triangles",
         "cores": "analytics.cores:Cores",
+        "links": "analytics.links:Links",
         "paths": "analytics.paths:Paths",
         "propagate": "analytics.propagate:Propagate",
         "topics": "analytics.topics:Topics",
         "recommend": "analytics.recommend:Recommend",
         "train": "analytics.train:Train",
+        "predict": "analytics.predict:Predict",
         "report": "analytics.report:Report",
     },
 )

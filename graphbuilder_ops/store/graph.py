@@ -140,6 +140,10 @@ class Graph:
             table = table.append_column(column, rows[column.name])
         return table.drop_columns("uid").replace_schema_metadata({"snapshot": str(result.snapshot)})
 
+    def put_result(self, name: str, frame: Any) -> Result:
+        """Store a frame's columns as a result. Its `key` (and `type`), `uid` or `id` says whose each row is."""
+        return pkgutil.resolve_name("graphbuilder_ops.jobs.results.put:put_result")(self, name, frame)
+
     def singular_values(self, name: str = "svd") -> np.ndarray:
         """From the largest down."""
         result = self.require_result(name)
@@ -167,18 +171,25 @@ class Graph:
         src, dst, weight = (column.to_numpy() for column in pa.concat_tables(entries).columns)
         return scipy.sparse.csr_array((weight, (src, dst)), shape=(self.manifest.statistics.vertices,) * 2)
 
-    def to_networkx(self) -> "networkx.MultiGraph":
+    def to_networkx(self, simple: bool = False) -> "networkx.Graph":
         """Nodes are ids, with the other columns as attributes.
 
         A MultiGraph if every edge type is undirected; else a MultiDiGraph, in which undirected edges go both ways.
+        `simple` gives a Graph or a DiGraph without loops, whose edges have only the `weight` that they add up to.
         """
         import networkx
 
         kinds = self.manifest.edge_types
         directed = any(kind.directed for kind in kinds.values()) or not kinds
-        graph = networkx.MultiDiGraph() if directed else networkx.MultiGraph()
+        classes = (networkx.Graph, networkx.DiGraph) if simple else (networkx.MultiGraph, networkx.MultiDiGraph)
+        graph = classes[directed]()
         for name in self.manifest.vertex_types:
             graph.add_nodes_from((row.pop("id"), row) for row in _rows(self.vertices(name)))
+        if simple:
+            matrix = self.to_scipy().tocoo()
+            entries = zip(matrix.row.tolist(), matrix.col.tolist(), matrix.data.tolist(), strict=True)
+            graph.add_weighted_edges_from(entry for entry in entries if entry[0] != entry[1])
+            return graph
         for name, kind in kinds.items():
             edges = [(row.pop("src"), row.pop("dst"), row) for row in _rows(self.edges(name))]
             graph.add_edges_from(edges)

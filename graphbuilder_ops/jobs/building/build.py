@@ -26,9 +26,11 @@ def build(
 ) -> Graph:
     """Build and publish a snapshot, write the spec's exports, and return the snapshot.
 
-    `spec` is a YAML file, a dict of the same shape, or a networkx graph. `engine` is "embedded", "spark",
-    "sc://host:port" or a SparkSession. `out` replaces the spec's, and `overrides` are as for `--set`.
+    `spec` is a YAML file, a dict of the same shape, a networkx graph, or a frame of edges. `engine` is "embedded",
+    "spark", "sc://host:port" or a SparkSession. `out` replaces the spec's, and `overrides` are as for `--set`.
     """
+    if hasattr(type(spec), "__arrow_c_stream__") or hasattr(type(spec), "mapInArrow"):
+        spec = {"as": "edges", "sources": {"input": {"frame": spec}}}
     run = Run.freeze(
         with_profile(load_spec(with_networkx_sources(spec), overrides), lambda: engine_kind(engine)), out, as_of
     )

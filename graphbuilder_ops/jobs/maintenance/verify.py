@@ -67,7 +67,7 @@ def _check(vertices: int, check: tuple[Location, DataFile, int | None]) -> tuple
     folder, file, first_id = check
     if found := problem(folder, file):
         return found, 0
-    if file.path == PAGE:
+    if file.path == PAGE or file.path.startswith("model/"):
         return None, 0
     section = file.path.partition("/")[0]
     wanted = {"edges": ["src", "dst"], "vertices": ["id"], "placement": ["id", "in_degree", "out_degree"]}.get(
