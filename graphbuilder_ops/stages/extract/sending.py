@@ -19,6 +19,7 @@ from graphbuilder_ops.tables import hashing
 from graphbuilder_ops.tables.arrays import values, whole
 from graphbuilder_ops.tables.blocks import FINGERPRINT, FLAGS, INPUT, Block
 from graphbuilder_ops.tables.joins import Lookup, endpoints
+from graphbuilder_ops.tables.merging import thin_vertices
 from graphbuilder_ops.tables.runner import Context
 
 
@@ -53,11 +54,13 @@ class Sender:
     mappings: dict[str, list[MappingPlan]]
     shards: int
     salt: int
+    rules: dict[str, dict[str, str]]
+    """For merging, by entry."""
 
     def __call__(self, item: list[Split] | Declared | Mentioned) -> Generator[Piece, None, Read]:
         tally = self.reader.new_tally()
         if isinstance(item, Declared):
-            yield from self._declared(item.block)
+            yield from map(self._thinned, self._declared(item.block))
         elif isinstance(item, Mentioned):
             yield from self._mentioned(*item)
         else:
@@ -66,9 +69,14 @@ class Sender:
                 for rows in self.reader.shaped(split, tally):
                     if accepted := [mapper.map(mapping, rows) for mapping in self.mappings[split.source]]:
                         tally.settle(rows.places, np.logical_or.reduce(accepted))
-                    yield from mapper.pieces()
-            yield from mapper.pieces(final=True)
+                    yield from map(self._thinned, mapper.pieces())
+            yield from map(self._thinned, mapper.pieces(final=True))
         return tally.finish()
+
+    def _thinned(self, piece: Piece) -> Piece:
+        if piece.table.num_columns == 1:
+            return piece
+        return piece._replace(table=thin_vertices(piece.table, self.rules[Tag.parse(piece.tag).entry]))
 
     def _declared(self, block: Block) -> Iterator[Piece]:
         rows = block.read([name for name in block.columns if name != INPUT])

@@ -136,7 +136,7 @@ def _merge_vertices(
     for salt in salts(earlier.salt if earlier else 0):
         merger = ShardMerger(context.scratch, salt, rules, plan.aliases, intake.names, Spellings.of(context.spec))
         try:
-            results, shards = context.shuffle(items, Sender(reader, plan.mappings, count, salt), merger, count)
+            results, shards = context.shuffle(items, Sender(reader, plan.mappings, count, salt, rules), merger, count)
         except Collision:
             if earlier:
                 raise Outdated from None
