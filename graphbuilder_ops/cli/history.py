@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from graphbuilder_ops.jobs.maintenance.repair import Repaired
     from graphbuilder_ops.store.history import Snapshot
 
+_MOST_LISTED = 20
+
 
 def diff(
     old: Annotated[str, typer.Argument(metavar="GRAPH@A", help="Alone, it is compared with the one before it.")],
@@ -75,7 +77,9 @@ def repair(graph: GraphArgument, engine: EngineOption = "embedded") -> None:
 
 
 def _repair_report(found: "Repaired") -> str:
-    lines = [f"Restored {file}" for file in found.restored]
+    lines = [f"Restored {file}" for file in found.restored[:_MOST_LISTED]]
+    if others := len(found.restored[_MOST_LISTED:]):
+        lines.append(f"Restored {others:,} more.")
     if count := len(found.rebuilt_entries):
         lines.append(
             f"Wrote the log's lost entries anew ({count:,}). Snapshots may have other ids than before, and results "

@@ -63,9 +63,10 @@ def _whole(log: Log, number: int, folder: str) -> Entry | None:
 
 def _rebuilt(log: Log, known: dict[int, Entry], last: int) -> Iterator[Entry]:
     """An entry for each hole, and for each snapshot that was committed after the last that is known."""
-    refs: dict[int, SnapshotRef | ResultRef] = {
-        ref.id: ref for entry in known.values() for ref in (entry.latest, entry.newest, *entry.results.values())
-    }
+    refs: dict[int, SnapshotRef | ResultRef] = {}
+    for later in known.values():
+        refs |= {snapshot.id: snapshot for snapshot in (later.latest, later.newest)}
+        refs |= {result.id: result for result in later.results.values()}
     holes = [n for n in range(1, last + 1) if n not in known and n not in refs and not log.collected(n)]
     between, after = _unlogged(log, [known[number] for number in sorted(known)], has_lost_its_end=last not in known)
     inner = [number for number in holes if number < max(known, default=0)]
