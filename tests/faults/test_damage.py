@@ -6,7 +6,7 @@ import pytest
 
 from graphbuilder_ops import GraphBuilderError
 from tests.faults.damage import KINDS, Life
-from tests.faults.harms import HARMS
+from tests.faults.harms import HARMS, cut, flip
 
 
 @pytest.fixture(scope="module")
@@ -29,6 +29,8 @@ def test_every_command_is_right_or_names_a_remedy_that_works(life, seed):
     rng, kind = random.Random(seed), list(KINDS)[seed % len(KINDS)]
     life.reset()
     file, harm = life.choose(kind, rng), HARMS[(seed + seed // len(KINDS)) % len(HARMS)]
+    if kind == "export" and harm is flip:  # only its size is recorded: it is another program's to read
+        harm = cut
     print(harm.__name__, file)
     harm(file, rng.random())
     refused = [command for command in life.readers() if fails_naming_repair(command)]
