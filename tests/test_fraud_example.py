@@ -68,7 +68,7 @@ def test_seven_nights_of_merges_splits_and_deletions_reach_ladybug_as_deltas(tmp
     for night in range(8):
         make_data(tmp_path / "data", 600, night)
         graph = graphbuilder_ops.build(spec)
-        graphbuilder_ops.components(graph, edge_types="SHARES_DEVICE")
+        graphbuilder_ops.components(graph, edges="SHARES_DEVICE")
         expected = assert_right(graph, tmp_path / "data")
         loaded = graphbuilder_ops.load(graph, tmp_path / "fraud.lbug")
         assert bool(loaded.since) == bool(night)

@@ -42,5 +42,5 @@ transform:
 gates:
   properties: {Person: {name: {not_null: true}}, USED: {weight: {min: 0, max: 1}}}
 refresh:
-  components: {edge_types: SHARES_DEVICE}
+  components: {edges: SHARES_DEVICE}
 load: {into: fraud.lbug}
