@@ -10,11 +10,13 @@ import pyarrow as pa
 import pytest
 
 import graphbuilder_ops
+from graphbuilder_ops.explore.finding import find
 from graphbuilder_ops.jobs.building.check import check
 from graphbuilder_ops.spec.load import load_spec
 from graphbuilder_ops.tables.blocks import Block
 from graphbuilder_ops.tables.components import components
 from graphbuilder_ops.tables.runner import Runner
+from tests.ops.exports.test_neptune_delta import Neptune
 from tests.ops.stages.test_ledger import holders, uids
 from tests.support import TINY_TASKS, build, edges, fails, vertices, write
 
@@ -246,3 +248,20 @@ def test_check_says_what_was_resolved_and_what_matched_nothing(tmp_path):
     report = check_report(check(load_spec(tmp_path / "spec.yaml")))
     assert "Person vertices into" in report
     assert "email 'none@x'" in report
+
+
+def test_any_members_key_finds_the_vertex(tmp_path):
+    graph = build(tmp_path, SMALL, {"people/1.csv": "id,email\nb,1\na,1\nc,2\n"})
+    assert find(graph, "b")["key"].to_pylist() == ["a"]
+    graphbuilder_ops.paths(graph, sources=["b"])
+    distances = graph.result("paths")
+    assert dict(zip(*distances.select(["key", "distance"]).to_pydict().values(), strict=True)) == {"a": 0, "c": None}
+
+
+@pytest.mark.parametrize("format", ["neptune", "neptune-opencypher"])
+def test_a_neptune_delta_gives_a_uid_its_new_key(tmp_path, format):
+    folders = []
+    for since, text in ((None, "z,1\n"), (1, "z,1\na,1\n"), (2, "z,1\na,2\n")):
+        graph = build(tmp_path, SMALL, {"people/1.csv": "id,email\n" + text})
+        folders.append(graphbuilder_ops.export(graph, format, tmp_path / f"since-{since}", since=since).folder)
+        assert vars(Neptune(*folders)) == vars(Neptune(graphbuilder_ops.export(graph, format, tmp_path / "all").folder))
