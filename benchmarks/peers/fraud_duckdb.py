@@ -69,7 +69,7 @@ def build(data, components=scipy_components):
         db.read_csv(str(data / f"{name}.csv"), dtype={"phone": "VARCHAR", "born": "DATE"}).create_view(name)
     read = db.read_parquet if any(data.glob("events/*.parquet")) else db.read_json
     read(str(data / "events/*")).create_view("events")
-    _, *codes = CalamineWorkbook.from_path(data / "codes.xlsx").get_sheet_by_name("mcc").to_python()
+    _, *codes = CalamineWorkbook.from_path(data / "codes.xlsx", load_merged_cells=False).get_sheet_by_name("mcc").to_python()
     db.register("codes", pa.Table.from_pylist([{"mcc": int(mcc), "category": category} for mcc, category in codes]))
     with sqlite.connect(str(data / "bank.sqlite")) as bank, bank.cursor() as cursor:
         cursor.execute("select account, merchant, mcc, amount from payments")
