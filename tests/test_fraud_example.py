@@ -15,7 +15,11 @@ from tests.support import ROOT, edges
 EXAMPLE = ROOT / "examples/fraud"
 make_data = runpy.run_path(str(EXAMPLE / "make_data.py"))["make_data"]
 by_hand = runpy.run_path(str(ROOT / "benchmarks/peers/fraud_duckdb.py"))["build"]
-EDGES = {"USED": ("Device", ["weight"]), "PAID": ("Merchant", ["weight", "category"]), "SHARES_DEVICE": ("Person", ["weight"])}
+EDGES = {
+    "USED": ("Device", ["weight"]),
+    "PAID": ("Merchant", ["weight", "category"]),
+    "SHARES_DEVICE": ("Person", ["weight"]),
+}
 PERSON = ["key", "members", "name", "born", "email", "phone"]
 
 
@@ -51,9 +55,13 @@ def assert_right(graph, data):
     assert sorted(members for members, *_ in found.values()) == grouped(row[:2] for row in truth)
     for type, (target, columns) in EDGES.items():
         ends = f"join Person a on src = a.id join {target} b on dst = b.id"
-        expected[type] = counted(type, db.sql(f"select a.key, b.key, {', '.join(columns)} from {type} {ends}").fetchall())
+        expected[type] = counted(
+            type, db.sql(f"select a.key, b.key, {', '.join(columns)} from {type} {ends}").fetchall()
+        )
         assert counted(type, edges(graph, *columns, type=type)) == expected[type]
-    components = [(row["key"], row["component"]) for row in graph.result("components").to_pylist() if row["type"] == "Person"]
+    components = [
+        (row["key"], row["component"]) for row in graph.result("components").to_pylist() if row["type"] == "Person"
+    ]
     assert grouped(components) == grouped(db.sql("select key, label from Person join rings using (id)").fetchall())
     assert grouped(components, 3) == grouped(row[1:] for row in truth if row[2] is not None) != []
     return expected

@@ -9,8 +9,8 @@ from pathlib import Path
 import adbc_driver_sqlite.dbapi as sqlite
 import duckdb
 import numpy as np
+import openpyxl
 import pyarrow as pa
-from python_calamine import CalamineWorkbook
 
 ACCOUNTS = """
 create table accounts as select (row_number() over () - 1)::int as n, * from (
@@ -69,8 +69,8 @@ def build(data, components=scipy_components):
         db.read_csv(str(data / f"{name}.csv"), dtype={"phone": "VARCHAR", "born": "DATE"}).create_view(name)
     read = db.read_parquet if any(data.glob("events/*.parquet")) else db.read_json
     read(str(data / "events/*")).create_view("events")
-    _, *codes = CalamineWorkbook.from_path(data / "codes.xlsx", load_merged_cells=False).get_sheet_by_name("mcc").to_python()
-    db.register("codes", pa.Table.from_pylist([{"mcc": int(mcc), "category": category} for mcc, category in codes]))
+    _, *codes = openpyxl.load_workbook(data / "codes.xlsx")["mcc"].values
+    db.register("codes", pa.Table.from_pylist([{"mcc": mcc, "category": category} for mcc, category in codes]))
     with sqlite.connect(str(data / "bank.sqlite")) as bank, bank.cursor() as cursor:
         cursor.execute("select account, merchant, mcc, amount from payments")
         db.register("payments", cursor.fetch_arrow_table())
