@@ -36,7 +36,8 @@ from (select account, unnest(devices) as device from events) left join owners us
 create table Device as
 select (row_number() over () - 1 + (select count(*) from Person))::int as id, key
 from (select distinct device as key from uses);
-create table USED as select person as src, id as dst, weight from uses join Device on device = key where person is not null;
+create table USED as
+select person as src, id as dst, weight from uses join Device on device = key where person is not null;
 create table Merchant as
 select (row_number() over () + (select max(id) from Device))::int as id, key
 from (select distinct merchant as key from payments);

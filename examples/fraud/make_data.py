@@ -22,7 +22,8 @@ EVENT_FORMATS = {"jsonl": "json", "parquet": "parquet"}
 ACCOUNTS = """
 CREATE MACRO pick(n, what, choices) AS (hash(n * 16 + what) % choices::UBIGINT)::BIGINT;
 CREATE MACRO accounts_of(person) AS 1 + pick(person, 0, 3);
-CREATE MACRO account_id(person, place) AS (CASE WHEN (person + place) % 2 = 0 THEN 'C' ELSE 'S' END) || (3 * person + place);
+CREATE MACRO account_id(person, place) AS
+    (CASE WHEN (person + place) % 2 = 0 THEN 'C' ELSE 'S' END) || (3 * person + place);
 CREATE MACRO any_account(n) AS account_id(pick(n, 1, {people}), pick(n, 2, accounts_of(pick(n, 1, {people}))));
 CREATE TABLE accounts AS
 SELECT person, place, 3 * person + place AS n, account_id(person, place) AS id, person < {ring_people} AS in_ring,
@@ -35,8 +36,8 @@ WHERE place < accounts_of(person)
 CREATE VIEW customers AS
 SELECT id, CASE WHEN list_contains(links, 2) OR id[1] = 'C' THEN 'Person ' ELSE 'P. ' END || person AS name,
        CASE WHEN list_contains(links, 2) THEN DATE '1950-01-01' + pick(person, 5, 20000)::INT END AS born,
-       CASE WHEN list_contains(links, 0) THEN 'person' || person WHEN pick(n, 6, 10) = 0 THEN 'noreply' ELSE 'own' || n END
-           || '@example.org' AS email,
+       CASE WHEN list_contains(links, 0) THEN 'person' || person
+            WHEN pick(n, 6, 10) = 0 THEN 'noreply' ELSE 'own' || n END || '@example.org' AS email,
        CASE WHEN list_contains(links, 1) THEN '+1555' || person WHEN pick(n, 7, 2) = 0 THEN '+1556' || n END AS phone,
        DATE '2024-01-01' + (pick(person, 8, 300) + place)::INT AS seen
 FROM accounts ORDER BY pick(n, 9, 1000000007);
