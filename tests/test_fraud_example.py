@@ -90,7 +90,7 @@ def test_seven_nights_of_merges_splits_and_deletions_reach_ladybug_as_deltas(tmp
         changes["splits"] += len(pairs) - len({old for old, _ in pairs})
         changes["merges"] += len(pairs) - len({new for _, new in pairs})
         changes["deletions"] += len({*before.values()} - {old for old, _ in pairs})
-        assert not night or graphbuilder_ops.diff(graph).vertices.changed < len(expected["Person"]) / 20
+        assert not night or graphbuilder_ops.diff(graph).vertices.changed < len(expected["Person"]) / 10
     assert min(changes.values()) >= 3, changes
 
 

@@ -31,8 +31,8 @@ SELECT person, place, 3 * person + place AS n, account_id(person, place) AS id, 
         CASE WHEN place + 1 < accounts_of(person) THEN (person + place) % 3 END] AS links
 FROM range({people}) people(person), range(3) places(place)
 WHERE place < accounts_of(person)
-  AND ((person < {ring_people} AND place = 0) OR pick(3 * person + place, 3, 200) NOT BETWEEN {night} + 1 AND 7
-       AND pick(3 * person + place, 4, 200) NOT BETWEEN 1 AND {night});
+  AND ((person < {ring_people} AND place = 0) OR pick(3 * person + place, 3, 100) NOT BETWEEN {night} + 1 AND 7
+       AND pick(3 * person + place, 4, 100) NOT BETWEEN 1 AND {night});
 CREATE VIEW customers AS
 SELECT id, CASE WHEN list_contains(links, 2) OR id[1] = 'C' THEN 'Person ' ELSE 'P. ' END || person AS name,
        CASE WHEN list_contains(links, 2) THEN DATE '1950-01-01' + pick(person, 5, 20000)::INT END AS born,

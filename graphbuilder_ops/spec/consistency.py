@@ -53,8 +53,9 @@ def _check_merging(spec: Spec, entry: str) -> None:
     if functions & set(COUNTING_FUNCTIONS):
         if merge.weight not in (None, "sum"):
             raise Mistake((*path, "merge", "weight"), "wc, tf and tfidf add up repeated edges. Remove this rule.")
-        if merge.latest and spec.policies(entry).direction == "undirected":
-            raise Mistake((*path, "merge", "latest"), "`latest` cannot merge edges both counted and undirected.")
+        for rule in ("latest", "prefer"):
+            if getattr(merge, rule) and spec.policies(entry).direction == "undirected":
+                raise Mistake((*path, "merge", rule), f"`{rule}` cannot merge edges both counted and undirected.")
 
 
 def _named_endpoints(spec: Spec) -> Iterator[tuple[KeyPath, Endpoint, list[str]]]:

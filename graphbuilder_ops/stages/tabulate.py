@@ -71,6 +71,8 @@ def _tabulated(
         buckets = edge_buckets(context, blocks)
         emit, reduce = partial(_to_groups, group, buckets), partial(_call, context.scratch, function, group, other)
         blocks = context.collect(context.shuffle(blocks, emit, reduce, buckets).reduced)
+    elif function in ("add", "div"):  # exact sums need no order
+        blocks = _apply_builtin(context, context.rewrite(blocks, _keep_count), function, group, other)
     else:
         blocks = merge_edges(context, draft, blocks, {type: rules}, after=_keep_count)
         blocks = _apply_builtin(context, blocks, function, group, other)

@@ -50,6 +50,11 @@ def counting_up(sizes: np.ndarray) -> np.ndarray:
     return np.arange(len(starts)) - starts
 
 
+def grouped_order(groups: np.ndarray) -> np.ndarray:
+    """The stable order of group numbers below 2^31."""
+    return np.sort(groups.astype(np.int64) << 32 | np.arange(len(groups))) & 0xFFFFFFFF
+
+
 def sort_order(keys: np.ndarray, ties: np.ndarray | None = None) -> np.ndarray:
     """The stable order of uint64 `keys`, and then of `ties`.
 

@@ -13,10 +13,11 @@ from graphbuilder_engine.base import Piece, Result
 from graphbuilder_engine.buckets import gather, range_of, scatter
 from graphbuilder_engine.scratch import Scratch
 from graphbuilder_engine.workspace import Shuffled
-from graphbuilder_ops.tables.arrays import run_starts, values, whole, with_column
+from graphbuilder_ops.tables.arrays import counting_up, grouped_order, run_starts, values, whole, with_column
 from graphbuilder_ops.tables.blocks import FINGERPRINT, Block, total_rows
 from graphbuilder_ops.tables.hashing import Index, group_pairs
 from graphbuilder_ops.tables.runner import Outcome, Output, Runner
+from graphbuilder_ops.tables.sums import condensed, exact_sums
 
 _BROADCAST_TASKS = 4  # a lookup of up to this many tasks' bytes goes whole to every task
 _building = threading.Lock()
@@ -143,9 +144,16 @@ def _join_shard(
     return output.finish()
 
 
-def fold_by_key(keys: np.ndarray, numbers: np.ndarray, fold: np.ufunc) -> pa.Table:
-    """FINGERPRINT and `total`, with one row for each distinct key."""
+def fold_by_key(keys: np.ndarray, numbers: np.ndarray, fold: np.ufunc, is_final: bool) -> pa.Table:
+    """FINGERPRINT and `total`, with one row for each distinct key. Sums are exact, so a partial one may take a few."""
     groups, firsts = group_pairs(keys, keys)
+    if fold is np.add and not (np.array_equal(numbers, np.rint(numbers)) and np.abs(numbers).sum() < 2**53):
+        sizes, numbers = np.bincount(groups), numbers[grouped_order(groups)]
+        if is_final:
+            return pa.table({FINGERPRINT: keys[firsts], "total": exact_sums(numbers, sizes)})
+        terms, counts = condensed(numbers, sizes)
+        parts = terms[counting_up(sizes) < counts.repeat(sizes)]
+        return pa.table({FINGERPRINT: keys[firsts].repeat(counts), "total": parts})
     totals = numbers[firsts] if fold.identity is None else np.full(len(firsts), fold.identity, np.float64)
     with np.errstate(all="ignore"):  # an overflow is reported where the totals are used
         fold.at(totals, groups, numbers)
@@ -162,13 +170,14 @@ def aggregate(runner: Runner, blocks: list[Block], terms: Terms, fold: np.ufunc,
 
 
 def _emit_totals(terms: Terms, fold: np.ufunc, shards: int, block: Block) -> Generator[Piece, None, None]:
-    totals = fold_by_key(*terms(block.read()), fold)
+    totals = fold_by_key(*terms(block.read()), fold, is_final=False)
     yield from scatter(totals, range_of(values(totals[FINGERPRINT]), shards))
 
 
 def _reduce_totals(scratch: Scratch, fold: np.ufunc, shard: int, pieces: Iterator[Piece]) -> Block:
     parts = gather(pieces)[""]
-    return Block.store(scratch, fold_by_key(values(parts[FINGERPRINT]), values(parts["total"]), fold), "", shard)
+    totals = fold_by_key(values(parts[FINGERPRINT]), values(parts["total"]), fold, is_final=True)
+    return Block.store(scratch, totals, "", shard)
 
 
 def count_ends(runner: Runner, edges: list[Block], columns: list[str], shards: int) -> Lookup:

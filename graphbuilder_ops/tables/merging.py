@@ -1,6 +1,6 @@
 """Merging the rows of one vertex or one edge into a single row."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 
 import numpy as np
@@ -9,8 +9,18 @@ import pyarrow.compute as pc
 
 from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_ops.spec.mappings import VertexMerge
-from graphbuilder_ops.tables.arrays import counting_up, holds, run_starts, sort_order, values, whole, with_column
+from graphbuilder_ops.tables.arrays import (
+    counting_up,
+    grouped_order,
+    holds,
+    run_starts,
+    sort_order,
+    values,
+    whole,
+    with_column,
+)
 from graphbuilder_ops.tables.blocks import ORDER, ROW, describe_row
+from graphbuilder_ops.tables.hashing import group_pairs, hash_keys
 from graphbuilder_ops.tables.sql import query
 from graphbuilder_ops.tables.sums import condensed, exact_sums
 
@@ -18,6 +28,7 @@ from graphbuilder_ops.tables.sums import condensed, exact_sums
 COLLECTED = {b"merge": b"collect"}
 COUNTED = {b"merge": b"count"}
 PREFERENCE = "_preference"  # a column: the higher it is, the earlier the row's source comes in `prefer`
+_SAMPLE_ROWS = 256
 _EXTREMES = {"max": np.maximum, "min": np.minimum}
 
 
@@ -90,11 +101,22 @@ def merge_groups(table: pa.Table, groups: np.ndarray, firsts: np.ndarray, rules:
     return pa.concat_tables([table, merged.cast(table.schema)]).take(picks)
 
 
-def thin_groups(table: pa.Table, groups: np.ndarray, rules: Mapping[str, str]) -> pa.Table:
+Identity = Callable[[pa.Table], tuple[np.ndarray, np.ndarray]]
+"""Two numbers for each row, which are equal for the rows that merge."""
+
+
+def mostly_repeats(table: pa.Table, identity: Identity) -> bool:
+    """By a sample. If not, the rows are spread too well to fill one task."""
+    rows = np.arange(0, len(table), -(-len(table) // _SAMPLE_ROWS))
+    return 2 * len(group_pairs(*identity(table.take(rows)))[1]) < len(rows)
+
+
+def thin_groups(table: pa.Table, identity: Identity, rules: Mapping[str, str]) -> pa.Table:
     """A few rows of each group, which give the same result or conflict as all, whatever other rows they later meet.
 
     It has no `mean`, which is a sum and a count.
     """
+    groups = group_pairs(*identity(table))[0]
     runs = _Runs(table, groups, np.arange(len(table)), np.bincount(groups))
     rows, kept = runs.rows, np.zeros(len(table), bool)
     kept[runs.starts] = True
@@ -115,14 +137,23 @@ def thin_groups(table: pa.Table, groups: np.ndarray, rules: Mapping[str, str]) -
     return rows.filter(kept)
 
 
+def thin_vertices(rows: pa.Table, rules: Mapping[str, str]) -> pa.Table:
+    """Rows on their way to a shard, so that very many of one key fill no task."""
+
+    def identity(table: pa.Table) -> tuple[np.ndarray, np.ndarray]:
+        return hash_keys(whole(table["key"]), 0)
+
+    return thin_groups(rows, identity, rules) if mostly_repeats(rows.select(["key"]), identity) else rows
+
+
 class _Runs:
     """The `chosen` rows, sorted so that each group is one run, in input order."""
 
     def __init__(self, table: pa.Table, groups: np.ndarray, chosen: np.ndarray, sizes: np.ndarray) -> None:
         if ROW in table.column_names and np.any(np.diff(places := values(table[ROW])[chosen]) < 0):
             chosen = chosen[sort_order(places.view(np.uint64))]
-        order = np.sort(groups[chosen].astype(np.int64) << 32 | np.arange(len(chosen))) & 0xFFFFFFFF
-        self.rows, self.sizes, self.starts = table.take(chosen[order]).combine_chunks(), sizes, np.cumsum(sizes) - sizes
+        self.rows = table.take(chosen[grouped_order(groups[chosen])]).combine_chunks()
+        self.sizes, self.starts = sizes, np.cumsum(sizes) - sizes
 
     @cached_property
     def _owners(self) -> np.ndarray:

@@ -15,10 +15,9 @@ from graphbuilder_ops.tables.arrays import sort_order, values, whole, with_colum
 from graphbuilder_ops.tables.blocks import FINGERPRINT, ROW, Block
 from graphbuilder_ops.tables.hashing import Index, group_pairs, hash_keys, hash_pairs
 from graphbuilder_ops.tables.joins import edge_buckets
-from graphbuilder_ops.tables.merging import Conflict, merge_groups, property_rules, thin_groups
+from graphbuilder_ops.tables.merging import Conflict, merge_groups, mostly_repeats, property_rules, thin_groups
 from graphbuilder_ops.tables.runner import Context, Outcome, Output, Rewrite
 
-_SAMPLE_ROWS = 256
 _COPIES = "_copies"  # for a mean: how many edges a thinned row's weight is the sum of
 
 
@@ -137,19 +136,14 @@ def _emit(
 
 def scatter_edges(edges: pa.Table, type: str, rule: EdgeRules, buckets: int, output: Output) -> Iterator[Piece]:
     """Repeats meet in one bucket. A piece that is mostly repeats shrinks first, so that a flood fills no task."""
-    for piece in scatter(edges, range_of(hash_pairs(*_identity(edges, rule)), buckets), type):
-        if rule.columns is not None and _mostly_repeats(piece.table, rule):
+    identity, identifying = partial(_identity, rule=rule), ["key"] if rule.keyed else ["src", "dst"]
+    for piece in scatter(edges, range_of(hash_pairs(*identity(edges)), buckets), type):
+        if rule.columns is not None and mostly_repeats(piece.table.select(identifying), identity):
             rows = _with_tally(piece.table.combine_chunks(), rule)
-            thinned = thin_groups(rows, group_pairs(*_identity(rows, rule))[0], rule.for_columns(rows.column_names))
+            thinned = thin_groups(rows, identity, rule.for_columns(rows.column_names))
             output.outcome.dropped["duplicate edge"] += len(rows) - len(thinned)
             piece = piece._replace(table=thinned)
         yield piece
-
-
-def _mostly_repeats(edges: pa.Table, rule: EdgeRules) -> bool:
-    rows = np.arange(0, len(edges), -(-len(edges) // _SAMPLE_ROWS))
-    sample = edges.select(["key"] if rule.keyed else ["src", "dst"]).take(rows)
-    return 2 * len(group_pairs(*_identity(sample, rule))[1]) < len(rows)
 
 
 def _with_tally(edges: pa.Table, rule: EdgeRules) -> pa.Table:

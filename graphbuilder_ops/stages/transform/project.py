@@ -20,7 +20,7 @@ from graphbuilder_ops.stages.draft import Draft
 from graphbuilder_ops.stages.transform.duplicates import EdgeRules, merged_pieces, name_vertices, scatter_edges
 from graphbuilder_ops.store.findings import Projected
 from graphbuilder_ops.store.manifest import EdgeType
-from graphbuilder_ops.tables.arrays import counting_up, values
+from graphbuilder_ops.tables.arrays import counting_up, grouped_order, values
 from graphbuilder_ops.tables.blocks import FINGERPRINT, Block, total_rows
 from graphbuilder_ops.tables.hashing import Index, group_pairs
 from graphbuilder_ops.tables.joins import edge_buckets
@@ -100,7 +100,7 @@ def _in_runs(neighbours: np.ndarray, vertices: np.ndarray) -> tuple[np.ndarray, 
     once = group_pairs(neighbours, vertices)[1]
     distinct = neighbours[once]
     groups = group_pairs(distinct, distinct)[0]
-    return np.sort(groups.astype(np.int64) << 32 | once) & 0xFFFFFFFF, np.bincount(groups)
+    return once[grouped_order(groups)], np.bincount(groups)
 
 
 def _by_neighbour(

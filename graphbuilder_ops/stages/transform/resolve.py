@@ -24,7 +24,7 @@ from graphbuilder_ops.tables.blocks import FINGERPRINT, FLAGS, ORDER, Block, tot
 from graphbuilder_ops.tables.components import LABEL, components
 from graphbuilder_ops.tables.hashing import Index, fingerprints, group_pairs
 from graphbuilder_ops.tables.joins import Lookup, Match, by_shard, join, replaced, shuffle_to_all
-from graphbuilder_ops.tables.merging import PREFERENCE, Conflict, column_rules, merge_groups
+from graphbuilder_ops.tables.merging import PREFERENCE, Conflict, column_rules, merge_groups, thin_vertices
 from graphbuilder_ops.tables.runner import Context, Output
 
 _BARE = pa.schema({FINGERPRINT: pa.uint64(), "key": pa.string(), FLAGS: pa.uint8()})
@@ -66,7 +66,8 @@ def _merge(context: Context, draft: Draft, type: str, labels: list[Block], found
     rows = context.rewrite(rows, partial(_with_fingerprints, draft.salt))
     rows = join(context, rows, moves, [FINGERPRINT], _of_members)
     merger = _Merger(context.scratch, blocks, moves, kind.properties, members, draft.inputs)
-    merged = shuffle_to_all(context, [*heads, *rows], partial(_to_shard, draft.shards), merger, draft.shards).reduced
+    send = partial(_to_shard, draft.shards, kind.properties)
+    merged = shuffle_to_all(context, [*heads, *rows], send, merger, draft.shards).reduced
     draft.vertices = [block for block in draft.vertices if block.type != type] + list(filter(None, merged))
     kind.properties = kind.properties.append(members)
     _move_edges(context, draft, type, moves)
@@ -103,8 +104,13 @@ def _of_members(rows: pa.Table, type: str, match: Match, output: Output) -> pa.T
     return replaced(rows, type, match, output).filter(match.positions >= 0)
 
 
-def _to_shard(shards: int, block: Block) -> Generator[Piece, None, None]:
+def _rules(properties: pa.Schema, rows: pa.Table) -> dict[str, str]:
+    return column_rules(properties, is_ranked=bool({ORDER, PREFERENCE} & {*rows.column_names}))
+
+
+def _to_shard(shards: int, properties: pa.Schema, block: Block) -> Generator[Piece, None, None]:
     rows = block.read(sorted(block.columns))
+    rows = thin_vertices(rows, _rules(properties, rows)) if block.type and len(rows) else rows
     yield from scatter(rows, range_of(values(rows[FINGERPRINT]), shards), _ROWS if block.type else _HEADS)
 
 
@@ -141,9 +147,8 @@ class _Merger:
             return heads
         prints = values(rows[FINGERPRINT])
         groups, firsts = group_pairs(prints, prints)
-        is_ranked = bool({ORDER, PREFERENCE} & {*rows.column_names})
         try:
-            merged = merge_groups(rows, groups, firsts, column_rules(self.properties, is_ranked))
+            merged = merge_groups(rows, groups, firsts, _rules(self.properties, rows))
         except Conflict as conflict:
             keys = f"{conflict.first['key']!r} and {conflict.second['key']!r}"
             raise conflict.explained(f"The {type} that `resolve` makes of {keys}", self.inputs) from None

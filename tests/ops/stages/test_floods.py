@@ -63,3 +63,12 @@ def test_a_conflict_within_a_flood_is_still_found(tmp_path):
     with fails("e.csv:2 ", "e.csv:3002"):
         build(tmp_path, SPEC, {"e.csv": text}, overrides={"tasks.size": 20_000})
     assert edges(build(tmp_path, SPEC, {"e.csv": text + "x,y,1,6,last\n"}), "note") == [("x", "y", "last")]
+
+
+@pytest.mark.parametrize("size", [1 << 26, 20_000])
+def test_a_tabulations_totals_are_exact(tmp_path, size):
+    rows, text = flood()
+    spec = {"as": "edges", "sources": {"input": "e.csv"}, "tabulate": {"function": "add"}}
+    graph = build(tmp_path, spec, {"e.csv": text}, overrides={"edges.EDGE.weight": "w", "tasks.size": size})
+    totals = {(key, "z", math.fsum(w for a, w, _ in rows if a == key)) for key in {row[0] for row in rows}}
+    assert set(edges(graph, "weight")) == totals

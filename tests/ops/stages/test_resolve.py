@@ -12,6 +12,7 @@ import pytest
 import graphbuilder_ops
 from graphbuilder_ops.explore.finding import find
 from graphbuilder_ops.jobs.building.check import check
+from graphbuilder_ops.jobs.maintenance.verify import verify
 from graphbuilder_ops.spec.load import load_spec
 from graphbuilder_ops.tables.blocks import Block
 from graphbuilder_ops.tables.components import components
@@ -265,3 +266,30 @@ def test_a_neptune_delta_gives_a_uid_its_new_key(tmp_path, format):
         graph = build(tmp_path, SMALL, {"people/1.csv": "id,email\n" + text})
         folders.append(graphbuilder_ops.export(graph, format, tmp_path / f"since-{since}", since=since).folder)
         assert vars(Neptune(*folders)) == vars(Neptune(graphbuilder_ops.export(graph, format, tmp_path / "all").folder))
+
+
+def test_input_that_was_only_written_again_gives_no_new_snapshot(tmp_path):
+    for text in ("a,1\nb,1\ngone,2\n", "a,1\nb,1\n", "a,1\nb,1\n"):
+        graph = build(tmp_path, SMALL, {"people/1.csv": "id,email\n" + text})
+    assert (graph.id, verify(graph)) == (2, [])
+
+
+def test_nothing_to_resolve_gives_an_empty_type_with_members(tmp_path):
+    files = {name: text.partition("\n")[0] + "\n" for name, text in random_night(random.Random(0))[3].items()}
+    graph = build(tmp_path, SPEC, files)
+    assert (len(graph.vertices()), graph.vertices().column_names[-1]) == (0, "members")
+
+
+def test_types_from_a_column_and_types_that_only_edges_name_are_resolved(tmp_path):
+    spec = """
+    sources: {nodes: nodes.csv, links: links.csv, same: same.csv}
+    vertices: {Node: {from: nodes, key: id, type: {column: kind}, properties: {vat: int}}}
+    edges: {AT: {from: links, source: {type: [Firm, Shop], key: a}, target: {type: Place, key: b}}}
+    transform: {resolve: {Firm: {match: vat}, Place: {pairs: same}}, duplicates: merge}
+    """
+    files = {
+        "nodes.csv": "id,kind,vat\nf1,Firm,7\nf2,Firm,7\ns1,Shop,7\n",
+        "links.csv": "a,b\nf1,Bombay\nf2,Mumbai\ns1,Mumbai\n",
+        "same.csv": "unique_id_l,unique_id_r\nMumbai,Bombay\n",
+    }
+    assert edges(build(tmp_path, spec, files), "weight") == [("f1", "Bombay", 2), ("s1", "Bombay", 1)]
