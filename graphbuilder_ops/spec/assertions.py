@@ -37,7 +37,7 @@ class DegreeRange(Model):
 
 
 def _exactly(value: Any) -> Any:
-    return {"min": value, "max": value} if isinstance(value, int) else value
+    return {"min": value, "max": value} if isinstance(value, int | str) else value
 
 
 PropertyGates = dict[Text, dict[Text, PropertyGate]]

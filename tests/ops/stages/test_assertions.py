@@ -82,5 +82,8 @@ def test_check_refuses_a_gate_that_cannot_apply(tmp_path, gate, value, fragment)
 
 
 def test_check_shows_what_its_sample_fails(tmp_path):
-    write(tmp_path, {**FILES, "spec.yaml": SPEC + "gates: {properties: {Order: {day: {min: 2024-01-01}}}}"})
-    assert "Order 'o3' has 2023-12-31" in check_report(check(load_spec(tmp_path / "spec.yaml")))
+    gates = "gates: {properties: {Order: {day: {min: 2024-01-01}}}, degrees: {PLACED: {Order: 1}}}"
+    write(tmp_path, {**FILES, "spec.yaml": SPEC + gates})
+    report = check_report(check(load_spec(tmp_path / "spec.yaml")))
+    assert "Order 'o3' has 2023-12-31" in report
+    assert "Order 'o1' has 2" in report

@@ -8,7 +8,7 @@ import pytest
 
 from graphbuilder_engine.choose import open_engine
 from graphbuilder_ops.tables.sums import condensed, exact_sums
-from tests.support import build, edges, fails
+from tests.support import build, edges, fails, vertices
 
 SPEC = """
 sources: {e: e.csv}
@@ -72,3 +72,16 @@ def test_a_tabulations_totals_are_exact(tmp_path, size):
     graph = build(tmp_path, spec, {"e.csv": text}, overrides={"edges.EDGE.weight": "w", "tasks.size": size})
     totals = {(key, "z", math.fsum(w for a, w, _ in rows if a == key)) for key in {row[0] for row in rows}}
     assert set(edges(graph, "weight")) == totals
+
+
+def test_a_flood_of_one_vertex_does_not_travel(tmp_path):
+    spec = """
+    sources: {v: v.csv}
+    vertices: {V: {from: v, key: id, properties: [mail, note], merge: {latest: t}}}
+    transform: {resolve: {V: {match: mail}}}
+    """
+    text = "id,mail,note,t\n" + "".join(f"{'ab'[t % 2]},m,n{t},{t}\n" for t in range(100_000))
+    with open_engine("embedded") as engine:
+        graph = build(tmp_path, spec, {"v.csv": text}, engine, {"tasks.size": 1 << 20})
+        assert engine.shuffle_totals()["shuffle_bytes"] < 20_000
+    assert vertices(graph) == {"a": {"mail": "m", "note": "n99999", "members": ["a", "b"]}}
