@@ -4,11 +4,13 @@ import fnmatch
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import reduce
 from typing import Any, NamedTuple
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyarrow import fs
 
 from graphbuilder_engine.errors import GraphBuilderError
@@ -34,7 +36,7 @@ from graphbuilder_ops.store.tables import free_name
 _SHARD_NUMBER = re.compile(r"[0-9a-f-]{16,}|\d+")
 _PROSE = re.compile(r"(?i)readme|licen[cs]e|notice|copying|changelog|requirements")
 _HEADER_WORDS = {"name", "title", "label", "description", "type", "email", "date", "city", "country", "category"}
-_MOST_SHARDS, _FEW_BAD = 20, 0.01
+_MOST_SHARDS, _MOST_TITLE_LINES, _FEW_BAD = 20, 10, 0.01
 _OTHER_QUOTING = ({"escape": "backslash"}, {"quote": "none"})
 
 
@@ -59,6 +61,8 @@ class Finder:
     """Files that spell out their own graph: each of a graph format, and all of Neo4j's importer."""
     left_out: list[str] = field(default_factory=list)
     _seen: list[str] = field(default_factory=list)
+    _table_folders: dict[str, str] = field(default_factory=dict)
+    """An Iceberg table is listed as today's metadata file, but the spec must follow it as it grows."""
 
     def run(self, paths: list[str]) -> None:
         files = []
@@ -102,6 +106,8 @@ class Finder:
             self._seen.append(file.uri)
             with self.noting(file.uri):
                 files.append(listing.describe(file, base))
+                if is_managed(files[-1]):
+                    self._table_folders[files[-1].uri] = base.uri
         return files
 
     def _walk(self, folder: Location) -> Iterator[tuple[Location, Location]]:
@@ -134,9 +140,9 @@ class Finder:
 
             for sheet in sheet_names(file, compression):
                 with self.noting(file.uri):
-                    yield _open(file, {"sheet": sheet})
+                    yield _below_title(file, {"sheet": sheet})
         elif format or holds_graph(file, Source()):
-            yield _open(file, {})
+            yield _below_title(file, {})
         else:
             raise GraphBuilderError("it is not a table.")
 
@@ -174,6 +180,8 @@ class Finder:
 
     def _paths(self, uris: list[str]) -> list[str]:
         """Shards are given as a folder or a glob, so that new ones are read too, unless that takes in other files."""
+        if uris[0] in self._table_folders:
+            return [self._table_folders[uris[0]]]
         folder = _folder(uris[0])
         if len(uris) == 1 and Location(uris[0]).parent.uri == folder:
             return uris
@@ -210,6 +218,34 @@ def _open(file: InputFile, settings: dict[str, Any]) -> _Opened:
         return _open(file, settings | {"header": format_of(file.uri)[0] == "tsv"})
 
 
+def _below_title(file: InputFile, settings: dict[str, Any]) -> _Opened:
+    """A first line that leaves most columns unnamed is a title, if a line soon after it names them all."""
+
+    def names(opened: _Opened) -> list[str]:
+        return [name.strip() for name in (isinstance(opened.input, CsvInput) and opened.input.layout.header) or []]
+
+    try:
+        plain, fault = _open(file, settings), None
+        if not (top := names(plain)) or 2 * len([*filter(None, top)]) > max(len(top), 2):
+            return plain
+    except GraphBuilderError as error:
+        if "`skip" not in str(error):
+            raise
+        fault = error
+    for skip in range(1, _MOST_TITLE_LINES):
+        with suppress(GraphBuilderError):
+            below = _Opened(file, open_file(file, Source(**settings, skip=skip), set()), settings | {"skip": skip})
+            if len(own := names(below)) > 1 and all(own) and any(map(_is_column_name, own)):
+                return below
+    if fault:
+        raise fault
+    return plain
+
+
+def _is_column_name(text: str) -> bool:
+    return bool(Name.of(text).ending) or is_like_name(text) or bool(_HEADER_WORDS & {*noun(text)[-1:]})
+
+
 def _folder(uri: str) -> str:
     return re.sub(r"/[^/]+=[^/]*", "", Location(uri).parent.uri)
 
@@ -239,7 +275,8 @@ def _sample(members: list[_Opened], settings: dict[str, Any]) -> _Sample:
         inputs.append(input := member.input if settings == member.settings else _open(member.file, settings).input)
         head, names = Head(input, most - sum(map(len, tables))), names or input.schema.names
         for batch in head.read(head.parts(0, [])[0], names) if names else ():
-            tables.append(batch.table)
+            filled = [pc.not_equal(column, "") for column in batch.table.columns] if isinstance(input, CsvInput) else []
+            tables.append(batch.table.filter(reduce(pc.or_kleene, filled)) if filled else batch.table)  # as in ",,,"
             malformed += batch.malformed
         first_rows = first_rows or sum(map(len, tables))
         if head.cut_short:
@@ -263,8 +300,4 @@ def _starts_with_names(rows: pa.Table) -> bool:
     if len(rows) < 2 or not all(re.fullmatch(r"[^\W\d][\w .-]{0,40}", name) and counts[name] == 1 for name in first):
         return False
     below = [value for column in columns for value in column[1:4] if value]
-
-    def is_name(text: str) -> bool:
-        return bool(Name.of(text).ending) or is_like_name(text) or bool(_HEADER_WORDS & {*noun(text)[-1:]})
-
-    return any(map(is_name, first)) and not any(map(is_name, below))
+    return any(map(_is_column_name, first)) and not any(map(_is_column_name, below))

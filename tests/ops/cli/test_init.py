@@ -16,11 +16,12 @@ import graphbuilder_ops
 from graphbuilder_ops.jobs.building.init import init
 from tests.ops.sources.test_databases import PASSWORD, postgres, run_sql  # noqa: F401
 from tests.ops.sources.test_excel import workbook
+from tests.ops.sources.test_lakes import new_iceberg, rows
 from tests.support import counts, edges, fails, vertices, write
 
 
-def table(header, rows, delimiter=","):
-    return "\n".join([header, *(delimiter.join(map(str, row)) for row in rows)]) + "\n"
+def table(header, records, delimiter=","):
+    return "\n".join([header, *(delimiter.join(map(str, row)) for row in records)]) + "\n"
 
 
 def lines(records):
@@ -63,8 +64,8 @@ def test_the_ldbc_layout(tmp_path):
         for shard in (0, 1)
     }
     for name, source, _, target in joins:
-        rows = ((n, rng.randrange(sizes[target]), "2010-03-10T07:24:50.806+0000") for n in range(sizes[source]))
-        files[f"{name}_0_0.csv"] = table(f"{source}.id|{target}.id|creationDate", rows, "|")
+        pairs = ((n, rng.randrange(sizes[target]), "2010-03-10T07:24:50.806+0000") for n in range(sizes[source]))
+        files[f"{name}_0_0.csv"] = table(f"{source}.id|{target}.id|creationDate", pairs, "|")
     files["person_speaks_language_0_0.csv"] = table("Person.id|language", [(0, "en"), (0, "no"), (1, "en")], "|")
     expected = {tuple(join[1:]): sizes[join[1]] for join in joins} | {("Person", "SPEAKS", "Language"): 3}
     assert schema(built(tmp_path, files)) == (sizes | {"Language": 2}, expected)
@@ -217,6 +218,19 @@ def test_each_sheet_of_a_workbook_is_a_table(tmp_path):
     workbook(tmp_path / "in/shop.xlsx", Users=[["id", "name"], [1, "Ann"], [2, "Bob"]], Calls=[["to", "from"], [1, 2]])
     graph = built(tmp_path, {})
     assert (schema(graph), edges(graph)) == (({"User": 2}, {("User", "CALLS", "User"): 1}), [("2", "1")])
+
+
+@pytest.mark.parametrize("top", ["Our users,\n,\n", "Our users\n\n"])
+def test_a_title_and_empty_rows_hide_no_key(tmp_path, top):
+    assert schema(built(tmp_path, {"users.csv": f"{top}{USERS},\n"}))[0] == {"User": 20}
+
+
+def test_the_spec_follows_an_iceberg_table_as_it_grows(tmp_path):
+    links = new_iceberg(tmp_path)
+    links.append(rows(0, 5))
+    guessed(tmp_path, {}, str(tmp_path / "shop"))
+    links.append(rows(5, 9))
+    assert len(graphbuilder_ops.build(tmp_path / "graph.yaml").edges()) == 9
 
 
 def test_one_odd_file_stops_no_other(tmp_path):
