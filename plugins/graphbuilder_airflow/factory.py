@@ -111,7 +111,7 @@ class _SpecDags:
     def _watch(self) -> list[DAG]:
         if not (minutes := self.spec.airflow.watch_minutes):
             return []
-        if not any(source.path for source in self.spec.used_sources().values()):
+        if not any(source.is_listed for source in self.spec.used_sources().values()):
             raise self.spec.error(("airflow", "watch_minutes"), "no source has files to watch. Use a `schedule`.")
         start = datetime.combine(self.spec.airflow.start or date(2020, 1, 1), time(), UTC)
         with self._dag(f"{self.spec.name}_watch", "Watches the input of", "@continuous", start_date=start) as dag:
