@@ -64,7 +64,7 @@ def _row_groups(folder: Location, file: DataFile) -> tuple[RowGroup, ...]:
     for number in range(footer.num_row_groups):
         group = footer.row_group(number)
         known = (statistics := group.column(0).statistics) and statistics.has_min_max
-        bounds = (statistics.min, statistics.max) if known else (0, 2**62)
-        groups.append(RowGroup(folder / file.path, footer, number, start, group.num_rows, *bounds, folder, file))
+        low, high = (statistics.min, statistics.max) if known else (0, 2**62)
+        groups.append(RowGroup(folder / file.path, footer, number, start, group.num_rows, low, high, folder, file))
         start += group.num_rows
     return tuple(groups)
