@@ -34,7 +34,7 @@ from graphbuilder_ops.explore.vertices import names
 PEER = """
 import duckdb, sys
 vertices, edges = (f"'{sys.argv[1]}/{part}/**/*.parquet'" for part in ("vertices", "edges"))
-(own,) = duckdb.execute(f"SELECT id FROM {vertices} WHERE key = ?", [sys.argv[2]]).fetchone()
+((own,),) = duckdb.execute(f"SELECT id FROM {vertices} WHERE key = ?", [sys.argv[2]]).fetchall()
 ends = f"SELECT dst FROM {edges} WHERE src = {own} UNION SELECT src FROM {edges} WHERE dst = {own}"
 print(duckdb.sql(f"SELECT key FROM {vertices} WHERE id IN ({ends})").fetchall())
 """

@@ -17,6 +17,7 @@ _LONGEST = 300  # characters of any one text
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")  # and what reverses a line
 _LETTERS = "\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc"  # of the scripts that run from right to left
 _RIGHT_TO_LEFT = re.compile(f"[{_LETTERS}]+(?:[ _-]+[{_LETTERS}]+)*")
+_LARGE_RADIUS = 7
 _LISTED_VALUES = 40  # under a chart
 _LABEL_SIZES = {"roomy": 12, "cramped": 19}  # in a picture 560 wide; page.html shows one set, by the panel's width
 _COLOURS = ("#3575d3", "#dd7a1f", "#23996b", "#d04a62", "#8a63d2", "#1a97ad", "#a8852a", "#c257a8")
@@ -245,6 +246,9 @@ def placed_labels(labels: list[Label], most: int, size: Sequence[int] = (560, 40
     placed: dict[str, list[tuple[Any, ...]]] = {name: [] for name in _LABEL_SIZES}
     for name, height in _LABEL_SIZES.items():
         room = Room(*size)
+        for _, place, radius in labels:  # no label may hide a large dot
+            if radius and radius >= _LARGE_RADIUS:
+                room.take(place[None], 1.8 * radius, 1.8 * radius)
         for text, place, radius in labels:
             text = shortened(_shown(text), 26)
             width = height * text_width(text) * (1.15 if radius is None else 1) + 6

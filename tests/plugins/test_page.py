@@ -106,7 +106,7 @@ def test_a_refreshed_report_is_linked_and_served_in_a_sandbox(dags, get, tmp_pat
 def test_a_graph_on_s3_is_explored_under_the_login_with_its_connection(dags, get, bucket, aws_connection):
     add_spec(dags, small("walked", f"{bucket}/g", airflow={"aws_conn_id": "store"}), {"e.csv": TRIANGLE})
     build(dags / "specs/walked.yaml")
-    write(dags / "specs", {"e.csv": "src,dst\na,b\na,new\n"})
+    write(dags / "specs", {"e.csv": f"{TRIANGLE}x,new\n"})
     build(dags / "specs/walked.yaml")
     aws_connection("store")
     load(dags)["walked"].test(mark_success_pattern=".*")
@@ -116,7 +116,7 @@ def test_a_graph_on_s3_is_explored_under_the_login_with_its_connection(dags, get
     for file in re.findall(r'src="(.*?)"', page.text):
         assert get(f"dags/walked/explore/{file}").headers["Content-Type"].startswith("text/javascript")
     found = get(f"dags/walked/explore/api/vertex?key=new&graph={bucket}/g").json()
-    assert [row["key"] for group in found["edges"] for row in group["neighbours"]] == ["a"]
+    assert [row["key"] for group in found["edges"] for row in group["neighbours"]] == ["x"]
     assert [row["id"] for row in get("dags/walked/explore/api/history").json()] == [2, 1]
     assert [row["key"] for row in get("dags/walked/explore/api/changes").json()["examples"]["added"]] == ["new"]
     assert get("dags/secret/explore/api/overview").status_code == 403

@@ -130,7 +130,7 @@ function tools(graph, walk, picture) {
 function edgeList(graph, walk, group) {
   const isWeighted = graph.edge_types.find((type) => type.name === group.edge).weighted;
   const lines = group.neighbours.map((other) => {
-    const detail = joined(other.properties.map(([name, value]) => [text(name), " ", text(value)]), " · ");
+    const detail = joined(other.properties.map(([name, value]) => [text(name === "key" ? "edge key" : name), " ", text(value)]), " · ");
     const aside = isWeighted || other.weight !== 1 ? `weight ${number(other.weight)}` : text(other.type);
     return vertexRow(graph, other, aside, { href: walk.to(other), detail });
   });
