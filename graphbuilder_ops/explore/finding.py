@@ -15,7 +15,7 @@ from graphbuilder_ops.store.graph import Graph
 from graphbuilder_ops.store.lookup import NAMED, caption_column, caption_texts
 from graphbuilder_ops.store.members import members_column
 
-_QUICK_SCAN = 100_000  # vertices; reading their keys takes less time than loading the hash function
+_QUICK_SCAN = 2_000_000  # vertices on a disk; reading their keys takes less time than loading the hash function
 _SLOW_SCAN = 1_000_000
 _DEVIATIONS = 5
 _CHOICES = 8
@@ -62,8 +62,12 @@ def search(graph: Graph, text: str, type: str | None = None, most: int = 30) -> 
 
 def load_hashing(graph: Graph) -> None:
     """For a server, so that its first answer is as quick as the others."""
-    if graph.manifest.statistics.vertices > _QUICK_SCAN:
+    if _needs_hash(graph, graph.manifest.statistics.vertices):
         _fingerprint(graph, "", "")
+
+
+def _needs_hash(graph: Graph, vertices: int) -> bool:
+    return vertices > (_QUICK_SCAN if graph.root.is_local else _QUICK_SCAN // 20)
 
 
 def _fingerprint(graph: Graph, type: str, key: str) -> int:
@@ -78,7 +82,7 @@ def _by_key(graph: Graph, types: list[str], key: str) -> np.ndarray:
     for type in types:
         kind = graph.manifest.vertex_types[type]
         low, high = 0, kind.count
-        if kind.count > _QUICK_SCAN:
+        if _needs_hash(graph, kind.count):
             likely = _fingerprint(graph, type, key) * kind.count >> 64
             reach = _DEVIATIONS * math.isqrt(kind.count) // 2
             low, high = max(low, likely - reach), min(high, likely + reach)

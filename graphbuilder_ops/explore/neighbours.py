@@ -43,12 +43,12 @@ def within(graph: Graph, id: int, hops: int, edges: Types = None, direction: str
     seen = np.zeros(graph.manifest.statistics.vertices, bool)
     reached: list[np.ndarray] = []
     while len(frontier) and len(reached) < hops:
-        placed, found = placement(graph, frontier), np.zeros_like(seen)
+        placed, found = placement(graph, frontier), np.zeros(len(seen), bool)
         for end, way in (("src", "out"), ("dst", "in")):
             types = [name for name, kind in kinds.items() if direction in (way, "both") or not kind.directed]
             for _, rows in Incidence(graph, frontier, end, placed).edges(types):
                 found[rows[_OTHER_END[end]].to_numpy()] = True
-        frontier = np.flatnonzero(found & ~seen)
+        frontier = (ends := np.flatnonzero(found))[~seen[ends]]
         seen[frontier] = seen[id] = True  # so it is its own neighbour only by a loop
         reached.append(frontier)
     table = names(graph, np.concatenate(reached)).rename_columns({"label": "caption"})

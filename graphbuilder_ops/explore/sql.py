@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from itertools import count
+from typing import Any
 
 import duckdb
 import pyarrow as pa
@@ -21,7 +22,7 @@ from graphbuilder_ops.store.integrity import read_footer, require_whole
 from graphbuilder_ops.store.manifest import DataFile
 from graphbuilder_ops.tables.sql import quoted
 
-_SETTINGS = {
+_SETTINGS: dict[str, Any] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
     "python_enable_replacements": False,
@@ -51,11 +52,12 @@ def answer(graph: Graph, query: str) -> Iterator[pa.RecordBatchReader]:
         views = (made := _Views(graph, connection)).create()
         try:
             statements = connection.extract_statements(query.encode(errors="replace").decode())
-            if len(statements) != 1 or statements[0].type.name not in _QUESTIONS:
+            is_question = len(statements) == 1 and statements[0].type.name in _QUESTIONS
+            if not is_question or (rows := connection.sql(statements[0])) is None:
                 raise GraphBuilderError(
                     "Give one query, such as a SELECT: SQL cannot change a graph. To write a file, use --out."
                 )
-            yield connection.sql(statements[0]).to_arrow_reader(_BATCH_ROWS)
+            yield rows.to_arrow_reader(_BATCH_ROWS)
         except duckdb.CatalogException as error:
             unknown = re.match(r"Catalog Error: Table with name (.*) does not exist", str(error))
             problem = unknown and f"The graph has no view {unknown[1]!r}. {suggest(unknown[1], views)}"

@@ -79,7 +79,7 @@ def _linked(ids: np.ndarray, clusters: np.ndarray, file: EdgeFile) -> dict[tuple
     src, dst, _ = read_edges(UNWEIGHTED, 0, 0, [file])
     found = [(ends, others, np.isin(ends, ids)) for ends, others in ((src, dst), (dst, src))]
     pairs = np.unique(np.concatenate([ends[own] << 32 | others[own] for ends, others, own in found]))
-    owners, counted = clusters[np.searchsorted(ids, pairs >> 32)], {}
+    owners, counted = clusters[np.searchsorted(ids, pairs >> 32)], dict[tuple[int, int], int]()
     for cluster in np.unique(owners).tolist():
         neighbours, counts = np.unique(pairs[owners == cluster] & 0xFFFFFFFF, return_counts=True)
         top = np.argsort(-counts, kind="stable")[:_COUNTED]

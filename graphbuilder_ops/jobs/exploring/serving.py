@@ -4,7 +4,7 @@ import importlib.util
 import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pydantic import ValidationError, validate_call
 
@@ -53,7 +53,7 @@ def reply(graph: str, path: str, parameters: Mapping[str, str]) -> Reply:
         return Reply(200, file.read_bytes(), file.suffix) if file else refusal(404, "There is no such page.")
     if not (view := VIEWS.get(path.removeprefix("api/"))):
         return refusal(404, "There is no such view.")
-    given = dict(parameters)
+    given: dict[str, Any] = dict(parameters)
     try:
         snapshot = open_graph(graph)
         if (wanted := given.pop("snapshot", None)) and wanted != str(snapshot.id):

@@ -79,6 +79,14 @@ def test_changes_are_those_of_diff_and_only_counts_for_big_snapshots(server, mon
     assert ask(server, "changes?snapshot=1")[1] == {"since": None}
 
 
+def test_what_is_erased_leaves_a_page_that_is_open(tmp_path):
+    with serving(graph := build_edges(tmp_path, "e.csv", "src,dst\nann,bob\ncy,bob\n")) as server:
+        assert ask(server, "vertex?key=ann")[0] == 200
+        graphbuilder_ops.erase(graph.root.uri, ["ann"])
+        assert ask(server, "vertex?key=ann&snapshot=1")[0] == 400
+        assert [row["key"] for row in ask(server, "vertex?key=bob")[1]["edges"][0]["neighbours"]] == ["cy"]
+
+
 def test_the_command_prints_its_address_and_stops_cleanly(server):
     command = [sys.executable, "-m", "graphbuilder_ops", "explore", f"{server.graph}@1"]
     with running(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as process:

@@ -32,8 +32,8 @@ def shop(tmp_path_factory):
     return build(tmp_path_factory.mktemp("shop"), SHOP, files)
 
 
-def test_rows_are_told_apart_by_fate_source_and_type_without_paths_or_values(shop, tmp_path):
-    found = panels(path := report(shop, tmp_path / "r.html"))
+def test_rows_are_told_apart_by_fate_source_and_type_without_paths_or_values(shop, tmp_path, engine):
+    found = panels(path := report(shop, tmp_path / "r.html", engine))
     assert next(iter(found)) == "Schema" and ["Person", "20", "name string"] in rows(found["Schema"])
     assert sorted(rows(found["Rejected rows"])) == [
         ["dangling endpoint", "orders", "BOUGHT", "1"],
@@ -46,8 +46,8 @@ def test_rows_are_told_apart_by_fate_source_and_type_without_paths_or_values(sho
     assert LONG in [row[0] for row in rows(found["Hubs and their neighbours"])]
 
 
-def test_the_hubs_are_those_of_the_chosen_edges(shop, tmp_path):
-    drawn = hints(panels(report(shop, tmp_path / "r.html", edges="SOLD_IN"))["Hubs and their neighbours"])
+def test_the_hubs_are_those_of_the_chosen_edges(shop, tmp_path, engine):
+    drawn = hints(panels(report(shop, tmp_path / "r.html", engine, edges="SOLD_IN"))["Hubs and their neighbours"])
     assert {hint[0] for hint in drawn} == {"s", "i"} and len(drawn) >= 30
 
 
@@ -71,14 +71,14 @@ def test_each_suggested_command_runs(tmp_path, weights, target):
     assert "Not computed yet" not in panels(report(graph))
 
 
-def test_the_maps_clusters_are_named_after_what_sets_them_apart(tmp_path):
+def test_the_maps_clusters_are_named_after_what_sets_them_apart(tmp_path, engine):
     genres = ["Horror", "Western", "Musical"]
     lines = "".join(f"{n},{genres[n % 3]}\n{n},Film\n" for n in range(90))
     edge = {"from": "e", "source": {"type": "Movie", "key": "a"}, "target": {"type": "Genre", "key": "b"}}
     graphbuilder_ops.embed(
         graph := build(tmp_path, {"sources": {"e": "e.csv"}, "edges": {"IN": edge}}, {"e.csv": f"a,b\n{lines}"}), 4
     )
-    names = panels(report(graph))["Map of the embeddings"].css(".roomy .region")
+    names = panels(report(graph, engine=engine))["Map of the embeddings"].css(".roomy .region")
     assert {name.text().split()[1] for name in names} >= set(genres)
 
 
