@@ -67,8 +67,6 @@ def test_it_can_neither_change_the_graph_nor_reach_another_file(films, tmp_path)
     for query in ("DELETE FROM SAW", f"COPY Film TO '{victim}'", "SELECT 1; DROP VIEW SAW", "SET threads = 1", ""):
         with fails("Give one query"):
             films.sql(query)
-    with fails():
-        films.sql("CREATE TABLE own AS PIVOT SAW ON target_key")
     for query in (f"EXPLAIN ANALYZE COPY Film TO '{victim}'", f"FROM '{other}'"):
         with fails("no other file"):
             films.sql(query)

@@ -142,7 +142,7 @@ def test_the_command_shows_properties_results_and_neighbours(tmp_path):
     for command in ("show", "rank"):
         assert "Alien (1979)" in run(command, graph.uri)
     graphbuilder_ops.embed(graph, 2)
-    assert "2  Heat" in run("similar", graph.uri, "Alien")
+    assert "Film 2 Heat" in " ".join(run("similar", graph.uri, "Alien").split())
 
 
 def test_an_older_result_is_matched_by_uid(tmp_path):
