@@ -35,6 +35,10 @@ class AtomicLocation(Location):
         else:  # S3 shows a whole upload or none
             Location(self.uri).write(data)
 
+    def write_table(self, table: pa.Table) -> None:
+        (own := self.attempts / unique_name()).write_table(table)
+        move(own, self)
+
     @contextmanager
     def _created(self, compression: str | None) -> Iterator[pa.NativeFile]:
         own = self.attempts / unique_name()
