@@ -66,7 +66,7 @@ def test_input_whose_every_row_is_rejected_fails(tmp_path, rows):
     assert "every row" in check(load_spec(tmp_path / "spec.yaml", {"gates.max_rejected": 10})).would_fail
 
 
-@pytest.mark.parametrize("file, start", [("in/2.csv", HEADER)])
+@pytest.mark.parametrize("file, start", [("in/2.csv", HEADER), ("in/1.csv", HEADER + "p,q,1\n")])
 def test_a_night_whose_new_rows_are_all_rejected_fails_each_time(tmp_path, file, start):
     build(tmp_path, spec_of(), {"in/1.csv": HEADER + "p,q,1\n"})
     for files in ({file: start + "r,,2\n"}, {}, {"in/3.csv": HEADER}):
