@@ -1,7 +1,7 @@
 """A source's `explode`: a row for each item of a list, with the fields of objects as columns."""
 
 import json
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from graphbuilder_ops.sources.accounts import EMPTY_LIST
 from graphbuilder_ops.sources.rows import Rows
 from graphbuilder_ops.sources.steps import Step
-from graphbuilder_ops.sources.tables.json_tokens import exact_texts
+from graphbuilder_ops.sources.tables.json_values import pick_dotted
 from graphbuilder_ops.sources.values import ValueType, is_list, plain, plain_type
 from graphbuilder_ops.tables.arrays import values
 from graphbuilder_ops.tables.sql import query
@@ -39,29 +39,42 @@ class Explode(Step):
         return column == self.column or (column.startswith(f"{self.column}.") and column not in self.others)
 
     def apply(self, rows: Rows, wanted: Collection[str]) -> Rows:
-        alive, lists = np.ones(len(rows), bool), rows.column(self.column)
-        if not is_list(lists.type):
-            lists = rows.checked(self.column, ValueType(pa.list_(pa.string()), split=self.split), alive)
-        counts = values(pc.list_value_length(lists).fill_null(0))
-        rows.tally.drop(EMPTY_LIST, rows.places[alive & (counts == 0)])
-        parents, items = np.arange(len(rows)).repeat(counts), plain(lists.flatten())
+        names = [name for name in wanted if self.gives(name)]
+        counts, found = self._items(
+            rows, [None if name == self.column else name[len(self.column) + 1 :] for name in names]
+        )
+        parents, fields = np.arange(len(rows)).repeat(counts), dict(zip(names, found, strict=True))
         places = rows.places[parents]
-        columns = {name: rows.table[name].take(parents) for name in wanted if not self.gives(name)}
-        fields = self._fields(items, [name for name in wanted if self.gives(name) and name != self.column])
         for account, own in rows.tally.splits(places):
             account.filled.add(f"{self.column}.")
             account.filled.update(name for name, field in fields.items() if field[own].null_count < len(field[own]))
-        columns |= fields | ({self.column: items} if self.column in wanted else {})
+        columns = {name: rows.table[name].take(parents) for name in wanted if name not in fields} | fields
         return Rows(pa.table(columns or {"": pa.nulls(len(places))}), places, rows.file, rows.tally)
 
-    def _fields(self, items: pa.Array, names: list[str]) -> dict[str, pa.Array]:
-        paths = [name.removeprefix(f"{self.column}.") for name in names]
-        if items.type != pa.string() or not names:
-            return {name: _struct_field(items, path) for name, path in zip(names, paths, strict=True)}
-        found = dict(zip(names, _json_fields(items, paths), strict=True))
-        if not self.nulls:
-            return found
-        return {name: pc.if_else(pc.is_in(text, pa.array(self.nulls)), None, text) for name, text in found.items()}
+    def _items(self, rows: Rows, paths: list[str | None]) -> tuple[np.ndarray, list[pa.Array]]:
+        """How many items each row has, and their fields. None stands for the item itself."""
+        alive, lists = np.ones(len(rows), bool), rows.column(self.column)
+        target = ValueType(pa.list_(pa.string()), split=self.split)
+        if lists.type == pa.string() and not self.split:
+            counts, found = pick_dotted(lists, paths, items=True)
+            if (counts < 0).sum() > lists.null_count:
+                rows.checked(self.column, target, alive)
+            counts, found = np.maximum(counts, 0), list(map(self._nulled, found))
+        else:
+            lists = lists if is_list(lists.type) else rows.checked(self.column, target, alive)
+            counts, items = values(pc.list_value_length(lists).fill_null(0)), plain(lists.flatten())
+            found = [items if path is None else self._field(items, path) for path in paths]
+        rows.tally.drop(EMPTY_LIST, rows.places[alive & (counts == 0)])
+        return counts, found
+
+    def _field(self, items: pa.Array, path: str) -> pa.Array:
+        if items.type != pa.string():
+            return _struct_field(items, path)
+        counts, (found,) = pick_dotted(items, [path])
+        return self._nulled(found).take(pa.array(np.cumsum(counts > 0) - 1, mask=counts < 0))
+
+    def _nulled(self, texts: pa.Array) -> pa.Array:
+        return pc.if_else(pc.is_in(texts, pa.array(self.nulls)), None, texts) if self.nulls else texts
 
 
 def _struct_field(items: pa.Array, path: str) -> pa.Array:
@@ -71,19 +84,6 @@ def _struct_field(items: pa.Array, path: str) -> pa.Array:
             inner = plain(pc.struct_field(items, [field.name]))
             return inner if path == field.name else _struct_field(inner, path[len(field.name) + 1 :])
     return pa.nulls(len(items), pa.string())
-
-
-def _json_fields(items: pa.Array, paths: list[str]) -> Iterator[pa.Array]:
-    """`a.b` is a field of that name, or else the field b of the object a."""
-    escaped = [path.replace("~", "~0").replace("/", "~1").replace("'", "''") for path in paths]
-    pointers = list(dict.fromkeys(way for path in escaped for way in (path, path.replace(".", "/"))))
-    listed = ", ".join(f"'/{pointer}'" for pointer in pointers)
-    found = exact_texts(f"json_extract_string(text, [{listed}])", items)
-    flat, invalid = found.flatten(), values(found.is_null())
-    firsts = (np.cumsum(~invalid) - 1) * len(pointers)
-    for path in escaped:
-        ways = dict.fromkeys((path, path.replace(".", "/")))
-        yield pc.coalesce(*(flat.take(pa.array(firsts + pointers.index(way), mask=invalid)) for way in ways))
 
 
 def struct_columns(name: str, type: pa.DataType) -> dict[str, pa.DataType]:

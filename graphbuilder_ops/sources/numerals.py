@@ -15,7 +15,7 @@ def as_integers(text: pa.Array) -> pa.Array:
     """The texts, with each such number spelt as an integer."""
     if not (count := int(np.count_nonzero(_marks(text, _NO_SEPARATOR) & _NUMERAL))):
         return text
-    offsets, data = _buffers(text)
+    offsets, data = string_buffers(text)
     ends = np.zeros(len(text) + 1, np.int32)
     written = np.empty(int(offsets[-1] - offsets[0]) + count * (_MOST_DIGITS + 1), np.uint8)
     _respell(offsets, data, ends, written)
@@ -28,7 +28,7 @@ def may_be_misspelt(keys: pa.Array, separator: str | None) -> np.ndarray:
     return _marks(keys, ord(separator) if separator else _NO_SEPARATOR) > 0
 
 
-def _buffers(text: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+def string_buffers(text: pa.Array) -> tuple[np.ndarray, np.ndarray]:
     _, offsets, data = text.buffers()
     return np.frombuffer(offsets, np.int32, len(text) + 1, text.offset * 4), np.frombuffer(data or b"", np.uint8)
 
@@ -36,7 +36,7 @@ def _buffers(text: pa.Array) -> tuple[np.ndarray, np.ndarray]:
 def _marks(text: pa.Array, separator: int) -> np.ndarray:
     marks = np.zeros(len(text), np.uint8)
     if len(text):
-        _mark(*_buffers(text), separator, np.empty(_MOST_DIGITS + 1, np.uint8), marks)
+        _mark(*string_buffers(text), separator, np.empty(_MOST_DIGITS + 1, np.uint8), marks)
     return marks
 
 

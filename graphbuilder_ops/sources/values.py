@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from graphbuilder_ops.sources.tables.json_tokens import exact_texts
+from graphbuilder_ops.sources.tables.json_values import json_lists
 from graphbuilder_ops.spec.base import TYPE_PATTERN
 from graphbuilder_ops.spec.sources import Reading
 from graphbuilder_ops.store.tables import type_name
@@ -217,7 +217,7 @@ def _to_list(column: pa.Array, target: ValueType) -> pa.Array:
         lists = pc.split_pattern(column, target.split)
         lists = pc.if_else(pc.equal(column, ""), pa.scalar([], lists.type), lists) if _any_empty(column) else lists
     elif column.type == pa.string():
-        lists, item = exact_texts("""json_transform_strict(text, '["VARCHAR"]')""", column), replace(item, decimal=".")
+        lists, item = json_lists(column), replace(item, decimal=".")
     elif is_list(column.type):
         lists = column
     else:
