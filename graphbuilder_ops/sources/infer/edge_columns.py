@@ -59,7 +59,11 @@ def choose_columns(
         mapping[side]["key"] = [sample.reference(other if ends[side] in stated else ends[side])]
     keys = [sample.name_of(key) for side in OPEN_ENDS for key in mapping[side]["key"]]
     is_plain = len(keys) == 2 and all(mapping[side]["type"] == [VERTEX] for side in OPEN_ENDS) and not keep_types
-    if is_plain and all(map(sample.all, keys)) and (types := ("User", "Item") if sample.is_ratings else two_types(*keys)):
+    if (
+        is_plain
+        and all(map(sample.all, keys))
+        and (types := ("User", "Item") if sample.is_ratings else two_types(*keys))
+    ):
         mapping["source"]["type"], mapping["target"]["type"] = types
     taken = [
         *keys,
@@ -164,9 +168,16 @@ def _weight(sample: ColumnSample, keys: list[str], others: list[str], free: list
         free = [
             name for name in names[2:3] if name in free and set(keys) == set(names[:2]) and not sample.all(name, _EPOCH)
         ]
-    full = (name for name in free if not sample.has_names or len(sample.filled(name)) == len(sample.columns.get(name, [])))
-    numbers = (name for name in full if sample.all(name) and not any("," in value for value in sample.filled(name)))
+    full = (
+        name for name in free if not sample.has_names or len(sample.filled(name)) == len(sample.columns.get(name, []))
+    )
+    numbers = (name for name in full if _mostly_numbers(sample.filled(name)))
     return next((name for name in numbers if is_weight(name) or not sample.has_names), None)
+
+
+def _mostly_numbers(values: list[str]) -> bool:
+    """A stray n/a among weights should stop the build, and not turn them all into text."""
+    return 10 * sum(not NUMBER.fullmatch(value) for value in values) < len(values)
 
 
 def _holds_types(sample: ColumnSample, name: str) -> bool:

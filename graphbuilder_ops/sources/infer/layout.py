@@ -219,6 +219,9 @@ class _Top:
 
     def _refuse_title(self, rows: list[Row]) -> None:
         header = next((row for row in rows[1:] if _names_columns(row.fields)), None)
+        text = rows[0].fields[0].strip()
+        is_alone = _filled(rows[0]) == 1 and " " in text and not self.wanted and self.source.header is None
+        header = header or next((row for row in rows[1:] if is_alone and _filled(row) > 1), None)
         if header and _filled(rows[0]) < min(_filled(header), max(2, len(header.fields) - 1)):
             raise GraphBuilderError(
                 f"{self.input.name}:{rows[0].line}: this looks like a title. "
@@ -282,7 +285,11 @@ class _Top:
         twins = all(map(is_like_name, first[:2])) and endpoint_pairs(first[:2]) != []
         is_named = (_names_columns(first) or twins) and not _is_of_a_series(first[:2], keys)
         is_sure = not recurs and (is_named or (all(over_numbers[:2]) and len(rest) > 1))
-        like_names = is_sure or any(over_numbers) or (not recurs and _stands_out(first[:2], below[:2], keys))
+        like_names = (
+            is_sure
+            or (any(over_numbers) and not all(numeric[:2]))
+            or (not recurs and _stands_out(first[:2], below[:2], keys))
+        )
         shown = f"{self.input.name}:{rows[0].line}: the first line, {[field[:40] for field in first[:4]]},"
         if self.is_edge_list:
             if like_names and not is_sure:

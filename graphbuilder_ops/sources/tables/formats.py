@@ -61,7 +61,7 @@ def _format(file: InputFile, source: Source) -> str | None:
     with WholeText(file, compression, source.for_file(file.uri).encoding).opened(Span()) as read:
         head = read(_HEAD_BYTES).to_pybytes().removeprefix(codecs.BOM_UTF8)
     if extension == "net":  # also a usual name for a plain list
-        return named if re.search(rb"(?m)^\s*\*[A-Za-z]", head) else "tsv"
+        return named if re.search(rb"(^|[\r\n])[ \t]*\*[A-Za-z]", head) else "tsv"
     if not named:
         return signed_format(head)
     return "node-link" if not source.explode and _is_node_link(head) else named

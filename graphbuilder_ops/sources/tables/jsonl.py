@@ -12,12 +12,8 @@ import pyarrow.compute as pc
 from graphbuilder_engine.base import stop_if_cancelled
 from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_ops.sources.tables.base import Batch, InputPart, Malformed
-from graphbuilder_ops.sources.tables.json_tokens import (
-    MAX_NESTING,
-    cut_records,
-    exact_texts,
-    first_too_deep,
-)
+from graphbuilder_ops.sources.tables.json_tokens import cut_records, first_too_deep
+from graphbuilder_ops.sources.tables.json_values import MAX_NESTING, pick_dotted
 from graphbuilder_ops.sources.tables.text import NEWLINE, Span, TextInput, strings
 from graphbuilder_ops.spec.sources import Source
 from graphbuilder_ops.store.manifest import InputFile
@@ -120,15 +116,10 @@ class JsonLinesInput(TextInput):
 
     def _batch(self, lines: pa.Array, places: np.ndarray, columns: list[str]) -> Batch:
         lines = pc.ascii_trim_whitespace(lines)
-        nested = [name for name in columns if "." in name and name not in self.schema.names]
-        paths = [_pointer([name]) for name in columns] + [_pointer(name.split(".")) for name in nested]
-        listed = ", ".join("'" + path.replace("'", "''") + "'" for path in paths)
-        fields = exact_texts(f"json_extract_string(text, [{listed}])", lines)
-        good = holds(pc.and_(fields.is_valid(), pc.starts_with(lines, "{")))
-        flat, firsts = fields.filter(good).flatten(), np.arange(np.count_nonzero(good)) * len(paths)
-        found = {name: flat.take(firsts + index) for index, name in enumerate(columns)}
-        for index, name in enumerate(nested, len(columns)):
-            found[name] = pc.coalesce(found[name], flat.take(firsts + index))
+        counts, fields = pick_dotted(lines, columns)
+        good = (counts > 0) & holds(pc.starts_with(lines, "{"))
+        objects = good[counts > 0]
+        found = {name: own if objects.all() else own.filter(objects) for name, own in zip(columns, fields, strict=True)}
         if WHOLE_LINE in found:
             found[WHOLE_LINE] = lines.filter(good)
         if self.nulls:
@@ -142,10 +133,6 @@ class JsonLinesInput(TextInput):
                 Malformed("invalid JSON", places[bad], details, "Each record must be one JSON object.")
             )
         return batch
-
-
-def _pointer(names: list[str]) -> str:
-    return "".join("/" + name.replace("~", "~0").replace("/", "~1") for name in names)
 
 
 def _starts_long_object(head: bytes) -> bool:

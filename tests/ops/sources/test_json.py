@@ -7,7 +7,7 @@ from decimal import Decimal
 import pyarrow as pa
 import pytest
 
-from graphbuilder_ops.sources.tables.json_tokens import exact_texts
+from graphbuilder_ops.sources.tables.json_values import json_lists
 from tests.support import build, build_edges, edges, fails, vertices
 
 RECORDS = [{"src": f'a"],{n}\\', "dst": "{é", "tags": [[n], {"b": "]"}]} for n in range(40)]
@@ -69,7 +69,7 @@ def test_rewriting_keeps_the_value_of_every_number():
 
     numbers = [number() for _ in range(3000)]
     texts = pa.array([f'["1.0\\"2.0",{n}]' for n in numbers])
-    found = exact_texts("json_extract_string(text, '$[*]')", texts).to_pylist()
+    found = json_lists(texts).to_pylist()
     assert [(text, Decimal(value)) for text, value in found] == [('1.0"2.0', Decimal(n)) for n in numbers]
 
 
