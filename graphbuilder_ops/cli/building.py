@@ -79,9 +79,7 @@ def build_and_report(run: "Run", engine: str) -> None:
 
 
 def init(
-    paths: Annotated[
-        list[str], typer.Argument(metavar="FILES...", help="Files, folders, globs or a Postgres URI.")
-    ],
+    paths: Annotated[list[str], typer.Argument(metavar="FILES...", help="Files, folders, globs or a Postgres URI.")],
     out: Annotated[str, typer.Option(metavar="SPEC", help="Where the spec goes; - prints it.")] = "graph.yaml",
 ) -> None:
     """Sample the files, and write a spec with guesses at keys, types and edges."""

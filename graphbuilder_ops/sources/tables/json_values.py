@@ -1,7 +1,7 @@
 """Picking values out of JSON texts, as text.
 
-One scan checks a text and notes where the wanted values are. Unlike a parser that builds a tree, it never turns a number
-into a double, so every digit is kept; and it is about three times as fast.
+One scan checks a text and notes where the wanted values are. Unlike a parser that builds a tree, it never turns a
+number into a double, so every digit is kept; and it is about three times as fast.
 """
 
 from collections.abc import Sequence

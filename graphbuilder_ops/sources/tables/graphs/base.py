@@ -117,7 +117,9 @@ def table_of(keys: list[str], rows: Sequence[tuple], lenient: bool = False) -> p
             column = pa.array(values)
         except (pa.ArrowException, OverflowError) as error:
             if not lenient:
-                raise GraphBuilderError(f"The networkx attribute {attribute!r} must hold values of one type: {error}") from None
+                raise GraphBuilderError(
+                    f"The networkx attribute {attribute!r} must hold values of one type: {error}"
+                ) from None
             column = None
         if column is None or (lenient and any(isinstance(value, dict) for value in values)):
             texts = [value if isinstance(value, str | None) else json.dumps(value, default=str) for value in values]

@@ -40,7 +40,11 @@ class MarketInput(TextInput):
         self._is_listed, self._symmetry = banner[1] == "coordinate", banner[3]
         filled = [(at, line.split()) for at, line in enumerate(lines, 1) if line.strip()[:1] not in ("", "%")]
         self._size_line, sizes = filled[0] if filled else (len(lines), [])
-        if len(sizes) != 2 + self._is_listed or not all(map(str.isdecimal, sizes)) or sum(map(int, sizes[:2])) > _MOST_VERTICES:
+        if (
+            len(sizes) != 2 + self._is_listed
+            or not all(map(str.isdecimal, sizes))
+            or sum(map(int, sizes[:2])) > _MOST_VERTICES
+        ):
             raise GraphBuilderError(
                 f"{self.name}:{self._size_line}: {' '.join(sizes)[:80]!r} is not the matrix's size, with at most "
                 f"{_MOST_VERTICES:,} rows and columns. Mend it."
@@ -49,7 +53,9 @@ class MarketInput(TextInput):
         self._weighted = banner[2] != "pattern" or any(len(fields) == 3 for _, fields in filled[1:2])
         is_square = self._sizes[0] == self._sizes[1]
         direction = "undirected" if self._symmetry in ("symmetric", "hermitian") else "directed"
-        self.declared = Declared(frozenset({direction}), sides=None if is_square else _SIDES, typed_vertices=not is_square)
+        self.declared = Declared(
+            frozenset({direction}), sides=None if is_square else _SIDES, typed_vertices=not is_square
+        )
         vertices = {"node": pa.int64()} | ({} if is_square else {"type": pa.string()})
         edges = {"source": pa.int64(), "target": pa.int64()} | ({"weight": pa.float64()} if self._weighted else {})
         self.schema = pa.schema(vertices if self._of_vertices else edges)
@@ -59,11 +65,15 @@ class MarketInput(TextInput):
         return []
 
     def read(self, part: InputPart, columns: list[str]) -> Iterator[Batch]:
-        for found, places in self._vertices() if self._of_vertices else self._entries() if self._is_listed else self._cells():
+        for found, places in (
+            self._vertices() if self._of_vertices else self._entries() if self._is_listed else self._cells()
+        ):
             yield Batch(pa.table({name: found[name] for name in columns}), places)
 
     def _vertices(self) -> Iterator[tuple[dict[str, Any], np.ndarray]]:
-        for side, size, before in [(_SIDES[0], self._sizes[0], 0), (_SIDES[1], self._sizes[1], self._sizes[0])][: len(self.schema)]:
+        for side, size, before in [(_SIDES[0], self._sizes[0], 0), (_SIDES[1], self._sizes[1], self._sizes[0])][
+            : len(self.schema)
+        ]:
             for start in range(0, size, BATCH_ROWS):
                 nodes = np.arange(start, min(start + BATCH_ROWS, size)) + 1
                 yield {"node": nodes, "type": pa.repeat(side, len(nodes))}, nodes + before
@@ -75,7 +85,9 @@ class MarketInput(TextInput):
             others = np.flatnonzero(below & ~good)
             # SciPy reads 1,5 as 1, and passes over a field too many.
             for row in others[~holds(pc.match_substring_regex(lines.take(others), r"^\s*(%|$)"))][:1]:
-                raise GraphBuilderError(f"{self.name}:{places[row]}: {lines[row].as_py().strip()[:80]!r} is no entry. Mend it.")
+                raise GraphBuilderError(
+                    f"{self.name}:{places[row]}: {lines[row].as_py().strip()[:80]!r} is no entry. Mend it."
+                )
             if not len(places := places[good & below]):
                 continue
             _, offsets, data = lines.filter(good & below).buffers()
@@ -87,12 +99,17 @@ class MarketInput(TextInput):
             if self._symmetry == "skew-symmetric":
                 yield {"source": cols, "target": rows, "weight": -matrix.data}, places
         if count != self._sizes[2]:
-            raise GraphBuilderError(f"{self.name} declares {self._sizes[2]:,} entries but has {count:,}. Is it cut short?")
+            raise GraphBuilderError(
+                f"{self.name} declares {self._sizes[2]:,} entries but has {count:,}. Is it cut short?"
+            )
 
     def _cells(self) -> Iterator[tuple[dict[str, Any], np.ndarray]]:
         matrix = self._parsed(self.text().replace("\0", "?").encode(), None)
         rows, cols = np.nonzero(np.tril(matrix) if self._symmetry in ("symmetric", "hermitian") else matrix)
-        yield {"source": rows + 1, "target": cols + 1, "weight": matrix[rows, cols].astype(float)}, np.arange(len(rows)) + 1
+        yield (
+            {"source": rows + 1, "target": cols + 1, "weight": matrix[rows, cols].astype(float)},
+            np.arange(len(rows)) + 1,
+        )
 
     def _parsed(self, text: bytes, places: np.ndarray | None) -> Any:
         try:

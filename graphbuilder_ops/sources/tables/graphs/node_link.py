@@ -45,14 +45,20 @@ def _exact(text: str) -> float | str:
 
 def _flat(element: Any) -> dict[str, Any]:
     if not isinstance(element, dict):
-        return dict(zip(("source", "target", "weight"), element, strict=False)) if isinstance(element, list) else {"id": element}
+        return (
+            dict(zip(("source", "target", "weight"), element, strict=False))
+            if isinstance(element, list)
+            else {"id": element}
+        )
     inner = [name for name in ("data", "attributes") if isinstance(element.get(name), dict)]
     flat = {name: value for name, value in element.items() if name not in inner}
     return {name: value for own in inner for name, value in element[own].items()} | flat
 
 
 def _tells_apart(nodes: list[dict[str, Any]], name: str) -> bool:
-    return all(name in node for node in nodes) and (name == "id" or len({str(node[name]) for node in nodes}) == len(nodes))
+    return all(name in node for node in nodes) and (
+        name == "id" or len({str(node[name]) for node in nodes}) == len(nodes)
+    )
 
 
 def _key_in(end: Any, name: str | None) -> Any:

@@ -61,7 +61,9 @@ class PajekInput(GraphInput):
                         graph.edges.append((source, target, weight | relation))
                         graph.directed.append(not section.startswith("*edges"))
             except (ValueError, IndexError) as error:
-                raise GraphBuilderError(f"{self.name}:{number}: {line[:100]!r} is not Pajek: {error}. Mend it.") from None
+                raise GraphBuilderError(
+                    f"{self.name}:{number}: {line[:100]!r} is not Pajek: {error}. Mend it."
+                ) from None
         graph.nodes = list(({end: {} for edge in graph.edges for end in edge[:2]} | nodes).items())
         return _keyed_by_label(graph)
 

@@ -104,7 +104,9 @@ def _as_exported(graph: ParsedGraph) -> ParsedGraph:
     """Our exports number their nodes, and give each its `type` and `key`, and each edge its `type`."""
     named = {node: (data.get("type"), data.get("key")) for node, data in graph.nodes}
     is_ours = all(node.isdecimal() and all(isinstance(text, str) for text in own) for node, own in named.items())
-    if not (named and is_ours and len(set(named.values())) == len(named) and all("type" in edge[2] for edge in graph.edges)):
+    if not (
+        named and is_ours and len(set(named.values())) == len(named) and all("type" in edge[2] for edge in graph.edges)
+    ):
         return graph
     exported = ParsedGraph(typed=True)
     for node, data in graph.nodes:
