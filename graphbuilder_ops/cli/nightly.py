@@ -1,7 +1,6 @@
 """The command that does all that a spec asks for."""
 
 import json
-import shlex
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -63,4 +62,4 @@ def say_what_is_left(spec: "Spec", graph: "Graph") -> None:
         if step.job != "export" or any(name in made or not graph.find_result(name) for name in step.reads)
     ]
     if left:
-        text.say(f"Left to `graphbuilder run {shlex.quote(spec.origin.file)}`: {', '.join(left)}.")
+        text.say(f"Left to `graphbuilder run`: {', '.join(left)}.")

@@ -1,5 +1,6 @@
 """Committing: write into a folder of one's own, and then create the log's next entry."""
 
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
@@ -7,12 +8,13 @@ from typing import NamedTuple
 
 from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_engine.storage import Location, unique_name
-from graphbuilder_ops.store.entries import is_ahead, precedence
+from graphbuilder_ops.store.entries import MANIFEST, MANIFEST_COPY, is_ahead, precedence
 from graphbuilder_ops.store.graph import Graph
 from graphbuilder_ops.store.log import Entry, Log
 from graphbuilder_ops.store.manifest import DataFile, Manifest, ResultManifest
-from graphbuilder_ops.store.results import Result
+from graphbuilder_ops.store.results import PAGE, Result
 
+_DATA_FILE = re.compile(r"(vertices|edges|placement|rejected|retired)/(.+/)?[0-9a-f]{16}\.parquet|model/[^/]+")
 NOT_SHARED = "On a cluster, `out` must be on S3 or on a disk that the driver and all workers share."
 
 
@@ -61,6 +63,8 @@ def commit_result(graph: Graph, name: str, write: Callable[[Location], ResultMan
 def _ready(root: Location) -> Log:
     """Fails before any work is done if the log is lost, or the store cannot keep one."""
     (log := Log(root)).require_last_entries()
+    if (head := log.head()) and head.format_version == 1:  # beside the probe, only copies show that a log is lost
+        log.copy_entries(head.number)
     log.require_exclusive_creation()
     return log
 
@@ -72,6 +76,11 @@ def _discarded_on_failure(folder: Location) -> Iterator[None]:
     except BaseException:
         folder.delete()
         raise
+
+
+def is_named_as_ours(path: str) -> bool:
+    """Of a file's path in a snapshot's or a result's folder, where no manifest can tell."""
+    return path in (MANIFEST, MANIFEST_COPY, PAGE) or bool(_DATA_FILE.fullmatch(path))
 
 
 def keep_only(folder: Location, files: list[DataFile]) -> None:

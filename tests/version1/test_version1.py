@@ -80,6 +80,24 @@ def test_its_lost_log_is_rebuilt_from_the_snapshots(root, lost):
     assert uids(build_on(root)) == known | {"Gaza": 6}
 
 
+def test_a_lost_log_shows_after_a_build_that_committed_nothing(root):
+    known = all_uids(root)
+    with fails("gates.min_edges"):
+        gb.build(root.parent / "spec.yaml", out=root, overrides={"gates.min_edges": 99})
+    shutil.rmtree(root / "log")
+    with fails("graphbuilder repair"):
+        build_on(root)
+    repair(root)
+    assert uids(build_on(root)) == known | {"Gaza": 6}
+
+
+def test_its_mistyped_date_holds_up_no_schedule(root):
+    gb.svd(root, rank=1)
+    weekly = {"refresh": {"svd": {"rank": 1, "schedule": "@weekly"}}, "gates.max_loss": "100%"}
+    nights = [gb.run(root.parent / "spec.yaml", out=root, overrides=weekly, as_of=f"2025-03-0{day}") for day in (4, 5)]
+    assert [night.steps[1].status for night in nights] == ["done", "not due"]
+
+
 def test_a_flipped_bit_in_its_vertices_is_found(root):
     known, graph = all_uids(root), gb.open_graph(root)
     flip(Path(graph.folder.uri) / graph.manifest.retired[0].path, 0.1)

@@ -21,15 +21,14 @@ from graphbuilder_ops.jobs.erasing.results import ResultEraser
 from graphbuilder_ops.jobs.erasing.snapshots import SnapshotEraser
 from graphbuilder_ops.jobs.handoff.records import noted_copies
 from graphbuilder_ops.jobs.lifecycle import open_job
-from graphbuilder_ops.store.commit import keep_only
-from graphbuilder_ops.store.entries import MANIFEST, MANIFEST_COPY
+from graphbuilder_ops.store.commit import is_named_as_ours, keep_only
 from graphbuilder_ops.store.erasures import Erasure, Rewrite, erasures
 from graphbuilder_ops.store.graph import Graph, GraphLike, is_pinned, open_graph
 from graphbuilder_ops.store.holdings import load_records
 from graphbuilder_ops.store.leases import WORK, leases
 from graphbuilder_ops.store.log import Log, is_unique_name
 from graphbuilder_ops.store.manifest import Manifest, ResultManifest
-from graphbuilder_ops.store.results import PAGE, Result
+from graphbuilder_ops.store.results import Result
 from graphbuilder_ops.tables.erased import ErasedKeys, hex_digests
 from graphbuilder_ops.tables.runner import Runner
 from graphbuilder_ops.tables.uids import new_salt
@@ -182,19 +181,10 @@ class _Attempt:
         """All that no kept snapshot or result is in: replaced, collected, and left by killed jobs."""
         committed = (own.committed for own in self.log.entries())
         current = {self.root / ref.path for ref in committed if ref and not self.log.collected(ref.id)}
-        listed = {
-            eraser.result.folder / file.path for eraser in self.result_erasers for file in eraser.result.manifest.model
-        }
         for folder in (folder for folder in folders if folder not in current):
             with contextlib.suppress(FileNotFoundError):
                 files = folder.files()
-                ours = {
-                    file
-                    for file in files
-                    if file in listed
-                    or file.name in (MANIFEST, MANIFEST_COPY, PAGE)
-                    or is_unique_name(file.name.partition(".")[0])
-                }
+                ours = {file for file in files if is_named_as_ours(file.uri.removeprefix(f"{folder}/"))}
                 if len(ours) == len(files):
                     folder.delete()
                     continue

@@ -6,7 +6,6 @@ that is seen, or else it has ended without one.
 
 import contextlib
 import errno
-import re
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -22,23 +21,18 @@ from graphbuilder_engine.errors import GraphBuilderError, suggest
 from graphbuilder_engine.storage import Location, resolve
 from graphbuilder_ops.jobs.building import stage_cache
 from graphbuilder_ops.jobs.handoff.records import RECORD, spent_exports, staging_folders
+from graphbuilder_ops.store.commit import is_named_as_ours
 from graphbuilder_ops.store.entries import MANIFEST, MANIFEST_COPY
 from graphbuilder_ops.store.graph import Graph, GraphLike
 from graphbuilder_ops.store.history import log_of
 from graphbuilder_ops.store.holdings import LoadRecord, load_records
 from graphbuilder_ops.store.integrity import require_whole
 from graphbuilder_ops.store.leases import LAPSE_SECONDS, Lease, leases
-from graphbuilder_ops.store.log import Entry, Log, Remains, ResultRef, SnapshotRef
+from graphbuilder_ops.store.log import Entry, Log, Remains, ResultRef, SnapshotRef, is_unique_name
 from graphbuilder_ops.store.manifest import DataFile, Manifest
-from graphbuilder_ops.store.results import PAGE
 from graphbuilder_ops.store.tables import are_whole
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
-_UNIQUE = r"[0-9a-f]{16}"
-_SECTIONS = "vertices|edges|placement|rejected|retired"
-_WRITTEN = re.compile(
-    rf"{re.escape(MANIFEST)}|{re.escape(MANIFEST_COPY)}|{re.escape(PAGE)}|({_SECTIONS})/(.+/)?{_UNIQUE}\.parquet"
-)
 
 
 class Removed(NamedTuple):
@@ -133,7 +127,7 @@ def _require_whole_successors(log: Log, head: Entry) -> None:
 
 def _attempts(root: Location) -> set[Location]:
     folders = [*_subfolders(root / "snapshots", 1), *_subfolders(root / "results", 2)]
-    return {folder for folder in folders if re.fullmatch(_UNIQUE, folder.name)}
+    return {folder for folder in folders if is_unique_name(folder.name)}
 
 
 def _subfolders(folder: Location, depth: int) -> list[Location]:
@@ -218,17 +212,12 @@ def _replaced(log: Log, entries: list[Entry], attempts: set[Location]) -> Iterat
 def _contents(log: Log, committed: SnapshotRef | ResultRef) -> tuple[Remains, Callable[[str], bool]]:
     if isinstance(manifest := log.remaining_manifest(committed), Manifest):
         return Remains.of(manifest), _listed(manifest.files())
-    return Remains(), _listed(manifest.all_files()) if manifest else _is_named_as_ours
+    return Remains(), _listed(manifest.all_files()) if manifest else is_named_as_ours
 
 
 def _listed(files: list[DataFile]) -> Callable[[str], bool]:
     paths = {MANIFEST, MANIFEST_COPY, *(file.path for file in files)}
     return lambda path: path in paths
-
-
-def _is_named_as_ours(path: str) -> bool:
-    """For a folder without a manifest."""
-    return bool(_WRITTEN.fullmatch(path))
 
 
 def _described(committed: SnapshotRef | ResultRef) -> str:
@@ -248,7 +237,7 @@ def _orphans(log: Log, entries: list[Entry], attempts: set[Location], before: fl
     uncommitted = sorted(attempts - {log.root / path for path in {*replacements, *(e.attempt for e in entries)}})
     drafts = staging_folders(log.root)
     for orphan in [
-        *(_Garbage("uncommitted attempt", folder, _is_named_as_ours) for folder in uncommitted),
+        *(_Garbage("uncommitted attempt", folder, is_named_as_ours) for folder in uncommitted),
         *(_Garbage("unfinished export", folder, bool) for folder in drafts),
     ]:
         times = [info.mtime.timestamp() for info in _files(orphan.folder).values()]

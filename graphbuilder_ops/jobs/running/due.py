@@ -9,6 +9,7 @@ from graphbuilder_ops.jobs.handoff.export import exports_folder, last_export
 from graphbuilder_ops.jobs.handoff.load import target_of
 from graphbuilder_ops.jobs.nightly.plan import Step
 from graphbuilder_ops.spec.loading import Load
+from graphbuilder_ops.store.entries import is_ahead
 from graphbuilder_ops.store.graph import Graph
 from graphbuilder_ops.store.holdings import Holding, load_records
 from graphbuilder_ops.store.log import Log
@@ -26,7 +27,10 @@ def last_done(step: Step, graph: Graph) -> datetime | None:
     if step.job == "retain" or (step.job == "load" and not stamped):  # a load's record is there before it has ended
         return max(stamped, default=None)
     log, snapshot = Log(graph.root), _snapshot_served(step, graph)
-    return max([log.entry(snapshot).newest.as_of, *stamped]) if snapshot in log.numbers() else None
+    if snapshot not in log.numbers():
+        return None
+    times = [log.entry(snapshot).newest.as_of, *stamped]
+    return max((time for time in times if not is_ahead(time)), default=None)  # a mistyped date must not hold it up
 
 
 def record_done(step: Step, graph: Graph, night: datetime) -> None:

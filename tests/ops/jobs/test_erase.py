@@ -292,6 +292,14 @@ def test_the_users_own_files_in_the_graphs_folder_stay_and_are_named(tmp_path):
     assert "exports/1/csv that no export's record lists" in left and own[2] in left
 
 
+@pytest.mark.parametrize("remove", [lambda graph: erase(graph, KEY), lambda graph: gc(graph, grace_hours=0)])
+def test_a_model_that_a_killed_job_left_is_removed(tmp_path, remove):
+    graph, left = people(tmp_path), tmp_path / "graph/results/train" / ("0" * 16)
+    write(left, {"model/net.npz": "", f"model/{'1' * 16}.parquet": KEY})
+    remove(graph)
+    assert not left.exists()
+
+
 @pytest.mark.parametrize("key", ["Doha", "Elba"])
 def test_format_version_1_loses_a_key_also_from_its_ledger(tmp_path, key):
     shutil.copytree(ROOT / "tests/version1/stored/graph", root := tmp_path / "graph")

@@ -118,7 +118,7 @@ def test_a_refresh_follows_those_that_it_reads(tmp_path):
 
 def test_build_says_what_it_left_to_run(tmp_path):
     said = CliRunner().invoke(app, ["build", str(spec_in(tmp_path, **WHOLE))]).stdout
-    assert said.endswith("spec.yaml`: refresh svd, refresh report, export parquet, load, retain.\n")
+    assert said.endswith("`graphbuilder run`: refresh svd, refresh report, export parquet, load, retain.\n")
     assert "Left to" not in CliRunner().invoke(app, ["build", str(spec_in(tmp_path, export="csv"))]).stdout
 
 
