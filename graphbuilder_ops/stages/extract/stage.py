@@ -242,10 +242,11 @@ def _vertex_types(context: Context, plan: Plan, entries: dict[str, str], found: 
     known = [*entries, *plan.vertex_entries]
     for name in (name for names in plan.aliases.values() for name in names if name not in known and found):
         raise context.spec.error(("edges",), f"an endpoint may be a {name!r}, but no vertex is. {suggest(name, known)}")
-    return {
-        type: VertexType(properties=plan.vertex_entries[entries[type]].properties if type in entries else pa.schema([]))
-        for type in types
-    }
+    kinds = {type: VertexType(properties=pa.schema([])) for type in types}
+    for type in kinds.keys() & entries.keys():
+        labels = stated(context.spec.vertices.get(entries[type], []), "labels") or []
+        kinds[type] = VertexType(properties=plan.vertex_entries[entries[type]].properties, labels=sorted(set(labels)))
+    return kinds
 
 
 def _require_few_created(context: Context, shards: list[Shard]) -> None:
