@@ -4,7 +4,6 @@ import math
 import tempfile
 import threading
 import weakref
-from collections import OrderedDict
 from collections.abc import Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
@@ -13,10 +12,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from graphbuilder_engine.cache import BoundedCache
 from graphbuilder_engine.storage import Location, unique_name
 
 _SMALL_JOB_TASKS = 16
-_CACHE_BYTES = 4 << 30  # of a worker's local disk, for what it has read from S3
+_downloads = BoundedCache(4 << 30)  # of a worker's local disk, for what it has read from S3
 
 
 @dataclass
@@ -96,7 +96,7 @@ class Stored:
             array = np.frombuffer(data, self.dtype, math.prod(self.shape), self.offset)
         else:
             file = self.scratch.folder / self.name
-            data = (_mapped if file.is_local else _downloads.get)(file, self.offset, self.nbytes)
+            data = (_mapped if file.is_local else _downloaded)(file, self.offset, self.nbytes)
             array = np.frombuffer(data, self.dtype)
         array.flags.writeable = False
         return array.reshape(self.shape)
@@ -167,29 +167,13 @@ def _mapped(file: Location, offset: int, size: int) -> pa.Buffer:
         return source.read_buffer(size)
 
 
-class _Downloads:
-    """Ranges of remote files, in mapped and unlinked local files. A file never changes, so none goes stale."""
+def _downloaded(file: Location, offset: int, size: int) -> pa.Buffer:
+    """A range of a remote file, in a mapped and unlinked local file. A file never changes, so none goes stale."""
 
-    def __init__(self) -> None:
-        self._kept: OrderedDict[tuple[Location, int, int], pa.Buffer] = OrderedDict()
-        self._bytes, self._lock = 0, threading.Lock()
-
-    def get(self, file: Location, offset: int, size: int) -> pa.Buffer:
-        key = file, offset, size
-        with self._lock:
-            if key in self._kept:
-                self._kept.move_to_end(key)
-                return self._kept[key]
+    def download() -> pa.Buffer:
         with file.open() as source, tempfile.NamedTemporaryFile(prefix="graphbuilder-") as copy:
             copy.write(source.read_at(size, offset))
             copy.flush()
-            data = _mapped(Location(copy.name), 0, size)
-        with self._lock:
-            if self._kept.setdefault(key, data) is data:
-                self._bytes += size
-            while self._bytes > _CACHE_BYTES or len(self._kept) > 10_000:  # a process may hold only so many maps
-                self._bytes -= self._kept.popitem(last=False)[1].size
-        return data
+            return _mapped(Location(copy.name), 0, size)
 
-
-_downloads = _Downloads()
+    return _downloads.get((file, offset, size), size, download)
