@@ -9,6 +9,17 @@ import numpy as np
 Cuts = tuple[int, ...]
 """Where the blocks of an axis start, and last its length."""
 
+_WIDEST, _LEAST_WIDE_BYTES = 128, 16 << 20
+
+
+def wide_count(size: float, block_bytes: int) -> int:
+    """Enough blocks of `size` bytes in all to fill a cluster, while each is still worth a task.
+
+    It is a power of two, so that most clusters take them in even waves.
+    """
+    most = min(_WIDEST, int(size // max(block_bytes // 4, _LEAST_WIDE_BYTES)))
+    return 1 << max(most.bit_length() - 1, 0)
+
 
 def even_cuts(length: int, count: int) -> Cuts:
     count = max(1, min(count, length))

@@ -13,6 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from graphbuilder_engine.cache import BoundedCache
+from graphbuilder_engine.cuts import wide_count
 from graphbuilder_engine.storage import Location, unique_name
 
 _SMALL_JOB_TASKS = 16
@@ -131,7 +132,8 @@ class Scratch:
 
     def task_count(self, size: int) -> int:
         """Buckets for `size` bytes. It depends on the data and the settings alone, never on the machine."""
-        return max(math.ceil(size / self.task_bytes), min(_SMALL_JOB_TASKS, size * 16 // self.task_bytes), 1)
+        few = min(_SMALL_JOB_TASKS, size * 16 // self.task_bytes)
+        return max(math.ceil(size / self.task_bytes), few, wide_count(size, self.task_bytes))
 
     def put_table(self, table: pa.Table) -> Location:
         (file := self.folder / f"{unique_name()}.arrow").write_table(table)

@@ -16,7 +16,7 @@ from threadpoolctl import ThreadpoolController
 
 from graphbuilder_engine.base import Emit, Emitted, Engine, Item, Reduce, Result, stop_if_cancelled
 from graphbuilder_engine.choose import open_engine
-from graphbuilder_engine.cuts import Cuts, even_cuts, spans
+from graphbuilder_engine.cuts import Cuts, even_cuts, spans, wide_count
 from graphbuilder_engine.embedded import EmbeddedEngine
 from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_engine.scratch import MemoryBudget, Scratch, Usage, task_usage
@@ -138,9 +138,9 @@ class Workspace:
         return Shuffled(emitted, self._counted(reduced))
 
     def cuts(self, length: int, row_bytes: float) -> Cuts:
-        """Row blocks of at most `block_bytes`; and four or more, unless they would be tiny."""
+        """Row blocks of at most `block_bytes`; and enough for a cluster, unless they would be tiny."""
         blocks = length * row_bytes / self.block_bytes
-        count = max(math.ceil(blocks), min(4, int(blocks * 32)))
+        count = max(math.ceil(blocks), min(4, int(blocks * 32)), wide_count(length * row_bytes, self.block_bytes))
         return even_cuts(length, count + count % 2 * (count > 1))
 
     def _counted(self, results: list[tuple[Result, Usage]]) -> list[Result]:
