@@ -1,8 +1,10 @@
 """Errors that the user can mend. Interfaces show their message and no traceback."""
 
 import difflib
+import errno
 import importlib
 import re
+import sys
 from collections.abc import Iterable
 from types import ModuleType
 
@@ -15,8 +17,31 @@ _PASSWORDS = re.compile(
 class GraphBuilderError(Exception):
     """Says what is wrong, where, and what to do about it. It hides the password of any URI that it quotes."""
 
+    is_transient = False
+    """Whether a retry may succeed with the same input. It is set at once, as a worker's error loses its cause."""
+
     def __init__(self, *arguments: object) -> None:
         super().__init__(*(without_passwords(text) if isinstance(text, str) else text for text in arguments))
+        self.is_transient = self.is_transient or _is_outage(sys.exception())
+
+
+class TransientError(GraphBuilderError):
+    """A machine or a service failed, and the input may be fine."""
+
+    is_transient = True
+
+
+def _is_outage(error: BaseException | None) -> bool:
+    """Libraries raise OSError for damaged data too, but then with no errno. OperationalError is any database's."""
+    if error is None or isinstance(error, GraphBuilderError):
+        return bool(error and error.is_transient)
+    return (
+        isinstance(error, ConnectionError | TimeoutError | MemoryError)
+        or getattr(error, "errno", None) not in (None, errno.ENOENT, errno.EISDIR, errno.ENOTDIR, errno.EINVAL)
+        or type(error).__name__ == "OperationalError"
+        or bool(re.search("AWS Error|S3 error", str(error)))
+        or _is_outage(error.__context__)
+    )
 
 
 def without_passwords(text: str) -> str:

@@ -16,7 +16,7 @@ from typing import IO, Any, cast
 import cloudpickle
 
 from graphbuilder_engine.base import stop_if_cancelled
-from graphbuilder_engine.errors import GraphBuilderError
+from graphbuilder_engine.errors import TransientError
 
 _START = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import serve; serve()"
 _POLL_SECONDS = 0.05
@@ -43,7 +43,7 @@ class Worker:
                 stop_if_cancelled()
             error, result = pickle.load(answers)
         except (BrokenPipeError, EOFError):
-            raise GraphBuilderError(
+            raise TransientError(
                 f"A worker process ended with status {self._process.wait()} in the middle of a task. "
                 "If it ran out of memory, try a smaller tasks.size."
             ) from None

@@ -16,7 +16,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from graphbuilder_engine.base import Drained, Emit, Emitted, Engine, Item, Piece, Reduce, Result, read_ipc, write_ipc
-from graphbuilder_engine.errors import GraphBuilderError, import_extra
+from graphbuilder_engine.errors import TransientError, import_extra
 from graphbuilder_engine.settings import DEFAULTS, EngineSettings
 from graphbuilder_engine.spark_setup import (
     BATCH_ROWS,
@@ -174,7 +174,7 @@ class SparkEngine(Engine):
                 raise pickle.loads(base64.b64decode(raised[1])) from None
             if isinstance(failure, PySparkException) or type(failure).__name__ == "Py4JJavaError":
                 reason = re.split(r"\n\s+at |\nJVM stacktrace", str(failure))[0]
-                raise GraphBuilderError(f"The Spark job failed: {reason[:2000]}") from failure
+                raise TransientError(f"The Spark job failed: {reason[:2000]}") from failure
             raise
         finally:
             self.session.conf.set(BATCH_ROWS, users_batch_rows)
