@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from graphbuilder_ops.explore.neighbours import NEIGHBOUR, EdgePage, edge_pages
 from graphbuilder_ops.explore.vertices import names, placement, properties, result_rows
@@ -58,7 +59,7 @@ def plain_rows(table: pa.Table, rows: int = 0) -> list[dict[str, Any]]:
     """Rows that JSON can carry, without their nulls. A table of no columns cannot tell its `rows`."""
     if not table.num_columns:
         return [{} for _ in range(rows)]
-    columns = [column.cast(pa.string()) if _is_time(column.type) else column for column in table.columns]
+    columns = [_time_texts(column) if _is_time(column.type) else column for column in table.columns]
     return [
         {name: plain(value) for name, value in row.items() if value is not None}
         for row in pa.table(columns, names=table.column_names).to_pylist()
@@ -79,6 +80,11 @@ def plain(value: Any) -> Any:
 def _is_time(type: pa.DataType) -> bool:
     """Python's own types cannot hold them all."""
     return bool(pa.types.is_timestamp(type) or pa.types.is_date(type))
+
+
+def _time_texts(times: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Whole seconds go without their fraction."""
+    return pc.replace_substring_regex(times.cast(pa.string()), r"\.0+($|[Z+-])", r"\1")
 
 
 def _of_result(graph: Graph, result: Result, vertex: pa.Table) -> dict[str, Any]:

@@ -6,6 +6,7 @@ import random
 import shutil
 from pathlib import Path
 
+import ladybug
 import networkx as nx
 import pytest
 import yaml
@@ -128,7 +129,8 @@ class Life:
         return [self.show, self.read, self.read_older, self.result, self.history, self.verify, self.explore, self.diff]
 
     def writers(self):
-        return [self.build, self.build_next, self.rank, self.export, self.rollback, self.partition, self.gc]
+        makers = [self.build, self.build_next, self.rank, self.export, self.load]
+        return [*makers, self.rollback, self.partition, self.gc, self.erase]
 
     def show(self):
         shown = self._open().describe()
@@ -196,6 +198,18 @@ class Life:
         gb.export(self.root, "csv", self.folder / "csv")
         assert _exported(self.folder / "csv") == links(self.served)
         shutil.rmtree(self.folder / "csv")
+
+    def load(self):
+        gb.load(self.root, database := self.folder / "db")
+        with ladybug.Database(str(database)) as opened, ladybug.Connection(opened) as connection:
+            found = connection.execute("MATCH (a)-[:LINKS]->(b) RETURN a.key, b.key").get_all()
+        database.unlink()
+        assert sorted(map(tuple, found), key=repr) == links(self.served)
+
+    def erase(self):
+        """A key that the graph never had, so that the other checks hold. It reads every snapshot all the same."""
+        gb.erase(self.root, "stranger", missing_ok=True)
+        self._check(self._open(), self.served)
 
     def rollback(self):
         if self.older not in self.lost:

@@ -49,11 +49,9 @@ class StoredExport:
         if not (held := (holding := record.held(root)).open(root)):
             return "removed"
         is_current = Holding.of(held.graph, held.results) == holding
-        return (
-            None
-            if is_current and rewritten.isdisjoint([holding.snapshot, *holding.results.values()])
-            else "written again"
-        )
+        if is_current and rewritten.isdisjoint([holding.snapshot, *holding.results.values()]):
+            return None
+        return "written again" if (record.to or self.folder.name) in EXPORT_FORMATS else "removed"
 
     def unlisted(self) -> set[str]:
         """The files in it that no record lists. They may be anyone's, so they stay."""

@@ -108,3 +108,9 @@ def test_files_hold_the_same_values_and_text_stays_text(films, tmp_path):
     assert [(cell.value, cell.data_type) for cell in sheet["A"]] == [(text, "s") for text in ["=x", *texts]]
     times = datetime.datetime(2020, 1, 2), datetime.datetime(2020, 1, 2, 2, 4, 5)
     assert [cell.value for cell in sheet[2][1:]] == ["9007199254740993", 1.5, *times, "[1,2]", None]
+
+
+def test_a_printed_time_has_a_fraction_only_if_it_needs_one(films):
+    query = "SELECT TIMESTAMPTZ '2020-01-02 03:04:10', TIMESTAMP '2020-01-02 03:04:05.05', DATE '2020-01-10'"
+    row = run("sql", films.uri, query).split("\n")[1]
+    assert row.split() == ["2020-01-02", "03:04:10Z", "2020-01-02", "03:04:05.050000", "2020-01-10"]

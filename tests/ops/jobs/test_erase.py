@@ -230,6 +230,13 @@ def test_a_result_that_was_begun_before_an_erasure_is_not_committed(tmp_path, mo
         rank(graph)
 
 
+def test_a_dry_run_says_that_an_export_of_an_unknown_format_would_go(tmp_path):
+    export(graph := people(tmp_path), "csv", out := tmp_path / "graph/mine")
+    record = out / "export.json"
+    record.write_text(record.read_text().replace('"to": "csv",', ""))  # format version 1 did not record it
+    assert erase(graph, KEY, dry_run=True).exports == erase(graph, KEY).exports == {str(out): "removed"}
+
+
 def test_a_key_of_two_types_needs_a_type_and_an_unknown_key_is_refused(tmp_path):
     ends = {"source": {"type": "User", "key": "u"}, "target": {"type": "Film", "key": "f"}}
     spec = {"sources": {"rated": "r.csv"}, "edges": {"RATED": {"from": "rated", **ends, "properties": ["via"]}}}
