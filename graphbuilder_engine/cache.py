@@ -1,11 +1,10 @@
 """What a worker keeps from one task to the next."""
 
 import threading
+import uuid
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from typing import Any, Generic, TypeVar
-
-from graphbuilder_engine.storage import unique_name
 
 Value = TypeVar("Value")
 
@@ -19,6 +18,13 @@ class BoundedCache:
         self._room, self._most = room, most
         self._kept: OrderedDict[Hashable, tuple[Any, int]] = OrderedDict()
         self._bytes, self._lock = 0, threading.Lock()
+
+    def find(self, key: Hashable) -> Any:
+        """None unless it is kept."""
+        with self._lock:
+            if key in self._kept:
+                self._kept.move_to_end(key)
+            return self._kept.get(key, (None, 0))[0]
 
     def get(self, key: Hashable, size: int, load: Callable[[], Value]) -> Value:
         """Room is made before the value is loaded. One that is larger than the whole cache is kept alone."""
@@ -47,7 +53,7 @@ class Cached(Generic[Value]):
     """
 
     def __init__(self, load: Callable[[], Value], size: int) -> None:
-        self._load, self._size, self._key = load, size, unique_name()
+        self._load, self._size, self._key = load, size, uuid.uuid4().hex
         self._own: list[Value] | None = []
         self._lock = threading.Lock()
 
