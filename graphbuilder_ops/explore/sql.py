@@ -57,7 +57,7 @@ def answer(graph: Graph, query: str) -> Iterator[pa.RecordBatchReader]:
                 raise GraphBuilderError(
                     "Give one query, such as a SELECT: SQL cannot change a graph. To write a file, use --out."
                 )
-            yield rows.to_arrow_reader(_BATCH_ROWS)
+            yield _with_intervals_as_text(rows).to_arrow_reader(_BATCH_ROWS)
         except duckdb.CatalogException as error:
             unknown = re.match(r"Catalog Error: Table with name (.*) does not exist", str(error))
             problem = unknown and f"The graph has no view {unknown[1]!r}. {suggest(unknown[1], views)}"
@@ -72,6 +72,13 @@ def answer(graph: Graph, query: str) -> Iterator[pa.RecordBatchReader]:
             raise GraphBuilderError(str(error)) from None
 
 
+def _with_intervals_as_text(rows: duckdb.DuckDBPyRelation) -> duckdb.DuckDBPyRelation:
+    """A difference of times is an interval, which Arrow can neither print nor write to a file."""
+    casts = ["::VARCHAR" * ("INTERVAL" in str(type)) for type in rows.types]
+    columns = (f"#{at + 1}{casts[at]} AS {quoted(name)}" for at, name in enumerate(rows.columns))
+    return rows.project(", ".join(columns)) if any(casts) else rows
+
+
 class _Views:
     def __init__(self, graph: Graph, connection: duckdb.DuckDBPyConnection) -> None:
         self.graph, self.connection, self._numbers, self.names = graph, connection, count(), list[str]()
@@ -79,6 +86,7 @@ class _Views:
 
     def create(self) -> list[str]:
         """A view for each type, and `vertices` and `edges` for all. SQL ignores case, so some names get a `_`."""
+        self.connection.execute("CREATE SCHEMA _files")  # which SHOW TABLES leaves out
         graph, manifest, joins = self.graph, self.graph.manifest, self._result_joins()
         vertices, edges = [], []
         for type, kind in manifest.vertex_types.items():
@@ -119,13 +127,15 @@ class _Views:
 
     def _scan(self, folder: Location, files: list[DataFile], schema: pa.Schema) -> str:
         """The name of a table of the files."""
-        name, paths = f"_files_{next(self._numbers)}", [(folder / file.path).path for file in files]
+        name, paths = f"_{next(self._numbers)}", [(folder / file.path).path for file in files]
         in_threads(files, partial(read_footer, folder))
         self.files += [(folder, file) for file in files]
         format = pyarrow.dataset.ParquetFileFormat(page_checksum_verification=True)
         dataset = pyarrow.dataset.FileSystemDataset.from_paths(paths, schema, format, folder.filesystem)
-        self.connection.register(name, dataset)
-        return name
+        self.connection.execute("USE _files")
+        self.connection.from_arrow(dataset).create_view(name)
+        self.connection.execute("USE main")
+        return f"_files.{name}"
 
     def _add(self, wanted: str, select: str) -> None:
         name = tables.free_name(wanted, self.names)

@@ -114,3 +114,15 @@ def test_a_printed_time_has_a_fraction_only_if_it_needs_one(films):
     query = "SELECT TIMESTAMPTZ '2020-01-02 03:04:10', TIMESTAMP '2020-01-02 03:04:05.05', DATE '2020-01-10'"
     row = run("sql", films.uri, query).split("\n")[1]
     assert row.split() == ["2020-01-02", "03:04:10Z", "2020-01-02", "03:04:05.050000", "2020-01-10"]
+
+
+def test_a_difference_of_times_is_text(films, tmp_path):
+    query = "SELECT n, TIMESTAMP '2020-01-03 01:00' - TIMESTAMP '2020-01-01' AS took FROM range(2) _(n) ORDER BY n DESC"
+    assert films.sql(query).to_pydict() == {"n": [1, 0], "took": ["2 days 01:00:00"] * 2}
+    for ending in ("csv", "parquet", "xlsx"):
+        assert "Wrote 2 rows" in run("sql", films.uri, query, "--out", tmp_path / f"out.{ending}")
+
+
+def test_show_tables_lists_just_the_views(films):
+    views = {*films.manifest.vertex_types, *films.manifest.edge_types, "vertices", "edges"}
+    assert set(films.sql("SHOW TABLES")["name"].to_pylist()) == views
