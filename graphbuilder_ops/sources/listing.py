@@ -1,11 +1,11 @@
 """Which files a source's paths stand for, and their versions."""
 
+import contextlib
 import fnmatch
 import functools
 import os
 import re
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -15,6 +15,7 @@ from graphbuilder_engine.errors import GraphBuilderError, suggest
 from graphbuilder_engine.storage import Location, resolve
 from graphbuilder_engine.version import digest
 from graphbuilder_ops.registry import EXPORT_FORMATS
+from graphbuilder_ops.sources.folders import Answer, Folders, ask_each
 from graphbuilder_ops.sources.versions import file_version
 from graphbuilder_ops.spec.model import Spec
 from graphbuilder_ops.spec.origins import names_file
@@ -25,6 +26,7 @@ from graphbuilder_ops.store.manifest import InputFile
 _WILDCARD = re.compile(r"[*?[]")
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 _DELTA_LOG, _ICEBERG_LOG, _ICEBERG_VERSION = "_delta_log", "metadata", (".metadata.json", ".metadata.json.gz")
+_HUDI_LOG = ".hoodie"
 FIRST_ENTRY = f"log/{1:010}.json"
 _UNIQUE = "[0-9a-f]{16}"
 _GRAPH_FILE = re.compile(
@@ -71,17 +73,17 @@ def _list_source(spec: Spec, source: Source, graph: Location | None) -> list[Inp
         return [describe_graph(pattern, source, graph) for pattern in patterns]
     found: dict[Location, Location] = {}
     is_own = written_by(graph) if graph else lambda _file: False
-    for pattern in patterns:
-        if not (listed := {file: base for file, base in matches(pattern, source.hidden_starts) if not is_own(file)}):
+    folders = Folders()
+    by_pattern = ask_each(patterns, lambda pattern: dict(matches(pattern, source.hidden_starts, folders)))
+    for pattern, matched in zip(patterns, by_pattern, strict=True):
+        if not (listed := {file: base for file, base in matched.items() if not is_own(file)}):
             raise NoInput(nothing_at(pattern))
         if pattern / FIRST_ENTRY in listed:
             raise GraphBuilderError(
                 f"{pattern} is a graph. Name the type to read as the source's `vertices` or `edges`."
             )
         found |= listed
-    with ThreadPoolExecutor(16) as pool:
-        each = map if next(iter(found)).is_local else pool.map
-        return list(each(describe, found, found.values()))
+    return ask_each(found, lambda file: describe(file, found[file], folders))
 
 
 def written_by(graph: Location) -> Callable[[Location], bool]:
@@ -103,56 +105,66 @@ def listing_digest(inputs: dict[str, list[InputFile]]) -> str:
 def split_at_wildcard(pattern: Location) -> tuple[Location, list[str]]:
     """The folder where a glob starts, and its parts from there. Any other path is left whole."""
     base, parts = pattern, list[str]()
-    while _WILDCARD.search(base.uri) and not is_there(base):
+    while _WILDCARD.search(base.uri) and not base.exists():
         base, parts = base.parent, [base.name, *parts]
     return base, parts
 
 
-def describe(file: Location, base: Location) -> InputFile:
+def describe(file: Location, base: Location, folders: Folders) -> InputFile:
     """Of what `matches` gives."""
     if file.name == _DELTA_LOG:
         from graphbuilder_ops.sources.tables.delta import describe_table
 
         return describe_table(file.parent)
-    if (file == base / _ICEBERG_LOG and _is_iceberg(base)) or (file == base and file.name.endswith(_ICEBERG_VERSION)):
+    if (file == base / _ICEBERG_LOG and _is_iceberg(base, folders)) or (
+        file == base and file.name.endswith(_ICEBERG_VERSION)
+    ):
         from graphbuilder_ops.sources.tables.iceberg import describe_iceberg
 
         return describe_iceberg(file)
-    folders = (part.partition("=") for part in file.parent.uri.removeprefix(base.uri).split("/") if file != base)
-    columns = {unquote(name): None if text == _HIVE_NULL else unquote(text) for name, equals, text in folders if equals}
-    size, version = file_version(file)
+    steps = (part.partition("=") for part in file.parent.uri.removeprefix(base.uri).split("/") if file != base)
+    columns = {unquote(name): None if text == _HIVE_NULL else unquote(text) for name, equals, text in steps if equals}
+    size, version = file_version(file, None if file.is_local else folders.info(file))
     return InputFile(uri=file.uri, bytes=size, version=version, path_columns=columns)
 
 
-def is_there(place: Location) -> bool:
-    """`exists` looks at one page of S3's listing, which may be empty although more follow."""
-    return place.exists() or (not place.is_local and bool(place.children()))
-
-
-def table_log(folder: Location) -> Location | None:
+def table_log(folder: Location, folders: Folders) -> Location | None:
     """Where the folder, if it is a Delta or Iceberg table, lists its files."""
-    if is_there(folder / _DELTA_LOG):
+    if folders.has(folder / _DELTA_LOG):
         return folder / _DELTA_LOG
-    return folder / _ICEBERG_LOG if _is_iceberg(folder) else None
+    return folder / _ICEBERG_LOG if _is_iceberg(folder, folders) else None
 
 
-def matches(pattern: Location, hidden_starts: str = "._") -> Iterator[tuple[Location, Location]]:
+def matches(pattern: Location, hidden_starts: str, folders: Folders) -> Iterator[tuple[Location, Location]]:
     """(file, the folder below which its path holds columns). A Delta or Iceberg table is given as its log."""
-    info = pattern.info()
+    info = folders.info(pattern)
     if info.is_file:
         yield pattern, pattern
         return
     if info.type == fs.FileType.Unknown:
         raise GraphBuilderError(f"{pattern} is not a plain file. Save its content to one first.")
-    if log := table_log(pattern):
+    base, parts = split_at_wildcard(pattern)
+    signs = (_DELTA_LOG, _ICEBERG_LOG, _HUDI_LOG)
+    ask_each((above / sign for above in (base, *_ancestors(base)) for sign in signs), _if_allowed(folders.has))
+    if not parts and (log := table_log(pattern, folders)):
         yield log, pattern
         return
-    base, parts = split_at_wildcard(pattern)
-    table_kind = functools.cache(_table_kind)
-    for file in _walk(base, parts, hidden_starts):
+    table_kind = functools.cache(_if_allowed(functools.partial(_table_kind, folders=folders)))
+    for file in _walk(base, parts, hidden_starts, folders):
         if kind := table_kind(file.parent) or next(filter(None, map(table_kind, _ancestors(file.parent))), None):
             raise GraphBuilderError(f"{file} belongs to {kind}")
         yield file, base
+
+
+def _if_allowed(question: Callable[[Location], Answer]) -> Callable[[Location], Answer | None]:
+    """A folder above the data may be closed to this user."""
+
+    def asked(place: Location) -> Answer | None:
+        with contextlib.suppress(OSError):
+            return question(place)
+        return None
+
+    return asked
 
 
 def _ancestors(folder: Location) -> Iterator[Location]:
@@ -161,27 +173,23 @@ def _ancestors(folder: Location) -> Iterator[Location]:
         yield folder
 
 
-def _is_iceberg(folder: Location) -> bool:
-    log = folder / _ICEBERG_LOG
-    if log.is_local and log.info().type != fs.FileType.Directory:
+def _is_iceberg(folder: Location, folders: Folders) -> bool:
+    if folders.info(log := folder / _ICEBERG_LOG).type != fs.FileType.Directory:
         return False
-    return any(file.name.endswith(_ICEBERG_VERSION) for file, _ in log.children())
+    return any(file.name.endswith(_ICEBERG_VERSION) for file, _ in folders.children(log))
 
 
-def _table_kind(folder: Location) -> str | None:
+def _table_kind(folder: Location, folders: Folders) -> str | None:
     """The data files of these tables include deleted and replaced rows."""
-    try:
-        if log := table_log(folder):
-            kind = "a Delta" if log.name == _DELTA_LOG else "an Iceberg"
-            return f"{kind} table. Give the table's own folder as the path: {folder}"
-        if is_there(folder / ".hoodie"):
-            return "a Hudi table, which cannot be read as plain files. Name it as a source's `table`, on Spark."
-    except OSError:  # a folder above the data may be closed to this user
-        pass
+    if log := table_log(folder, folders):
+        kind = "a Delta" if log.name == _DELTA_LOG else "an Iceberg"
+        return f"{kind} table. Give the table's own folder as the path: {folder}"
+    if folders.has(folder / _HUDI_LOG):
+        return "a Hudi table, which cannot be read as plain files. Name it as a source's `table`, on Spark."
     return None
 
 
-def _walk(folder: Location, parts: list[str], hidden_starts: str) -> Iterator[Location]:
+def _walk(folder: Location, parts: list[str], hidden_starts: str, folders: Folders) -> Iterator[Location]:
     """Names that start with . or _ are bookkeeping, such as _SUCCESS, unless the pattern asks for them."""
     part, *rest = parts or ["*"]
 
@@ -189,19 +197,25 @@ def _walk(folder: Location, parts: list[str], hidden_starts: str) -> Iterator[Lo
         hidden = name[0] in hidden_starts and part[0] not in "._" and not (is_folder and "=" in name)
         return not hidden and fnmatch.fnmatchcase(name, part)
 
+    if not parts or part == "**":
+        folders.list_all_below(folder)
     if part == "**":
-        yield from _walk(folder, rest, hidden_starts)
+        yield from _walk(folder, rest, hidden_starts, folders)
     for link in broken_links(folder):
         could_be_folder = "." not in link.name or "=" in link.name
         if is_wanted(link.name, could_be_folder) and (could_be_folder or part != "**"):
             raise GraphBuilderError(
                 f"{link} is a link to {Path(link.path).readlink()}, which is not there. Mend the link, or remove it."
             )
-    for child, info in folder.children():
-        if not is_wanted(child.name, info.type == fs.FileType.Directory):
-            continue
-        if info.type == fs.FileType.Directory:
-            yield from _walk(child, parts if part == "**" and rest else [] if part == "**" else rest, hidden_starts)
+    children = [(child, info.type == fs.FileType.Directory) for child, info in folders.children(folder)]
+    wanted = [(child, is_folder) for child, is_folder in children if is_wanted(child.name, is_folder)]
+    deeper = parts if part == "**" and rest else [] if part == "**" else rest
+    if not folder.is_local:
+        is_whole = not deeper or deeper[0] == "**"
+        folders.list_each([child for child, is_folder in wanted if is_folder], is_whole)
+    for child, is_folder in wanted:
+        if is_folder:
+            yield from _walk(child, deeper, hidden_starts, folders)
         elif not rest:
             yield child
 

@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import partial
@@ -11,6 +10,7 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
+from graphbuilder_engine.base import in_threads
 from graphbuilder_engine.errors import GraphBuilderError, suggest
 from graphbuilder_engine.storage import resolve, unique_name
 from graphbuilder_ops.sources.documents.editions import last_editions
@@ -216,8 +216,7 @@ def _open_files(spec: Spec, name: str, files: list[InputFile], shaping: Shaping)
     wanted -= files[0].path_columns.keys()
     if not wanted and not any(map(_POSITION.fullmatch, named)) and source.header is None and not source.columns:
         source = source.model_copy(update={"header": True})
-    with ThreadPoolExecutor(16 if files[0].uri.startswith("s3:") else 1) as pool:
-        return list(pool.map(lambda file: open_file(file, source, wanted), files))
+    return in_threads(files, lambda file: open_file(file, source, wanted), 32 if files[0].uri.startswith("s3:") else 1)
 
 
 class Fields(NamedTuple):

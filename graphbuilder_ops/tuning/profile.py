@@ -62,7 +62,7 @@ def replace_file(file: Location, data: bytes) -> None:
     draft = file.parent / f".{unique_name()}" if file.is_local else file
     draft.write(data)
     if draft != file:
-        file.filesystem.move(draft.path, file.path)
+        draft.move_to(file)
 
 
 def with_profile(spec: Spec, kind: Callable[[], str | None], pinned: Iterable[str] = ()) -> Spec:

@@ -65,7 +65,8 @@ def s3_timeouts(rng, folder, bucket, endpoint):
         return True, None
 
     with scene.watched(), faulty_s3(endpoint, decide) as proxy:
-        status, printed = Build(scene.new.spec, scene.root, variables={"AWS_ENDPOINT_URL": proxy}).wait()
+        variables = {"AWS_ENDPOINT_URL": proxy, "GRAPHBUILDER_S3_TIMEOUT": "3"}
+        status, printed = Build(scene.new.spec, scene.root, variables=variables).wait()
         assert (status, open_graph(scene.root).id, len(lost)) == (0, 2, 2), printed
 
 

@@ -6,7 +6,7 @@ from collections import defaultdict
 
 from graphbuilder_ops.registry import DOCUMENT_FORMATS, TABLE_FORMATS
 from graphbuilder_ops.sources.documents.base import WholeFile
-from graphbuilder_ops.sources.listing import is_there, locate
+from graphbuilder_ops.sources.listing import locate
 from graphbuilder_ops.sources.tables.base import Input
 from graphbuilder_ops.sources.tables.formats import extension_of
 from graphbuilder_ops.sources.tables.managed import is_managed
@@ -66,7 +66,7 @@ def _root(context: Context, source: Source) -> str:
     folders = []
     for path in source.path or []:
         folder = locate(context.spec, source, path)
-        while not is_there(folder) or folder.info().is_file:
+        while not folder.exists() or folder.info().is_file:
             folder = folder.parent
         folders.append(folder.uri.split("/"))
     return "/".join(os.path.commonprefix(folders))  # noqa: RUF071 - of lists of names

@@ -16,6 +16,7 @@ from pyarrow import fs
 from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_engine.storage import Location, resolve
 from graphbuilder_ops.sources import listing
+from graphbuilder_ops.sources.folders import Folders
 from graphbuilder_ops.sources.infer.columns import is_like_name
 from graphbuilder_ops.sources.infer.declared import database_tables, is_postgres, is_sqlite
 from graphbuilder_ops.sources.infer.naming import Name, noun
@@ -97,35 +98,37 @@ class Finder:
             self.left_out.append(str(error) if uri in str(error) else f"{uri}: {error}")
 
     def _files(self, place: Location) -> list[InputFile]:
-        if place.info().type == fs.FileType.Directory:
-            found = list(self._walk(place))
-        elif not (found := list(listing.matches(place))):
+        if (folders := Folders()).info(place).type == fs.FileType.Directory:
+            found = list(self._walk(place, folders))
+        elif not (found := list(listing.matches(place, "._", folders))):
             raise GraphBuilderError(listing.nothing_at(place))
         files = []
         for file, base in found:
             self._seen.append(file.uri)
             with self.noting(file.uri):
-                files.append(listing.describe(file, base))
+                files.append(listing.describe(file, base, folders))
                 if is_managed(files[-1]):
                     self._table_folders[files[-1].uri] = base.uri
         return files
 
-    def _walk(self, folder: Location) -> Iterator[tuple[Location, Location]]:
+    def _walk(self, folder: Location, folders: Folders) -> Iterator[tuple[Location, Location]]:
         with self.noting(folder.uri):
-            if log := listing.table_log(folder):
+            if log := listing.table_log(folder, folders):
                 yield log, folder
                 return
-            if (folder / listing.FIRST_ENTRY).exists() and not any(info.is_file for _, info in folder.children()):
+            folders.list_all_below(folder)
+            children, first = folders.children(folder), folder / listing.FIRST_ENTRY
+            if folders.has(first.parent) and folders.has(first) and not any(info.is_file for _, info in children):
                 raise GraphBuilderError("it is a graph.")
             self.left_out += [f"{link}: it is a broken link." for link in listing.broken_links(folder)]
             is_own = listing.written_by(folder)
-            for child, info in folder.children():
+            for child, info in children:
                 if child.name[0] in "._" and "=" not in child.name:
                     continue
                 if info.type == fs.FileType.Directory:
-                    yield from (pair for pair in self._walk(child) if not is_own(pair[0]))
+                    yield from (pair for pair in self._walk(child, folders) if not is_own(pair[0]))
                 else:
-                    yield from listing.matches(child)
+                    yield from listing.matches(child, "._", folders)
 
     def _opened(self, file: InputFile) -> Iterator[_Opened]:
         place, (format, compression) = Location(file.uri), format_of(file.uri)

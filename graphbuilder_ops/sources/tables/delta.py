@@ -1,6 +1,5 @@
 """A Delta table, read by its own library at the version that the run froze."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -10,6 +9,7 @@ import pyarrow as pa
 
 from graphbuilder_engine.errors import GraphBuilderError, import_extra
 from graphbuilder_engine.storage import Location
+from graphbuilder_engine.storage.s3_access import account
 from graphbuilder_engine.version import digest
 from graphbuilder_ops.sources.tables.base import BATCH_ROWS
 from graphbuilder_ops.sources.tables.lake import LakeInput, unreadable
@@ -20,8 +20,7 @@ from graphbuilder_ops.store.manifest import InputFile
 @contextmanager
 def _table(uri: str, version: int | None = None) -> Iterator[Any]:
     deltalake = import_extra("deltalake", "delta")
-    endpoint = not Location(uri).is_local and (os.getenv("AWS_ENDPOINT_URL_S3") or os.getenv("AWS_ENDPOINT_URL"))
-    options = {"aws_endpoint_url": endpoint, "allow_http": str(endpoint.startswith("http:"))} if endpoint else None
+    options = None if (place := Location(uri)).is_local else account().delta_options(place.bucket)
     try:
         yield deltalake.DeltaTable(uri, version=version, storage_options=options)
     except OSError as error:

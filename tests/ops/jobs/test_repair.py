@@ -242,13 +242,13 @@ def test_a_link_that_nfs_reports_as_existing_is_still_a_commit(tmp_path, monkeyp
 
 
 def test_a_store_that_ignores_if_none_match_is_refused_before_any_commit(tmp_path, bucket, monkeypatch):
-    from graphbuilder_engine import storage
+    from graphbuilder_engine.storage.s3_access import account
 
     def without_condition(params, **_):
-        params.pop("IfNoneMatch")
+        params.pop("IfNoneMatch", None)
 
     root = Location(f"{bucket}/graph")
-    events = storage._s3_client(root.filesystem.region, storage._s3_endpoint(), storage._s3_credentials()).meta.events
+    events = account().client.meta.events
     events.register("provide-client-params.s3.PutObject", without_condition)
     try:
         for _ in range(2):

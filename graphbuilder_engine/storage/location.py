@@ -1,33 +1,29 @@
-"""Files in a local folder or on S3: the only thing that tasks share."""
+"""A file or folder, on a disk or on S3, and what can be done with it."""
 
 import contextlib
 import errno
-import functools
 import os
 import posixpath
 import shutil
-import time
 import uuid
-from collections.abc import Callable, Iterator, Mapping
-from contextvars import ContextVar
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import pyarrow as pa
 import xxhash
 from pyarrow import fs
 
 from graphbuilder_engine.errors import GraphBuilderError
+from graphbuilder_engine.storage import s3
+from graphbuilder_engine.storage.s3 import FOLDER_MARK, S3
+from graphbuilder_engine.storage.s3_access import account
+from graphbuilder_engine.storage.s3_files import Download, Upload
 
-S3 = "s3://"
-_S3_VARIABLES = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_PROFILE")
-_CREATE_ATTEMPTS = 8
-_CREATE_TIMEOUT_SECONDS = 10
+_NO_HARD_LINKS = {errno.EPERM, errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOSYS, errno.EMLINK}
 _CHECKSUM_BYTES = 8
 _MOST_CHECKED = 1 << 16
 _checked: set[tuple[str, int, int]] = set()  # the `_stamp` of local files that this process knows to be whole
-_own_variables: ContextVar[Mapping[str, str]] = ContextVar("s3_variables")
 
 
 class DamagedFileError(GraphBuilderError):
@@ -63,60 +59,6 @@ def resolve(uri: str | os.PathLike[str], start: str = ".") -> str:
     return S3 + rest.rstrip("/")
 
 
-@contextlib.contextmanager
-def reading_s3_with(variables: Mapping[str, str]) -> Iterator[None]:
-    """In this thread, these AWS_* variables go before the environment's: a server reads for many accounts at once."""
-    token = _own_variables.set(variables)
-    try:
-        yield
-    finally:
-        _own_variables.reset(token)
-
-
-def _s3_variable(*names: str) -> str | None:
-    return next(
-        filter(None, (variables.get(name) for variables in (_own_variables.get({}), os.environ) for name in names)),
-        None,
-    )
-
-
-def _s3_endpoint() -> str | None:
-    return _s3_variable("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL")
-
-
-def _s3_credentials() -> int:
-    """Tells one set of credentials from another, for the caches of clients."""
-    return hash((*map(os.environ.get, _S3_VARIABLES), *_own_variables.get({}).items()))
-
-
-@functools.lru_cache(maxsize=16)
-def _s3_client(region: str, endpoint: str | None, _credentials: int) -> Any:
-    """For the conditional write, which pyarrow lacks."""
-    import boto3
-    from botocore.config import Config
-
-    config = Config(region_name=region, read_timeout=_CREATE_TIMEOUT_SECONDS)
-    return boto3.Session().client("s3", endpoint_url=endpoint, config=config)
-
-
-@functools.lru_cache(maxsize=16)
-def _s3_filesystem(bucket: str, endpoint: str | None, _credentials: int) -> fs.FileSystem:
-    if endpoint:
-        region = _s3_variable("AWS_REGION", "AWS_DEFAULT_REGION") or "us-east-1"
-    else:
-        region = fs.resolve_s3_region(bucket)
-    own = _own_variables.get({})
-    return fs.S3FileSystem(
-        access_key=own.get("AWS_ACCESS_KEY_ID"),
-        secret_key=own.get("AWS_SECRET_ACCESS_KEY"),
-        session_token=own.get("AWS_SESSION_TOKEN") or None,
-        endpoint_override=endpoint,
-        region=region,
-        retry_strategy=fs.AwsStandardS3RetryStrategy(max_attempts=5),
-        allow_delayed_open=True,  # a small file is then one request instead of three
-    )
-
-
 @dataclass(frozen=True, order=True)
 class Location:
     """A file or folder. It holds only its URI, so it travels to workers without credentials."""
@@ -146,66 +88,78 @@ class Location:
         return Location(self.uri.rpartition("/")[0] or "/")
 
     @property
+    def bucket(self) -> str:
+        return self.path.partition("/")[0]
+
+    @property
     def filesystem(self) -> fs.FileSystem:
-        if self.is_local:
-            return fs.LocalFileSystem()
-        return _s3_filesystem(self.path.partition("/")[0], _s3_endpoint(), _s3_credentials())
+        """For libraries that read by themselves. It must not write, as it knows nothing of encryption."""
+        return fs.LocalFileSystem() if self.is_local else account().filesystem(self.bucket)
 
     def info(self) -> fs.FileInfo:
-        return self.filesystem.get_file_info(self.path)
+        return self.filesystem.get_file_info(self.path) if self.is_local else s3.info(self.path)
 
     def exists(self) -> bool:
         return self.info().type != fs.FileType.NotFound
 
     def children(self, recursive: bool = False) -> list[tuple["Location", fs.FileInfo]]:
         """What the folder holds, sorted by name; nothing if there is no such folder."""
-        with self._named():
-            found = self.filesystem.get_file_info(fs.FileSelector(self.path, allow_not_found=True, recursive=recursive))
-        prefix = "" if self.is_local else S3
-        return [(Location(prefix + info.path), info) for info in sorted(found, key=lambda info: info.path)]
+        if self.is_local:
+            with self._named():
+                selector = fs.FileSelector(self.path, allow_not_found=True, recursive=recursive)
+                found = self.filesystem.get_file_info(selector)
+        else:
+            found = s3.listing(self.path, recursive)
+        prefix, found = "" if self.is_local else S3, sorted(found, key=lambda info: info.path)
+        return [(Location(prefix + info.path), info) for info in found if not _marks_folder(info)]
 
     def files(self) -> list["Location"]:
         return [child for child, info in self.children(recursive=True) if info.is_file]
 
     def open(self) -> pa.NativeFile:
+        if not self.is_local:
+            return pa.PythonFile(Download(self.path), "r")
         with self._named():
             return self.filesystem.open_input_file(self.path)
 
     def read(self) -> bytes:
-        with self._vanishing(), self.open() as file:
+        if not self.is_local:
+            return s3.get(self.path).data
+        with self._named(), self.open() as file:
             return file.read()
 
     def read_buffer(self) -> pa.Buffer:
         """A local file is mapped, and so costs nothing until it is touched."""
-        with self._vanishing(), pa.memory_map(self.path) if self.is_local else self.open() as file:
+        if not self.is_local:
+            return pa.py_buffer(self.read())
+        with self._named(), pa.memory_map(self.path) as file:
             return file.read_buffer()
+
+    def read_range(self, offset: int, size: int) -> pa.Buffer:
+        """Of at least one byte. It is one request to S3, and a local file is mapped."""
+        if not self.is_local:
+            return pa.py_buffer(s3.get(self.path, f"{offset}-{offset + size - 1}").data)
+        return self.read_buffer()[offset : offset + size]
 
     @contextlib.contextmanager
     def _named(self) -> Iterator[None]:
         """pyarrow's error names the file only in its text. Callers look at `filename`."""
         try:
             yield
-        except FileNotFoundError as error:
-            raise self._not_found() from error
-
-    @contextlib.contextmanager
-    def _vanishing(self) -> Iterator[None]:
-        """On S3 a file can be deleted while it is open, and pyarrow's error for that is no FileNotFoundError."""
-        try:
-            yield
         except OSError as error:
             if isinstance(error, FileNotFoundError) or not self.exists():
-                raise self._not_found() from error
+                raise s3.not_found(self.uri) from error
             raise
 
-    def _not_found(self) -> FileNotFoundError:
-        return FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), self.uri)
-
     def create(self, compression: str | None = None) -> pa.NativeFile:
-        if self.is_local:
-            Path(self.path).parent.mkdir(parents=True, exist_ok=True)
-        with self._named():
+        if not self.is_local:
+            file = pa.PythonFile(Upload(self.path), "w")
+            return pa.CompressedOutputStream(file, compression) if compression else file
+        Path(self.path).parent.mkdir(parents=True, exist_ok=True)
+        try:
             return self.filesystem.open_output_stream(self.path, compression=compression)
+        except FileNotFoundError as error:
+            raise s3.not_found(self.uri) from error
 
     def write(self, data: bytes | pa.Buffer, durable: bool = False) -> None:
         with self.create() as file:
@@ -253,11 +207,11 @@ class Location:
     def create_once(self, data: bytes) -> bool:
         """Atomically create the file unless it exists; say whether it now holds `data`, which must be unique."""
         if not self.is_local:
-            return self._create_once_on_s3(data)
+            return s3.create_once(self.path, data)
         draft = self.parent / f".{unique_name()}"
         try:
             draft.write(data, durable=True)
-            os.link(draft.path, self.path)
+            _link(draft, self)
         except FileExistsError:
             # NFS sends a request again when its answer is lost, and then reports its own link as being in the way.
             with contextlib.suppress(FileNotFoundError):
@@ -268,32 +222,53 @@ class Location:
         _sync(self.parent.path)
         return True
 
-    def _create_once_on_s3(self, data: bytes) -> bool:
-        from botocore.exceptions import BotoCoreError, ClientError
-
-        client = _s3_client(self.filesystem.region, _s3_endpoint(), _s3_credentials())
-        bucket, _, key = self.path.partition("/")
-        for attempt in range(_CREATE_ATTEMPTS):
-            try:
-                client.put_object(Bucket=bucket, Key=key, Body=data, IfNoneMatch="*")
-                return True
-            except (BotoCoreError, ClientError) as error:
-                failure = error
-            # Even a 412 may answer the retry of our own PUT, so only the content tells who won.
-            with contextlib.suppress(FileNotFoundError):
-                return self.read() == data
-            time.sleep(0.05 * 2**attempt)
-        raise OSError(f"Could not write {self}: {failure}")
+    def move_to(self, target: "Location") -> None:
+        """Within one disk, or within S3. It replaces the target in one step."""
+        if self.is_local:
+            Path(target.path).parent.mkdir(parents=True, exist_ok=True)
+            self.filesystem.move(self.path, target.path)
+        else:
+            s3.copy(self.path, target.path)
+            s3.delete([self.path])
 
     def delete(self) -> None:
         """Remove the file, or the folder with all that it holds. What is gone already is no error."""
         with contextlib.suppress(FileNotFoundError):
-            if self.info().is_file:
-                self.filesystem.delete_file(self.path)
+            if (info := self.info()).is_file:
+                delete_files([self])
             elif self.is_local:
                 shutil.rmtree(self.path, ignore_errors=True)
-            elif self.exists():
-                self.filesystem.delete_dir(self.path)
+            elif info.type == fs.FileType.Directory:
+                s3.delete_folder(self.path)
+
+
+def delete_files(files: Iterable[Location]) -> None:
+    """For what is known to be files. On S3, a thousand take one request."""
+    remote = []
+    for file in files:
+        if file.is_local:
+            Path(file.path).unlink(missing_ok=True)
+        else:
+            remote.append(file.path)
+    if remote:
+        s3.delete(remote)
+
+
+def _marks_folder(info: fs.FileInfo) -> bool:
+    """Also on a disk, as a copy of a bucket brings these files along."""
+    return info.size == 0 and info.path.endswith(FOLDER_MARK)
+
+
+def _link(draft: Location, file: Location) -> None:
+    try:
+        os.link(draft.path, file.path)
+    except OSError as error:
+        if error.errno not in _NO_HARD_LINKS:
+            raise
+        raise GraphBuilderError(
+            f"{file.parent} is on a file system without hard links, such as exFAT or a mounted bucket, and a commit "
+            "needs one. Keep the graph on another disk, or name the bucket itself as s3://BUCKET/PREFIX."
+        ) from None
 
 
 def _stamp(path: str) -> tuple[str, int, int]:

@@ -1,0 +1,135 @@
+"""Files on S3 as Python's file objects, which make few requests."""
+
+import contextlib
+import io
+from collections import deque
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
+
+from graphbuilder_engine.storage import s3
+from graphbuilder_engine.storage.s3_access import account
+
+_TAIL_BYTES = 1 << 18
+_LEAST_AHEAD_BYTES, _MOST_AHEAD_BYTES = 1 << 16, 16 << 20
+_PART_BYTES, _PARTS_OF_ONE_SIZE, _PARTS_IN_FLIGHT = 16 << 20, 1000, 3
+
+
+class Download(io.RawIOBase):
+    """The first request fetches the file's end, so a small file or a Parquet footer needs no other.
+
+    Reads that follow each other fetch ever more ahead. All see the same version of the file.
+    """
+
+    def __init__(self, path: str) -> None:
+        self._path, self._user = path, account()  # Arrow's threads would not know the caller's
+        self._tail, self._size, self._etag = s3.get(path, f"-{_TAIL_BYTES}")
+        self._position, self._window, self._window_start, self._ahead = 0, b"", 0, _LEAST_AHEAD_BYTES
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def tell(self) -> int:
+        return self._position
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._position = offset + (0, self._position, self._size)[whence]
+        return self._position
+
+    def read(self, size: int | None = -1) -> bytes:
+        stop = self._size if size is None or size < 0 else min(self._position + size, self._size)
+        tail_start, parts = self._size - len(self._tail), []
+        while self._position < stop:
+            if self._position >= tail_start:
+                data, start = self._tail, tail_start
+            else:
+                if not 0 <= self._position - self._window_start < len(self._window):
+                    self._fetch(stop, tail_start)
+                data, start = self._window, self._window_start
+            parts.append(data[self._position - start : stop - start])
+            self._position += len(parts[-1])
+        return b"".join(parts)
+
+    def _fetch(self, stop: int, most: int) -> None:
+        follows = self._window and self._position == self._window_start + len(self._window)
+        self._ahead = min(4 * len(self._window), _MOST_AHEAD_BYTES) if follows else _LEAST_AHEAD_BYTES
+        last = min(max(stop, self._position + self._ahead), most) - 1
+        self._window = s3.get(self._path, f"{self._position}-{last}", self._etag, self._user).data
+        self._window_start = self._position
+
+
+class Upload(io.RawIOBase):
+    """A small file is one request. A big one goes in parts while it is written, and appears when it is closed."""
+
+    def __init__(self, path: str) -> None:
+        self._path, self._user = path, account()
+        self._unsent, self._size, self._has_failed = bytearray(), 0, False
+        self._upload: dict[str, str] = {}
+        self._pool = ThreadPoolExecutor(_PARTS_IN_FLIGHT)
+        self._sending: deque[Future[dict[str, Any]]] = deque()
+        self._sent: list[dict[str, Any]] = []
+        wants_checksums = self._user.client.meta.config.request_checksum_calculation == "when_supported"
+        self._checksum = {"ChecksumAlgorithm": "CRC32"} if wants_checksums else {}
+
+    def __del__(self) -> None:
+        """What was never closed is not published."""
+
+    def writable(self) -> bool:
+        return True
+
+    def tell(self) -> int:
+        return self._size
+
+    def write(self, data: Any) -> int:
+        left = memoryview(data)
+        left, size = left.cast("B") if left.nbytes else memoryview(b""), left.nbytes
+        self._has_failed = True
+        while left:
+            # S3 takes at most 10,000 parts, so they grow.
+            room = (_PART_BYTES << (len(self._sent) + len(self._sending)) // _PARTS_OF_ONE_SIZE) - len(self._unsent)
+            self._unsent += left[:room]
+            if left := left[room:]:
+                self._send()
+        self._size, self._has_failed = self._size + size, False
+        return size
+
+    def close(self) -> None:
+        if self.closed:
+            return
+        super().close()
+        try:
+            if self._upload and not self._has_failed:
+                self._complete()
+            elif not self._has_failed:
+                s3.put(self._path, self._unsent, self._user)
+        finally:
+            self._pool.shutdown(cancel_futures=True)
+            self._unsent = bytearray()
+            if self._upload:  # its parts would be paid for, and no listing shows them
+                with contextlib.suppress(OSError), s3.explained("write", self._path, self._user):
+                    self._user.client.abort_multipart_upload(**self._upload)
+
+    def _send(self) -> None:
+        if not self._upload:
+            where = s3.address(self._path)
+            with s3.explained("write", self._path, self._user):
+                started = self._user.client.create_multipart_upload(**where, **self._user.encryption, **self._checksum)
+            self._upload = where | {"UploadId": started["UploadId"]}
+        if len(self._sending) == _PARTS_IN_FLIGHT:
+            self._sent.append(self._sending.popleft().result())
+        self._sending.append(self._pool.submit(self._part, len(self._sent) + len(self._sending) + 1, self._unsent))
+        self._unsent = bytearray()
+
+    def _part(self, number: int, data: bytearray) -> dict[str, Any]:
+        with s3.explained("write", self._path, self._user):
+            answer = self._user.client.upload_part(**self._upload, PartNumber=number, Body=data, **self._checksum)
+        return {"PartNumber": number} | {name: answer[name] for name in ("ETag", "ChecksumCRC32") if name in answer}
+
+    def _complete(self) -> None:
+        self._send()
+        parts = [*self._sent, *(part.result() for part in self._sending)]
+        with s3.explained("write", self._path, self._user):
+            self._user.client.complete_multipart_upload(**self._upload, MultipartUpload={"Parts": parts})
+        self._upload = {}
