@@ -5,6 +5,7 @@ import errno
 import os
 import posixpath
 import shutil
+import tempfile
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -14,8 +15,10 @@ import pyarrow as pa
 import xxhash
 from pyarrow import fs
 
+from graphbuilder_engine.cache import BoundedCache
 from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_engine.storage import s3
+from graphbuilder_engine.storage.behind import UNIQUE_NAME
 from graphbuilder_engine.storage.s3 import FOLDER_MARK, S3
 from graphbuilder_engine.storage.s3_access import account
 from graphbuilder_engine.storage.s3_files import Download, Upload
@@ -23,6 +26,7 @@ from graphbuilder_engine.storage.s3_files import Download, Upload
 _NO_HARD_LINKS = {errno.EPERM, errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOSYS, errno.EMLINK}
 _CHECKSUM_BYTES = 8
 _MOST_CHECKED = 1 << 16
+_written = BoundedCache(2 << 30)  # of the local disk, for copies of the tables that this process sent to S3
 _checked: set[tuple[str, int, int]] = set()  # the `_stamp` of local files that this process knows to be whole
 
 
@@ -116,9 +120,10 @@ class Location:
     def files(self) -> list["Location"]:
         return [child for child, info in self.children(recursive=True) if info.is_file]
 
-    def open(self) -> pa.NativeFile:
+    def open(self, etag: str = "") -> pa.NativeFile:
+        """On S3, reading fails if the file's ETag is not the given one."""
         if not self.is_local:
-            return pa.PythonFile(Download(self.path), "r")
+            return pa.PythonFile(Download(self.path, etag), "r")
         with self._named():
             return self.filesystem.open_input_file(self.path)
 
@@ -178,11 +183,14 @@ class Location:
                 data = self.read_buffer()
             else:
                 file.write(data := sink.getvalue())
-            file.write(xxhash.xxh3_64_digest(data))
+            file.write(checksum := xxhash.xxh3_64_digest(data))
+        if not self.is_local and UNIQUE_NAME.search(self.uri):  # such a file never changes
+            with contextlib.suppress(OSError):  # the disk has no room
+                _written.get(self.uri, data.size, lambda: mapped_copy(data, checksum))
         self.has_checksum(lambda: True)
 
     def read_table(self, columns: list[str] | None = None) -> pa.Table:
-        stored = self.read_buffer()
+        stored = _written.find(self.uri) or self.read_buffer()
         data, checksum = stored[:-_CHECKSUM_BYTES], stored[-_CHECKSUM_BYTES:].to_pybytes()
         if not self.has_checksum(lambda: xxhash.xxh3_64_digest(data) == checksum):
             raise DamagedFileError(self, "was altered after it was written. Check the disk, and run the command again.")
@@ -252,6 +260,14 @@ def delete_files(files: Iterable[Location]) -> None:
             remote.append(file.path)
     if remote:
         s3.delete(remote)
+
+
+def mapped_copy(*parts: bytes | pa.Buffer) -> pa.Buffer:
+    """In a temporary file that has no name, and goes with the buffer."""
+    with tempfile.NamedTemporaryFile(prefix="graphbuilder-") as copy:
+        copy.writelines(parts)
+        copy.flush()
+        return Location(copy.name).read_buffer()
 
 
 def _marks_folder(info: fs.FileInfo) -> bool:

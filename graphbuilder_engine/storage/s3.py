@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from pyarrow import fs
 
+from graphbuilder_engine.storage.behind import settle
 from graphbuilder_engine.storage.s3_access import ATTEMPTS, ENCRYPTION, TIMEOUT, Account, account, forget_accounts
 
 S3 = "s3://"
@@ -58,9 +59,9 @@ def explained(verb: str, path: str, user: Account) -> Iterator[None]:
         remedy = "If a private authority signed the server's certificate, name its PEM file in AWS_CA_BUNDLE."
         raise OSError(f"Could not {verb} {S3}{path}: {error}. {remedy}") from error
     except exceptions.ReadTimeoutError as error:
-        raise OSError(f"Could not {verb} {S3}{path}: S3 did not answer in time. Raise {TIMEOUT}.") from error
+        raise TimeoutError(f"Could not {verb} {S3}{path}: S3 did not answer in time. Raise {TIMEOUT}.") from error
     except exceptions.BotoCoreError as error:
-        raise OSError(f"Could not {verb} {S3}{path}: {error}") from error
+        raise ConnectionError(f"Could not {verb} {S3}{path}: {error}") from error
 
 
 def _from_answer(verb: str, path: str, user: Account, answer: dict[str, Any]) -> OSError:
@@ -71,11 +72,11 @@ def _from_answer(verb: str, path: str, user: Account, answer: dict[str, Any]) ->
     if status == 404 and code != "NoSuchUpload":
         return not_found(S3 + path)
     if status == 412 and verb == "read":
-        return OSError(f"{S3}{path} changed while it was read. Run the command again once the file is complete.")
+        return OSError(f"{S3}{path} changed during the job. Start it again once the file is complete.")
     if code in _WRONG_KEYS:
         return PermissionError(f"{said} Check AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_SESSION_TOKEN.")
     if status != 403:
-        return OSError(said)
+        return (ConnectionError if (status or 500) >= 500 else OSError)(said)
     if not user.credentials:
         forget_accounts()
         return Refused(f"{said} No credentials were found. Give this machine a role, or set the AWS_* variables.")
@@ -86,6 +87,7 @@ def _from_answer(verb: str, path: str, user: Account, answer: dict[str, Any]) ->
 
 def _pages(bucket: str, prefix: str, recursive: bool, keys: int = _PAGE_KEYS) -> Iterator[dict[str, Any]]:
     """A page may be empty although more follow."""
+    settle()
     user = account()
     query = {"Bucket": bucket, "Prefix": prefix, "MaxKeys": keys} | ({} if recursive else {"Delimiter": "/"})
     while True:
@@ -109,6 +111,7 @@ def _file(path: str, size: int, fields: dict[str, Any]) -> ObjectInfo:
 
 
 def head(path: str) -> ObjectInfo:
+    settle(path)
     with explained("read", path, user := account()):
         answer = user.client.head_object(**address(path))
     return _file(path, answer["ContentLength"], answer)
@@ -166,6 +169,7 @@ def get(path: str, byte_range: str = "", etag: str = "", user: Account | None = 
     """`byte_range` is as in HTTP: 0-99, or -100 for the end. With `etag`, a file that has changed is an error."""
     from botocore import exceptions
 
+    settle(path)
     user = user or account()
     query = address(path) | ({"Range": f"bytes={byte_range}"} if byte_range else {})
     try:
@@ -200,6 +204,7 @@ def put(path: str, data: bytes | bytearray, user: Account, **conditions: str) ->
 
 
 def create_once(path: str, data: bytes) -> bool:
+    settle()
     for attempt in range(_CREATE_ATTEMPTS):
         try:
             put(path, data, account(), IfNoneMatch="*")
@@ -219,6 +224,7 @@ def copy(source: str, target: str) -> None:
     """Inside S3, and a big file in parts."""
     from boto3.s3.transfer import TransferConfig
 
+    settle(source)
     user, parts = account(), TransferConfig(multipart_threshold=_COPIED_BYTES, multipart_chunksize=_COPIED_BYTES)
     with explained("write", target, user):
         user.client.copy(address(source), **address(target), ExtraArgs=dict(user.encryption), Config=parts)
@@ -226,6 +232,7 @@ def copy(source: str, target: str) -> None:
 
 def delete(paths: Iterable[str]) -> None:
     """Files, a thousand to a request."""
+    settle()
     user = account()
     for bucket, own in itertools.groupby(sorted(paths), lambda path: path.partition("/")[0]):
         keys = [{"Key": path.partition("/")[2]} for path in own]

@@ -6,12 +6,14 @@ from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
-from graphbuilder_engine.storage import s3
+from graphbuilder_engine.cache import BoundedCache
+from graphbuilder_engine.storage import behind, s3
 from graphbuilder_engine.storage.s3_access import account
 
-_TAIL_BYTES = 1 << 18
+_TAIL_BYTES = 1 << 19
 _LEAST_AHEAD_BYTES, _MOST_AHEAD_BYTES = 1 << 16, 16 << 20
-_PART_BYTES, _PARTS_OF_ONE_SIZE, _PARTS_IN_FLIGHT = 16 << 20, 1000, 3
+_PART_BYTES, _PARTS_OF_ONE_SIZE, _PARTS_IN_FLIGHT = 32 << 20, 1000, 2
+_tails = BoundedCache(64 << 20)  # by path and ETag, as several steps of a build open each input file
 
 
 class Download(io.RawIOBase):
@@ -20,9 +22,12 @@ class Download(io.RawIOBase):
     Reads that follow each other fetch ever more ahead. All see the same version of the file.
     """
 
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, etag: str = "") -> None:
         self._path, self._user = path, account()  # Arrow's threads would not know the caller's
-        self._tail, self._size, self._etag = s3.get(path, f"-{_TAIL_BYTES}")
+        if not (tail := etag and _tails.find(key := (self._user, path, etag))):
+            fetched = s3.get(path, f"-{_TAIL_BYTES}", etag)
+            tail = _tails.get(key, len(fetched.data), lambda: fetched) if etag else fetched
+        self._tail, self._size, self._etag = tail
         self._position, self._window, self._window_start, self._ahead = 0, b"", 0, _LEAST_AHEAD_BYTES
 
     def readable(self) -> bool:
@@ -99,17 +104,30 @@ class Upload(io.RawIOBase):
         if self.closed:
             return
         super().close()
+        if self._has_failed:
+            self._release()
+            return
         try:
-            if self._upload and not self._has_failed:
+            behind.send(self._path, len(self._unsent) + len(self._sending) * _PART_BYTES, self._finish)
+        except BaseException:
+            self._release()
+            raise
+
+    def _finish(self) -> None:
+        try:
+            if self._upload:
                 self._complete()
-            elif not self._has_failed:
+            else:
                 s3.put(self._path, self._unsent, self._user)
         finally:
-            self._pool.shutdown(cancel_futures=True)
-            self._unsent = bytearray()
-            if self._upload:  # its parts would be paid for, and no listing shows them
-                with contextlib.suppress(OSError), s3.explained("write", self._path, self._user):
-                    self._user.client.abort_multipart_upload(**self._upload)
+            self._release()
+
+    def _release(self) -> None:
+        self._pool.shutdown(cancel_futures=True)
+        self._unsent, unfinished, self._upload = bytearray(), self._upload, {}
+        if unfinished:  # its parts would be paid for, and no listing shows them
+            with contextlib.suppress(OSError), s3.explained("write", self._path, self._user):
+                self._user.client.abort_multipart_upload(**unfinished)
 
     def _send(self) -> None:
         if not self._upload:

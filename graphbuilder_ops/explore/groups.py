@@ -12,6 +12,7 @@ from graphbuilder_engine.base import in_threads
 from graphbuilder_engine.storage import Location
 from graphbuilder_ops.store.integrity import blaming_damage, read_footer
 from graphbuilder_ops.store.manifest import DataFile
+from graphbuilder_ops.store.parquet import ParquetFile
 
 
 class RowGroup(NamedTuple):
@@ -30,7 +31,7 @@ class RowGroup(NamedTuple):
     def read(self, columns: list[str]) -> pa.Table:
         """Those of the columns that the file has."""
         with blaming_damage(self.folder, [self.listed]), self.file.open() as source:
-            parquet = pq.ParquetFile(source, metadata=self.footer, page_checksum_verification=True)
+            parquet = ParquetFile(source, metadata=self.footer, page_checksum_verification=True)
             return parquet.read_row_group(self.number, columns, use_threads=False)
 
 

@@ -18,6 +18,7 @@ from graphbuilder_engine.storage import Location, resolve
 from graphbuilder_ops.explore.sql import answer
 from graphbuilder_ops.exports.values import as_text, kind_of
 from graphbuilder_ops.store.graph import Graph
+from graphbuilder_ops.store.parquet import storable
 
 _SHEET_ROWS, _SHEET_COLUMNS, _CELL_CHARACTERS, _CELL_DIGITS = 1_048_575, 16_384, 32_767, 15
 _FIRST_DAY = datetime.date(1900, 3, 1)  # from which a spreadsheet's dates are right
@@ -47,9 +48,9 @@ def _parquet(batches: pa.RecordBatchReader, path: Path) -> int:
     rows, names = 0, batches.schema.names
     if twice := next((name for name in names if names.count(name) > 1), None):
         raise GraphBuilderError(f"Two columns are called {twice!r}, which Parquet cannot tell apart. Rename one by AS.")
-    with pq.ParquetWriter(path, batches.schema, compression="zstd") as writer:
+    with pq.ParquetWriter(path, storable(batches.schema.empty_table(), True).schema, compression="zstd") as writer:
         for batch in batches:
-            writer.write_batch(batch)
+            writer.write_table(storable(pa.table(batch), always=True))
             rows += len(batch)
     return rows
 

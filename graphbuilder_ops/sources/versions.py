@@ -22,5 +22,6 @@ def file_version(file: Location, listed: fs.FileInfo | None = None) -> tuple[int
 
 
 def require_unchanged(file: InputFile) -> None:
-    if file_version(Location(file.uri)) != (file.bytes, file.version):
+    """S3 has checked that with each request, as a reader opens the file by its version."""
+    if (place := Location(file.uri)).is_local and file_version(place) != (file.bytes, file.version):
         raise GraphBuilderError(f"{file.uri} changed during the build. Start a new build once it is complete.")

@@ -68,7 +68,7 @@ def erasure_folders(root: Location) -> list[Location]:
 
 def erasure_files(root: Location) -> list[Location]:
     """Where each record belongs, whether it is there or only its copy is. No file is read."""
-    names = {file.name for folder in erasure_folders(root) for file, _ in folder.children()}
+    names = {file.name for held in in_threads(erasure_folders(root), Location.children) for file, _ in held}
     return [root / ERASED / name for name in sorted(names) if name.endswith(".json")]
 
 

@@ -46,8 +46,9 @@ class Log:
 
     def numbers(self) -> list[int]:
         """Of all its entries. It is an error if the last ones are lost, as a build would then give their uids again."""
-        last = max(self.listed(LOG), default=0)
-        if self.file(last + 1, COPIES).exists() or (not last and self._had_entries()):
+        logged, copied = in_threads((LOG, COPIES), self.listed)
+        last = max(logged, default=0)
+        if last + 1 in copied or (not last and (copied or self._had_snapshots())):
             if (again := max(self.listed(LOG), default=0)) == last:  # or else a job has just committed
                 lost = self.file(last + 1) if last else self.root / LOG
                 raise DamagedFileError(lost, _LOST)
@@ -58,11 +59,11 @@ class Log:
         names = (file.name for file, _ in (self.root / folder).children())
         return {int(name[:10]) for name in names if re.fullmatch(r"\d{10}\.json", name)}
 
-    def _had_entries(self) -> bool:
+    def _had_snapshots(self) -> bool:
         """A first build makes the folder of copies before any manifest, so one that was killed is not mistaken."""
         folders = [folder for folder, _ in (self.root / "snapshots").children()]
         has_snapshot = any((folder / MANIFEST).exists() for folder in folders if is_unique_name(folder.name))
-        return bool(self.listed(COPIES)) or (has_snapshot and not self._probe.exists())
+        return has_snapshot and not self._probe.exists()
 
     def head(self) -> Entry | None:
         if not (numbers := self.numbers()):

@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 from graphbuilder_engine.storage import Location, unique_name
 from graphbuilder_ops.store.integrity import footer_checksum, read_checked
 from graphbuilder_ops.store.manifest import DataFile, EdgeType, VertexType
+from graphbuilder_ops.store.parquet import ParquetFile, storable
 
 VERTEX = pa.schema({"id": pa.int64(), "uid": pa.int64(), "key": pa.string()})
 EDGE = pa.schema({"src": pa.int64(), "dst": pa.int64(), "weight": pa.float64()})
@@ -76,7 +77,7 @@ def encode_parquet(table: pa.Table, packed: Iterable[str] = (), group_rows: int 
     packed = [name for name in packed if name in table.column_names and table[name].type == pa.int64()]
     sink = pa.BufferOutputStream()
     pq.write_table(
-        table,
+        storable(table),
         sink,
         compression="zstd",
         row_group_size=group_rows,
@@ -113,7 +114,7 @@ def are_whole(folder: Location, files: list[DataFile]) -> bool:
 
 def read_parquet(file: Location, columns: list[str] | None = None) -> pa.Table:
     """A file of a snapshot or a result is checked against its manifest."""
-    return pq.ParquetFile(read_checked(file)).read(columns, use_threads=False)
+    return ParquetFile(read_checked(file)).read(columns, use_threads=False)
 
 
 def shared_names(schemas: dict[str, pa.Schema]) -> dict[str, list[str]]:

@@ -6,7 +6,6 @@ from urllib.parse import unquote
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from graphbuilder_engine.storage import Location
 from graphbuilder_engine.version import code_version
@@ -16,6 +15,7 @@ from graphbuilder_ops.store import tables
 from graphbuilder_ops.store.graph import Graph
 from graphbuilder_ops.store.log import Log, SnapshotRef
 from graphbuilder_ops.store.manifest import Cut, DataFile, Manifest, StageReport, Statistics, VertexType
+from graphbuilder_ops.store.parquet import ParquetFile
 
 
 def salvaged(job: Job, log: Log, snapshot: SnapshotRef, damaged: list[DataFile]) -> Graph:
@@ -47,7 +47,7 @@ def _from_files(job: Job, folder: Location, manifest: Manifest) -> Manifest:
 def _described(folder: Location, path: str) -> tuple[DataFile, pa.Schema, int] | None:
     data = (folder / path).read_buffer()
     with contextlib.suppress(OSError, pa.ArrowException, KeyError):
-        (rows := pq.ParquetFile(data, page_checksum_verification=True).read()).validate(full=True)
+        (rows := ParquetFile(data, page_checksum_verification=True).read()).validate(full=True)
         file = DataFile(path=path, rows=len(rows), bytes=data.size, sha256="")
         return (file, rows.schema, pc.max(rows["uid"]).as_py()) if len(rows) else None
     return None

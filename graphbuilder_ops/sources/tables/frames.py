@@ -13,6 +13,7 @@ from graphbuilder_ops.sources.tables.parquet import ParquetInput
 from graphbuilder_ops.sources.versions import file_version
 from graphbuilder_ops.spec.sources import Source
 from graphbuilder_ops.store.manifest import InputFile
+from graphbuilder_ops.store.parquet import storable
 
 
 def is_spark_frame(frame: Any) -> bool:
@@ -39,7 +40,7 @@ def open_frame(name: str, source: Source, engine: Engine, folder: Location) -> l
     if source.table or is_spark_frame(source.frame):
         engine.save_table(source.table or source.frame, folder)
     else:
-        table = frame_table(name, source.frame)
+        table = storable(frame_table(name, source.frame))
         with (folder / "frame.parquet").create() as sink:
             pq.write_table(table, sink, row_group_size=4 * BATCH_ROWS, compression="none", use_dictionary=False)
     files = folder.files()

@@ -40,7 +40,7 @@ class TextInput(Input):
 
     def __init__(self, file: InputFile, compression: str | None, encoding: str) -> None:
         self.file, self.name, self.compression, self.encoding = file, file.uri, compression, encoding
-        self.stored_bytes = file.bytes
+        self.stored_bytes, self._version = file.bytes, file.version
         self.bytes = file.bytes * (_LIKELY_RATIO if compression else 1)
 
     def probes(self, part_bytes: int) -> list[Callable[[], Any]]:
@@ -86,7 +86,7 @@ class TextInput(Input):
         """A function that reads the span's next bytes, as UTF-8."""
         try:
             with ExitStack() as stack:
-                stream = stored = stack.enter_context(Location(self.name).open())
+                stream = stored = stack.enter_context(Location(self.name).open(self._version))
                 stream.seek(span.start)
                 if span.end is not None:
                     stream = stream.get_stream(span.start, span.end - span.start)

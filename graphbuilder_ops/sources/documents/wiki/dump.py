@@ -97,7 +97,7 @@ class DumpInput(DocumentInput, TextInput):
         """(the byte at which it starts, content, whether it is the span's own), from the span to the file's end."""
         at, end = span.start, span.end if self._can_be_cut and span.end else np.inf
         if self.compression == "bz2" and self._can_be_cut:
-            with Location(self.name).open() as file:
+            with Location(self.name).open(self._version) as file:
                 unpacked = 0
                 for at, data in bzip2.blocks(file, span.start):
                     self.require_modest(unpacked, at - span.start)
