@@ -1,12 +1,13 @@
 """From the `--engine` setting to an engine."""
 
+import os
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from typing import Any
 
 from graphbuilder_engine.base import Engine
 from graphbuilder_engine.embedded import EmbeddedEngine
-from graphbuilder_engine.errors import GraphBuilderError, suggest
+from graphbuilder_engine.errors import GraphBuilderError, import_extra, suggest
 from graphbuilder_engine.settings import DEFAULTS, EngineSettings
 
 
@@ -16,8 +17,19 @@ def open_engine(choice: Any = "embedded", settings: EngineSettings = DEFAULTS) -
     if isinstance(choice, Engine):
         yield choice
         return
+    if choice == "spark":
+        start_spark_for_yarn(settings)
     with closing(_start(choice, settings)) as engine:
         yield engine
+
+
+def start_spark_for_yarn(settings: EngineSettings = DEFAULTS) -> None:
+    """In YARN's cluster mode a driver fails unless it starts Spark, even with no job to run, and it can start only one.
+
+    So there Spark starts at once, and stays until the process ends.
+    """
+    if "SPARK_YARN_STAGING_DIR" in os.environ:  # Spark sets it in the application master's container
+        import_extra("pyspark.sql", "spark").SparkSession.builder.config(map=dict(settings.spark)).getOrCreate()
 
 
 def engine_kind(choice: Any) -> str | None:

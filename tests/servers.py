@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -10,7 +11,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.support import free_port, wait_for_port
+from tests.support import ROOT, free_port, missing, wait_for_port
 
 # As if the virtual environment were active.
 PYTHON_TOOLS = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
@@ -39,6 +40,20 @@ def running(command, port=None, **options):
             yield process
         finally:
             kill(process)
+
+
+@contextlib.contextmanager
+def minio_server(folder, port, **settings):
+    """Yield its endpoint. It takes the environment's AWS keys."""
+    program = shutil.which("minio", path=f"{ROOT / '.tools/minio/bin'}{os.pathsep}{os.environ['PATH']}")
+    if not program:
+        missing("S3 tests need `minio` on the PATH (conda-forge's minio-server)")
+    settings |= dict.fromkeys(["MINIO_UPDATE", "MINIO_BROWSER", "MINIO_CALLHOME_ENABLE"], "off")
+    settings["MINIO_ROOT_USER"] = os.environ["AWS_ACCESS_KEY_ID"]
+    settings["MINIO_ROOT_PASSWORD"] = os.environ["AWS_SECRET_ACCESS_KEY"]
+    command = [program, "server", "--quiet", folder, "--address", f"127.0.0.1:{port}"]
+    with running(command, port, env=os.environ | settings, stdout=subprocess.DEVNULL):
+        yield f"http://127.0.0.1:{port}"
 
 
 @contextlib.contextmanager

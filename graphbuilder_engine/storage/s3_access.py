@@ -110,6 +110,8 @@ class Account:
 
     def delta_options(self, bucket: str) -> dict[str, str]:
         """delta-rs's `storage_options`."""
+        if os.environ.get("AWS_SESSION_TOKEN") == "":  # delta-rs would send it, and no option prevents that
+            os.environ.pop("AWS_SESSION_TOKEN", None)
         keys = self.credentials and self.credentials.get_frozen_credentials()
         options = {
             "aws_region": self.region(bucket),
@@ -129,7 +131,7 @@ def account() -> Account:
     """As this thread's variables and the environment say."""
     own = tuple(_own_variables.get({}).items())
     with _starting:
-        return _account(own, tuple(map(os.environ.get, _VARIABLES)), os.getpid())
+        return _account(own, tuple(os.environ.get(name) or None for name in _VARIABLES), os.getpid())
 
 
 @functools.lru_cache(maxsize=16)

@@ -12,6 +12,7 @@ from airflow.providers.apache.spark.hooks.spark_submit import SparkSubmitHook
 
 from graphbuilder_airflow.connections import environment
 from graphbuilder_engine.spark_setup import local_cores, local_settings, spark_kind
+from graphbuilder_engine.storage.s3_access import ENCRYPTION, TIMEOUT
 
 
 @dataclass(frozen=True)
@@ -29,17 +30,24 @@ class SparkSubmit:
     def kind(self) -> str:
         return spark_kind(self.is_local)
 
+    @property
+    def _driver_runs_here(self) -> bool:
+        mode = self.connection.extra_dejson.get("deploy-mode") or self.conf.get("spark.submit.deployMode")
+        return mode != "cluster"
+
     def environment(self) -> AbstractContextManager[None]:
         """The hook's own `env_vars` would end up on the command line, so the driver inherits these."""
-        variables = {"PATH": os.pathsep.join([os.environ["PATH"], str(Path(sys.executable).parent)])}
-        if self.connection.extra_dejson.get("deploy-mode") != "cluster":
-            variables["PYSPARK_DRIVER_PYTHON"] = sys.executable
-        return environment(variables)
+        return environment({"PATH": os.pathsep.join([os.environ["PATH"], str(Path(sys.executable).parent)])})
 
     def hook(self, tuned: Mapping[str, str], order_uri: str) -> SparkSubmitHook:
         own = (
             local_settings() | {"spark.master": self.connection.host} if self.is_local else {"spark.log.level": "WARN"}
         )
+        if self._driver_runs_here:  # spark.pyspark.python, meant for the workers, would beat PYSPARK_DRIVER_PYTHON
+            own["spark.pyspark.driver.python"] = sys.executable
+        for name in (name for name in (ENCRYPTION, TIMEOUT) if os.environ.get(name)):  # neither is a secret
+            places = ("spark.executorEnv", "spark.yarn.appMasterEnv", "spark.kubernetes.driverEnv")
+            own |= {f"{place}.{name}": os.environ[name] for place in places}
         conf = {**own, **tuned, **self.conf}
         return SparkSubmitHook(conn_id=self.connection.conn_id, conf=conf, name=self.name, application_args=[order_uri])
 

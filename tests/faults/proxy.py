@@ -7,12 +7,15 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
 
 HANG = "hang"
-_CODES = {500: "InternalError", 503: "SlowDown"}
+_CODES = {403: "AccessDenied", 500: "InternalError", 503: "SlowDown"}
 
 
 @contextlib.contextmanager
-def faulty_s3(upstream, decide):
-    """Yield an endpoint. `decide(method, path)` gives (whether S3 gets the request, None or a status or HANG)."""
+def faulty_s3(upstream, decide=lambda method, path: (True, None), allows=lambda request: True):
+    """Yield an endpoint. `decide(method, path)` gives (whether S3 gets the request, None or a status or HANG).
+
+    `allows(request)` stands for a policy, and may take its time.
+    """
     lock = threading.Lock()
 
     class Handler(BaseHTTPRequestHandler):
@@ -24,6 +27,8 @@ def faulty_s3(upstream, decide):
             body += self.rfile.read(int(self.headers.get("Content-Length", 0)))
             with lock:
                 arrives, spoilt = decide(self.command, self.path)
+            if not allows(self):
+                arrives, spoilt = False, 403
             answer = self.forward(body) if arrives else None
             if spoilt == HANG:
                 self.rfile.read()  # until the client gives up

@@ -2,7 +2,11 @@
 
 import sys
 
+from graphbuilder_engine.choose import start_spark_for_yarn
 from graphbuilder_ops.jobs.orders import serve
 
 if __name__ == "__main__":
-    serve(sys.argv[1])
+    try:
+        serve(sys.argv[1])
+    finally:
+        start_spark_for_yarn()  # the order may have needed no engine

@@ -15,7 +15,6 @@ from graphbuilder_engine.storage import Location
 from graphbuilder_ops import export, gc, load, load_spec, svd
 from graphbuilder_ops.exports.attempts import AtomicLocation
 from graphbuilder_ops.exports.ladybug import Ladybug
-from graphbuilder_ops.jobs.handoff import staging
 from graphbuilder_ops.jobs.handoff.applied import applied
 from tests.ops.exports.test_exports import graph_of
 from tests.ops.exports.test_neptune_delta import Neptune
@@ -91,7 +90,7 @@ def test_a_refused_or_failed_export_leaves_the_earlier_one(tmp_path, out, monkey
     graph = graph_of(tmp_path, {})
     export(graph, "csv", out.uri)
     export(graph, "json", out.uri)
-    before, move = contents(out), staging.move
+    before, move = contents(out), Location.move_to
     assert not any(".csv" in name for name in before)
     with fails("No vertex has the property"):
         export(graph, "pyg", out.uri, label="nope")
@@ -100,7 +99,7 @@ def test_a_refused_or_failed_export_leaves_the_earlier_one(tmp_path, out, monkey
         export(graph, "ladybug", out.uri)
     assert contents(out) == before
     if not out.is_local or os.path.ismount(Path(out.path)):
-        monkeypatch.setattr(staging, "move", lambda file, to: 1 / 0 if to.name == "load.cypher" else move(file, to))
+        monkeypatch.setattr(Location, "move_to", lambda file, to: 1 / 0 if to.name == "load.cypher" else move(file, to))
         with pytest.raises(ZeroDivisionError):
             export(graph, "ladybug", out.uri)
         assert contents(out) == before
