@@ -31,7 +31,7 @@ from graphbuilder_engine.base import (
 )
 from graphbuilder_engine.processes import Worker
 from graphbuilder_engine.settings import DEFAULTS
-from graphbuilder_engine.storage import Location
+from graphbuilder_engine.storage import Location, writing_behind
 
 _LONG_ROW_BYTES, _LONG_ROWS_SHARE = 4 << 10, 8  # long rows cost little to spill, and their tasks need the memory
 
@@ -70,6 +70,7 @@ class EmbeddedEngine(Engine):
     def shuffle_totals(self) -> dict[str, int]:
         return {"shuffle_bytes": self.shuffled_bytes, "spilled_bytes": self.spilled_bytes}
 
+    @writing_behind()
     def map(self, items: Sequence[Item], function: Callable[[Item], Result]) -> list[Result]:
         stop = threading.Event()
         inherited = {**copy_context(), stop_signal: stop}  # such as the caller's own S3 credentials

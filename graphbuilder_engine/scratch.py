@@ -1,7 +1,6 @@
 """Working data that tasks share. Arrays stay in memory while there is room, and else go to files that are mapped."""
 
 import math
-import tempfile
 import threading
 import weakref
 from collections.abc import Sequence
@@ -14,7 +13,7 @@ import pyarrow as pa
 
 from graphbuilder_engine.cache import BoundedCache
 from graphbuilder_engine.cuts import wide_count
-from graphbuilder_engine.storage import Location, unique_name
+from graphbuilder_engine.storage import Location, mapped_copy, unique_name
 
 _SMALL_JOB_TASKS = 16
 _downloads = BoundedCache(4 << 30)  # of a worker's local disk, for what it has read from S3
@@ -171,11 +170,4 @@ def _mapped(file: Location, offset: int, size: int) -> pa.Buffer:
 
 def _downloaded(file: Location, offset: int, size: int) -> pa.Buffer:
     """A range of a remote file, in a mapped and unlinked local file. A file never changes, so none goes stale."""
-
-    def download() -> pa.Buffer:
-        with file.open() as source, tempfile.NamedTemporaryFile(prefix="graphbuilder-") as copy:
-            copy.write(source.read_at(size, offset))
-            copy.flush()
-            return _mapped(Location(copy.name), 0, size)
-
-    return _downloads.get((file, offset, size), size, download)
+    return _downloads.get((file, offset, size), size, lambda: mapped_copy(file.read_range(offset, size)))

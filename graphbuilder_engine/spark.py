@@ -16,7 +16,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from graphbuilder_engine.base import Drained, Emit, Emitted, Engine, Item, Piece, Reduce, Result, read_ipc, write_ipc
-from graphbuilder_engine.errors import TransientError, import_extra
+from graphbuilder_engine.errors import GraphBuilderError, TransientError, import_extra
 from graphbuilder_engine.settings import DEFAULTS, EngineSettings
 from graphbuilder_engine.spark_setup import (
     BATCH_ROWS,
@@ -44,6 +44,7 @@ _ROW_DDL = "bucket long, item long, turn long, tag string, data binary, task int
 _RETURNED = -1  # the bucket of what emitters return
 _ROW_BYTES = 8 << 20
 _SET_UP_BY = {"PYSPARK_GATEWAY_PORT", "PYSPARK_SUBMIT_ARGS", "SPARK_CONF_DIR", "SPARK_REMOTE"}
+_SPARKS_BATCH_ROWS = "10000"
 _CLUSTER_SLOTS = 32  # a guess, as a Connect client cannot count a cluster's cores
 
 Batches = Iterator[pa.RecordBatch]
@@ -56,7 +57,7 @@ class SparkEngine(Engine):
         super().__init__()
         self._sessions = import_extra("pyspark.sql", "spark").SparkSession
         self._given = session or (None if remote else self._sessions.getActiveSession())
-        self._remote, self._started = remote, None
+        self._remote, self._started, self._refused = remote, None, set[tuple[str, bool]]()
         self._settings, self._is_own = settings, not (self._given or remote or _SET_UP_BY & os.environ.keys())
         self.kind = "Spark Connect" if remote else spark_kind(self._is_own)
 
@@ -76,7 +77,7 @@ class SparkEngine(Engine):
 
     @property
     def slots(self) -> int:
-        return self._local_cores() or int(self.session.conf.get("spark.default.parallelism", str(_CLUSTER_SLOTS)))
+        return self._local_cores() or int(self._conf("spark.default.parallelism") or _CLUSTER_SLOTS)
 
     def close(self) -> None:
         if self._started and self._remote:
@@ -147,7 +148,23 @@ class SparkEngine(Engine):
                 pq.write_table(to_arrow_schema(frame.schema).empty_table(), sink)
 
     def _local_cores(self) -> int | None:
-        return local_cores(self.session.conf.get("spark.master", ""))
+        return local_cores(self._conf("spark.master") or "")
+
+    def _conf(self, name: str, value: str | None = None) -> str | None:
+        """Read a setting, or set it. Serverless Spark refuses both for most settings, and is asked only once."""
+        from pyspark.errors import PySparkException
+
+        conf = self.session.conf
+        try:
+            if (name, value is None) not in self._refused:
+                return conf.get(name, None) if value is None else conf.set(name, value)
+        except PySparkException as error:
+            if "CONFIG" not in str(error):
+                raise
+            if value and name in self._settings.spark:
+                raise GraphBuilderError(f"This Spark refuses {name}. Remove it from tasks.spark.") from error
+            self._refused.add((name, value is None))
+        return None
 
     def _task_count(self, items: int) -> int:
         """A task costs Spark a tenth of a second, so on a local Spark one task for each core shares the items."""
@@ -164,8 +181,8 @@ class SparkEngine(Engine):
         from pyspark.errors import PySparkException
 
         marker = secrets.token_hex(16)  # so that no text in the data can pose as an error
-        users_batch_rows = self.session.conf.get(BATCH_ROWS)
-        self.session.conf.set(BATCH_ROWS, str(batch_rows or self._settings.spark.get(BATCH_ROWS, DEFAULT_BATCH_ROWS)))
+        users_batch_rows = self._conf(BATCH_ROWS)
+        self._conf(BATCH_ROWS, str(batch_rows or self._settings.spark.get(BATCH_ROWS, DEFAULT_BATCH_ROWS)))
         self.on_progress(0, 0)
         try:
             yield lambda function: _as_task(function, marker)
@@ -177,7 +194,7 @@ class SparkEngine(Engine):
                 raise TransientError(f"The Spark job failed: {reason[:2000]}") from failure
             raise
         finally:
-            self.session.conf.set(BATCH_ROWS, users_batch_rows)
+            self._conf(BATCH_ROWS, users_batch_rows or _SPARKS_BATCH_ROWS)
 
 
 def _as_task(function: Callable[[Batches], Batches], marker: str) -> Callable[[Batches], Batches]:
@@ -193,8 +210,11 @@ def _as_task(function: Callable[[Batches], Batches], marker: str) -> Callable[[B
             found = "none"
         if found != version:
             raise RuntimeError(f"The driver has GraphBuilder {version}, a worker has {found}. Install the same on all.")
+        from graphbuilder_engine.storage import writing_behind
+
         try:
-            yield from pickle.loads(payload)(iter(batches))
+            with writing_behind():
+                yield from pickle.loads(payload)(iter(batches))
         except Exception as error:
             raise RuntimeError(f"{marker}<{base64.b64encode(cloudpickle.dumps(error)).decode()}>") from error
 
