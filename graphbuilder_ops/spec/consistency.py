@@ -14,7 +14,12 @@ def check_consistency(spec: Spec) -> None:
         if not source.has_origin:
             raise Mistake(("sources", name), "a source needs a `path`, a `query` or a `table`.")
     for name, vertex_mappings in spec.vertices.items():
-        _check_entry(spec, ("vertices", name), vertex_mappings, ["merge"])
+        _check_entry(spec, ("vertices", name), vertex_mappings, ["merge", "labels"])
+        for label in (label for label in stated(vertex_mappings, "labels") or [] if label in spec.vertices):
+            raise Mistake(
+                ("vertices", name, 0, "labels"),
+                f"{label!r} is a vertex type, and its label marks that type's vertices alone. Choose another label.",
+            )
     for name, edge_mappings in spec.edges.items():
         _check_entry(spec, ("edges", name), edge_mappings, ["merge", *Policies.model_fields])
         _check_merging(spec, name)

@@ -94,6 +94,8 @@ class VertexMapping(Mapping, Key):
     merge: VertexMerge | None = None
     caption: Text | None = None
     """The property that commands and pages show for a vertex. A column that is not a property yet becomes one."""
+    labels: Names | None = None
+    """Further labels, beside the type's name, that its vertices get in Neo4j and Neptune, and as classes in RDF."""
 
     @model_validator(mode="after")
     def _keep_caption(self) -> Self:

@@ -52,6 +52,8 @@ class DataFile(Record):
 
 class VertexType(Record):
     properties: ArrowSchema
+    labels: list[str] = Field(default_factory=list)
+    """Further labels, beside the type's name."""
     count: int = 0
     first_id: int = 0
     files: list[DataFile] = Field(default_factory=list)
