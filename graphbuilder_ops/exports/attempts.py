@@ -9,9 +9,6 @@ import pyarrow as pa
 
 from graphbuilder_engine.storage import Location, unique_name
 
-_MOST_COPIED_BYTES = 5 * 10**9  # by one request to S3
-_CHUNK_BYTES = 8 << 20
-
 
 @dataclass(frozen=True)
 class AtomicLocation(Location):
@@ -37,23 +34,11 @@ class AtomicLocation(Location):
 
     def write_table(self, table: pa.Table) -> None:
         (own := self.attempts / unique_name()).write_table(table)
-        move(own, self)
+        own.move_to(self)
 
     @contextmanager
     def _created(self, compression: str | None) -> Iterator[pa.NativeFile]:
         own = self.attempts / unique_name()
         with own.create(compression) as file:
             yield file
-        move(own, self)
-
-
-def move(source: Location, target: Location) -> None:
-    """Within one disk or bucket. It replaces the target in one step."""
-    if source.is_local:
-        target.filesystem.create_dir(target.parent.path)
-    if source.is_local or source.info().size <= _MOST_COPIED_BYTES:
-        source.filesystem.move(source.path, target.path)
-        return
-    with source.open() as stream, Location(target.uri).create() as sink:
-        sink.upload(stream, _CHUNK_BYTES)
-    source.delete()
+        own.move_to(self)

@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from graphbuilder_engine.errors import GraphBuilderError
-from graphbuilder_engine.storage import Location, unique_name
+from graphbuilder_engine.storage import Location, delete_files, unique_name
 from graphbuilder_ops.store.entries import MANIFEST, MANIFEST_COPY, is_ahead, precedence
 from graphbuilder_ops.store.graph import Graph
 from graphbuilder_ops.store.log import Entry, Log
@@ -87,8 +87,7 @@ def keep_only(folder: Location, files: list[DataFile]) -> None:
     listed, present = {folder / file.path for file in files}, set(folder.files())
     if missing := listed - present:
         raise GraphBuilderError(f"{min(missing)} was written, but is not there. {NOT_SHARED}")
-    for leftover in present - listed:  # of retried tasks
-        leftover.delete()
+    delete_files(present - listed)  # of retried tasks
 
 
 def continuing(head: Entry, next_uid: int, manifest: Manifest) -> Manifest:

@@ -69,7 +69,7 @@ def write_matrix_market(matrix: Matrix, path: str | os.PathLike[str]) -> None:
             sink.write(f"%%MatrixMarket matrix coordinate real general\n{sizes}\n".encode())
             for rows, cols, values in (part.read() for part in entries.parts):
                 pyarrow.csv.write_csv(pa.table([rows + 1, cols + 1, values], Entries._fields), sink, options)
-        draft.filesystem.move(draft.path, file.path)
+        draft.move_to(file)
     finally:
         draft.delete()
 

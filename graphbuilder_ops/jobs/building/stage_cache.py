@@ -8,7 +8,8 @@ from collections.abc import Callable, Iterable
 
 from pydantic import ValidationError
 
-from graphbuilder_engine.storage import Location, unique_name
+from graphbuilder_engine.base import in_threads
+from graphbuilder_engine.storage import Location, delete_files, unique_name
 from graphbuilder_ops.jobs.building.run import Run
 from graphbuilder_ops.spec.model import STAGES
 from graphbuilder_ops.stages.draft import Draft, ExtractionCache
@@ -40,8 +41,7 @@ def attempt(run: Run, stage: str, work: Callable[[Location], Draft]) -> Draft:
     folder = stage_folder(run, stage) / unique_name()
     try:
         draft = work(folder)
-        for spent in set(folder.files()) - draft.files():
-            spent.delete()
+        delete_files(set(folder.files()) - draft.files())
     except BaseException:
         folder.delete()
         raise
@@ -51,8 +51,7 @@ def attempt(run: Run, stage: str, work: Callable[[Location], Draft]) -> Draft:
 
 def tidy(run: Run) -> None:
     """After a commit only this run's extraction is worth its space, and those of runs that are still to commit."""
-    for stage in STAGES[1:]:
-        remove(stage_folder(run, stage))
+    in_threads(STAGES[1:], lambda stage: remove(stage_folder(run, stage)))
     if ((own := stage_folder(run, "extract")) / _DONE).exists():
         spent = {folder for folder in _extraction_folders(run.root) if (folder / _PUBLISHED).exists()} - {own}
         if any(source.is_versioned for source in run.spec.used_sources().values()):
@@ -92,8 +91,7 @@ def _release(root: Location, spent: set[Location]) -> None:
         (folder / _DONE).delete()
         (folder / _PUBLISHED).delete()
     kept = _files_of(_extractions(root)) if files else set()
-    for file in files - kept:
-        file.delete()
+    delete_files(files - kept)
     for folder in {*spent, *(file.parent.parent for file in files)}:
         with contextlib.suppress(FileNotFoundError):
             if folder.parent == root / WORK and not folder.files():

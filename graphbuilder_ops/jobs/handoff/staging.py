@@ -10,7 +10,7 @@ from pathlib import Path
 from graphbuilder_engine.base import in_threads
 from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_engine.storage import Location, unique_name
-from graphbuilder_ops.exports.attempts import AtomicLocation, move
+from graphbuilder_ops.exports.attempts import AtomicLocation
 from graphbuilder_ops.jobs.handoff.records import RECORD, ExportRecord
 from graphbuilder_ops.store.manifest import Record
 
@@ -61,7 +61,7 @@ class Staging:
     def _move_in(self, earlier: set[str], new: list[str]) -> None:
         """The record leaves first and arrives last, so a folder that has one is whole."""
         (self.files / JOURNAL).write(_Journal(files=sorted({*earlier, *new})).model_dump_json().encode())
-        move(self.files / JOURNAL, self.out / JOURNAL)
+        (self.files / JOURNAL).move_to(self.out / JOURNAL)
         old, leaving = self.work / "old", sorted(earlier - {JOURNAL})
         arriving: list[str] = []
         try:
@@ -82,7 +82,7 @@ class Staging:
 
 def _move_files(source: Location, target: Location, first: list[str], then: list[str]) -> None:
     for names in (first, sorted(set(then) - set(first))):
-        in_threads(names, lambda name: move(source / name, target / name))
+        in_threads(names, lambda name: (source / name).move_to(target / name))
 
 
 @contextmanager
