@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import subprocess
 import uuid
 from contextlib import nullcontext
 from pathlib import Path
@@ -10,16 +9,17 @@ from pathlib import Path
 import pytest
 
 from graphbuilder_engine.choose import open_engine
-from tests.servers import connect_server
-from tests.support import ROOT, free_port, missing, wait_for_port
+from tests.servers import connect_server, minio_server
+from tests.support import ROOT, free_port, missing
 
+_MINIO_PORT = free_port()
 os.environ.update(
     SPARK_LOCAL_IP="127.0.0.1",
     AWS_EC2_METADATA_DISABLED="true",
     AWS_ACCESS_KEY_ID="test",
     AWS_SECRET_ACCESS_KEY="dummy-secret-key",
     AWS_DEFAULT_REGION="us-east-1",
-    AWS_ENDPOINT_URL=f"http://127.0.0.1:{free_port()}",
+    AWS_ENDPOINT_URL=f"http://127.0.0.1:{_MINIO_PORT}",
     PYTHONPATH=str(ROOT),  # so that Spark's workers can import functions that tests define
 )
 for name in ("AWS_PROFILE", "AWS_SESSION_TOKEN", "AWS_ENDPOINT_URL_S3"):
@@ -60,24 +60,8 @@ def engine(request):
 
 @pytest.fixture(scope="session")
 def minio(tmp_path_factory):
-    program = shutil.which("minio", path=f"{ROOT / '.tools/minio/bin'}{os.pathsep}{os.environ['PATH']}")
-    if not program:
-        missing("S3 tests need `minio` on the PATH (conda-forge's minio-server)")
-    port = int(os.environ["AWS_ENDPOINT_URL"].rpartition(":")[2])
-    settings = {
-        "MINIO_UPDATE": "off",
-        "MINIO_BROWSER": "off",
-        "MINIO_CALLHOME_ENABLE": "off",
-        "MINIO_ROOT_USER": os.environ["AWS_ACCESS_KEY_ID"],
-        "MINIO_ROOT_PASSWORD": os.environ["AWS_SECRET_ACCESS_KEY"],
-    }
-    command = [program, "server", "--quiet", tmp_path_factory.mktemp("minio"), "--address", f"127.0.0.1:{port}"]
-    with subprocess.Popen(command, env=os.environ | settings, stdout=subprocess.DEVNULL) as server:
-        try:
-            wait_for_port(port, server)
-            yield os.environ["AWS_ENDPOINT_URL"]
-        finally:
-            server.kill()
+    with minio_server(tmp_path_factory.mktemp("minio"), _MINIO_PORT) as endpoint:
+        yield endpoint
 
 
 @pytest.fixture

@@ -20,6 +20,7 @@ from graphbuilder_ops.store import tables
 from graphbuilder_ops.store.graph import Graph
 from graphbuilder_ops.store.integrity import read_footer, require_whole
 from graphbuilder_ops.store.manifest import DataFile
+from graphbuilder_ops.store.parquet import defeats_pyarrow
 from graphbuilder_ops.tables.sql import quoted
 
 _SETTINGS: dict[str, Any] = {
@@ -127,11 +128,15 @@ class _Views:
 
     def _scan(self, folder: Location, files: list[DataFile], schema: pa.Schema) -> str:
         """The name of a table of the files."""
-        name, paths = f"_{next(self._numbers)}", [(folder / file.path).path for file in files]
-        in_threads(files, partial(read_footer, folder))
+        name, footers = f"_{next(self._numbers)}", in_threads(files, partial(read_footer, folder))
         self.files += [(folder, file) for file in files]
-        format = pyarrow.dataset.ParquetFileFormat(page_checksum_verification=True)
-        dataset = pyarrow.dataset.FileSystemDataset.from_paths(paths, schema, format, folder.filesystem)
+        if any(map(defeats_pyarrow, footers)):  # its scanner cannot read them, so they are held in memory
+            rows = [schema.empty_table(), *(tables.read_parquet(folder / file.path) for file in files)]
+            dataset = pyarrow.dataset.dataset(pa.concat_tables(rows, promote_options="default").select(schema.names))
+        else:
+            paths = [(folder / file.path).path for file in files]
+            format = pyarrow.dataset.ParquetFileFormat(page_checksum_verification=True)
+            dataset = pyarrow.dataset.FileSystemDataset.from_paths(paths, schema, format, folder.filesystem)
         self.connection.execute("USE _files")
         self.connection.from_arrow(dataset).create_view(name)
         self.connection.execute("USE main")
