@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from graphbuilder_engine.storage import Location
 from graphbuilder_ops.exports import blocks
+from graphbuilder_ops.exports.endpoints import VertexColumns
 from graphbuilder_ops.spec.base import Model, Names
 from graphbuilder_ops.store.graph import Graph
 from graphbuilder_ops.store.manifest import Manifest
@@ -49,6 +50,8 @@ class Export:
     """Whatever the format could not carry as it is."""
     rows: tuple[list[Block], list[Block]] | None = None
     """Some of the vertices and edges, in place of all."""
+    _columns: dict[Location, VertexColumns] = field(default_factory=dict)
+    """By snapshot. The exports that `only` and `of` give share them."""
 
     def only(self, vertices: list[Block], edges: list[Block], folder: str = "") -> "Export":
         """An export of these rows, perhaps to a folder within this one's."""
@@ -62,6 +65,10 @@ class Export:
     @property
     def manifest(self) -> Manifest:
         return self.graph.manifest
+
+    @property
+    def vertex_columns(self) -> VertexColumns:
+        return self._columns.setdefault(self.graph.folder, VertexColumns(self.graph, self.runner))
 
     def vertex_properties(self, type: str) -> pa.Schema:
         """The type's own, and then those of the chosen results."""
@@ -86,7 +93,7 @@ class Export:
         """With src, dst and `edge_values`; with those columns of the `ends`; and if asked with an EDGE_ID."""
         found = self.rows[1] if self.rows else stored_edges(self.graph)
         if wanted := sorted({*ends, *["uid"] * identified}):
-            found = blocks.with_endpoints(self.runner, self.graph, found, wanted)
+            found = self.vertex_columns.added_to(found, wanted)
         return blocks.with_identity(self.runner, self.manifest, found) if identified else found
 
     def each(self, items: Sequence[Block], write: Callable[[Part], Written]) -> list[Written]:
@@ -110,6 +117,16 @@ class Export:
             if given[name] != name:
                 self.notes.append(f"The {what} {name!r} is named {given[name]!r}, as the format cannot take its own.")
         return given
+
+    def further_labels(self, clean: Callable[[str], str], reserved: Iterable[str]) -> dict[str, tuple[str, ...]]:
+        """For each vertex type, its `labels` as the target accepts them."""
+        kinds = self.manifest.vertex_types
+        names = self.names(sorted({name for kind in kinds.values() for name in kind.labels}), "label", clean, reserved)
+        return {type: tuple(names[name] for name in kind.labels) for type, kind in kinds.items()}
+
+    def note_labels_left_out(self) -> None:
+        for type in (type for type, kind in self.manifest.vertex_types.items() if kind.labels):
+            self.notes.append(f"The further labels of {type} are left out: a vertex has only its type here.")
 
     def note_undirected(self) -> None:
         for type in (type for type, kind in self.manifest.edge_types.items() if not kind.directed):

@@ -1,6 +1,6 @@
-"""A snapshot's rows as blocks, with what formats need joined on: results, endpoints and edge identities."""
+"""A snapshot's rows as blocks, with what formats need joined on: results and edge identities."""
 
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator
 from functools import partial
 
 import numpy as np
@@ -10,65 +10,25 @@ import pyarrow.compute as pc
 from graphbuilder_engine.base import Piece
 from graphbuilder_engine.buckets import gather, range_of, scatter
 from graphbuilder_engine.scratch import Scratch
+from graphbuilder_ops.exports.endpoints import end_column
 from graphbuilder_ops.exports.values import json_rows
 from graphbuilder_ops.store.graph import Graph
 from graphbuilder_ops.store.manifest import Manifest
 from graphbuilder_ops.store.results import KEYS, Result
 from graphbuilder_ops.tables.arrays import conform, run_starts, values, with_column
 from graphbuilder_ops.tables.blocks import Block
-from graphbuilder_ops.tables.hashing import Index, hash_keys, hash_pairs
-from graphbuilder_ops.tables.joins import Lookup, Match, edge_buckets, join, shuffle_to_all
+from graphbuilder_ops.tables.hashing import hash_keys, hash_pairs
+from graphbuilder_ops.tables.joins import edge_buckets, shuffle_to_all
 from graphbuilder_ops.tables.runner import Outcome, Output, Runner
-from graphbuilder_ops.tables.scans import stored_vertices, type_numbers
+from graphbuilder_ops.tables.scans import type_numbers
 from graphbuilder_ops.tables.uids import result_blocks
 
-# Columns that are added to edges, named like no property.
-SRC_UID, DST_UID, SRC_KEY, DST_KEY, EDGE_ID = (
-    f"\x1f{name}" for name in ("src uid", "dst uid", "src key", "dst key", "id")
-)
-_LIKELY_KEY_BYTES = 40
+SRC_UID, DST_UID, SRC_KEY, DST_KEY = (end_column(end, name) for name in ("uid", "key") for end in ("src", "dst"))
+EDGE_ID = "\x1fid"  # named like no property
 
 
 def _block_ends(vertices: list[Block]) -> np.ndarray:
     return np.cumsum([block.rows for block in vertices], dtype=np.int64)
-
-
-class _IdRange(Index):
-    def __init__(self, first: int) -> None:
-        self._first = first
-
-    def find(self, wanted: np.ndarray) -> np.ndarray:
-        return wanted.view(np.int64) - self._first
-
-
-class _VertexLookup(Lookup):
-    """A shard is a range of ids, so finding one takes no hash table."""
-
-    def load(self, shards: Sequence[int]) -> tuple[Index, pa.Table]:
-        table = pa.concat_tables(read() for shard in shards for read in self.shards[shard]).combine_chunks()
-        return _IdRange(table["id"][0].as_py()), table
-
-
-def vertex_lookup(graph: Graph, columns: list[str]) -> Lookup:
-    vertices = stored_vertices(graph)
-    ends = _block_ends(vertices)
-    return _VertexLookup(
-        shards={shard: [partial(block.read, ["id", *columns])] for shard, block in enumerate(vertices)},
-        shard_of=lambda ids: np.searchsorted(ends, ids.view(np.int64), "right"),
-        bytes=graph.manifest.statistics.vertices * (16 + _LIKELY_KEY_BYTES * ("key" in columns)),
-    )
-
-
-def with_endpoints(runner: Runner, graph: Graph, edges: list[Block], columns: list[str]) -> list[Block]:
-    if missing := [column for column in columns if any(f"\x1fsrc {column}" not in block.columns for block in edges)]:
-        return join(runner, edges, vertex_lookup(graph, missing), ["src", "dst"], partial(_add_endpoint, missing))
-    return edges
-
-
-def _add_endpoint(columns: list[str], edges: pa.Table, _type: str, match: Match, _output: Output) -> pa.Table:
-    for column in columns:
-        edges = with_column(edges, f"\x1f{match.column} {column}", match.take(column))
-    return edges
 
 
 def endpoint_types(edges: pa.Table, manifest: Manifest) -> list[np.ndarray]:
@@ -91,12 +51,20 @@ def with_identity(runner: Runner, manifest: Manifest, edges: list[Block]) -> lis
         return edges
     kinds = manifest.edge_types
     keyed, unkeyed = ([block for block in edges if kinds[block.type].keyed == wanted] for wanted in (True, False))
-    valued = {
-        type: ["weight", *kind.properties.names] for type, kind in kinds.items() if kind.weighted or kind.properties
-    }
-    buckets = edge_buckets(runner, unkeyed)
+    buckets, valued = edge_buckets(runner, unkeyed), valued_columns(manifest)
     numbered = runner.shuffle(unkeyed, partial(_by_ends, buckets), partial(_number, runner.scratch, valued), buckets)
     return runner.rewrite(keyed, lambda rows, *_: with_column(rows, EDGE_ID, rows["key"])) + runner.collect(numbered[1])
+
+
+def valued_columns(manifest: Manifest) -> dict[str, list[str]]:
+    """For each edge type that has values, the columns that tell its parallel edges apart."""
+    kinds = manifest.edge_types.items()
+    return {type: ["weight", *kind.properties.names] for type, kind in kinds if kind.weighted or kind.properties}
+
+
+def value_hashes(edges: pa.Table, columns: list[str]) -> np.ndarray:
+    """The part of EDGE_ID that follows from the values. Databases store it, so it must never change."""
+    return hash_keys(json_rows(edges.select(columns)), 0)[0]
 
 
 def _by_ends(buckets: int, block: Block) -> Generator[Piece, None, None]:
@@ -107,11 +75,7 @@ def _by_ends(buckets: int, block: Block) -> Generator[Piece, None, None]:
 def _number(scratch: Scratch, valued: dict[str, list[str]], _bucket: int, pieces: Iterator[Piece]) -> Outcome:
     output = Output(scratch)
     for type, edges in gather(pieces).items():
-        digests = (
-            hash_keys(json_rows(edges.select(valued[type])), 0)[0]
-            if type in valued
-            else np.zeros(len(edges), np.uint64)
-        )
+        digests = value_hashes(edges, valued[type]) if type in valued else np.zeros(len(edges), np.uint64)
         parts = [values(edges[SRC_UID]), values(edges[DST_UID]), digests]
         order = np.lexsort(parts[::-1])
         parts = [part[order] for part in parts]

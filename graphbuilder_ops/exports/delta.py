@@ -19,17 +19,16 @@ from pydantic import BeforeValidator
 from graphbuilder_engine.base import Piece
 from graphbuilder_engine.buckets import gather, range_of, scatter
 from graphbuilder_engine.scratch import Scratch
-from graphbuilder_ops.exports import blocks
 from graphbuilder_ops.exports.base import Export, Format
 from graphbuilder_ops.exports.blocks import DST_UID, EDGE_ID, SRC_UID
-from graphbuilder_ops.exports.digests import digests
+from graphbuilder_ops.exports.digests import digests, row_digests
+from graphbuilder_ops.exports.unchanged import new_ids, without_shared
 from graphbuilder_ops.spec.base import Text
 from graphbuilder_ops.store.erasures import Unseen
 from graphbuilder_ops.store.holdings import Held
 from graphbuilder_ops.tables.arrays import values, whole, with_column
 from graphbuilder_ops.tables.blocks import Block
 from graphbuilder_ops.tables.hashing import group_pairs, hash_keys, hash_pairs
-from graphbuilder_ops.tables.joins import Match, join
 from graphbuilder_ops.tables.runner import Output, Runner
 from graphbuilder_ops.tables.scans import stored_edges
 
@@ -60,6 +59,8 @@ class Delta:
     new: Export
     unseen: Unseen = field(default_factory=lambda: Unseen.of([]))
     """What `erase` took from `old` after the database got it. Its removed vertices must go first, with their edges."""
+    needs_edge_ids: bool = True
+    """If not, `touched` may lack edges that both snapshots have, and equal edges may have other numbers in EDGE_ID."""
 
     @classmethod
     def since(cls, held: Held, new: Export) -> "Delta":
@@ -72,7 +73,8 @@ class Delta:
         ]
         if self.old.graph.folder == self.new.graph.folder and same_results and not self.unseen.changed:
             return Difference()
-        old, new = self.old.vertices, self.new.vertices
+        ids = None if self.unseen.changed else self._new_ids
+        old, new = without_shared(self.new.runner, self.old.vertices, self.new.vertices, ids, ("id", "id"))
         return _compare(self.new.runner, old, new, _uid, {"id", "uid"}, self.unseen.changed)
 
     @cached_property
@@ -89,10 +91,16 @@ class Delta:
         """The old and the new edges of each type and pair of vertices whose edges are not the same in both."""
         if self.old.graph.folder == self.new.graph.folder:
             return [], []
-        items = _sided(_paired(self.old), _paired(self.new))
+        ids = None if self.needs_edge_ids else self._new_ids
+        old, new = without_shared(self.new.runner, _lean_edges(self.old), _lean_edges(self.new), ids, ("src", "dst"))
+        items = _sided(self.old.only([], old).edges("uid"), self.new.only([], new).edges("uid"))
         runner, buckets = self.new.runner, _buckets(self.new.runner, items)
         found = runner.shuffle(items, partial(_by_pair, buckets), partial(_touched, runner.scratch), buckets).reduced
         return [block for old, _ in found for block in old], [block for _, new in found for block in new]
+
+    @cached_property
+    def _new_ids(self) -> np.ndarray | None:
+        return new_ids(self.old, self.new)
 
 
 def _as_id_or_folder(given: Any) -> Any:
@@ -130,24 +138,22 @@ def _sides(pieces: Iterator[Piece]) -> Iterator[tuple[str, pa.Table, pa.Table]]:
         yield type, tables.pop(_OLD + type, none), tables.pop(_NEW + type, none)
 
 
-def _paired(export: Export) -> list[Block]:
-    """The edges with a hash of their endpoints' uids, and without a weight that is always 1."""
+def _lean_edges(export: Export) -> list[Block]:
+    """Without a weight that is always 1."""
     edges = stored_edges(export.graph)
     for block in (block for block in edges if not export.manifest.edge_types[block.type].weighted):
         del block.columns["weight"]
-    return join(export.runner, edges, blocks.vertex_lookup(export.graph, ["uid"]), ["src", "dst"], _add_pair)
-
-
-def _add_pair(edges: pa.Table, _type: str, match: Match, _output: Output) -> pa.Table:
-    uids = values(match.table["uid"]).view(np.uint64)[match.positions]
-    edges = with_column(edges, _PAIR, uids if match.column == "src" else hash_pairs(values(edges[_PAIR]), uids))
-    return with_column(edges, match.column, values(edges[match.column]).astype(np.int32))
+    return edges
 
 
 def _by_pair(buckets: int, item: _Sided) -> Generator[Piece, None, None]:
     side, block = item
     edges = block.read()
-    yield from scatter(edges, range_of(values(edges[_PAIR]), buckets), side + block.type)
+    pairs = hash_pairs(*(values(edges[end]).view(np.uint64) for end in (SRC_UID, DST_UID)))
+    edges = with_column(edges.drop_columns([SRC_UID, DST_UID]), _PAIR, pairs)
+    for end in ("src", "dst"):
+        edges = with_column(edges, end, values(edges[end]).astype(np.int32))
+    yield from scatter(edges, range_of(pairs, buckets), side + block.type)
 
 
 def _touched(scratch: Scratch, _bucket: int, pieces: Iterator[Piece]) -> list[list[Block]]:
@@ -158,18 +164,11 @@ def _touched(scratch: Scratch, _bucket: int, pieces: Iterator[Piece]) -> list[li
         groups, firsts = group_pairs(pairs, pairs)
         own_groups, sums = np.split(groups, [len(sides[0])]), np.zeros((2, len(firsts)), np.uint64)
         for edges, own, total in zip(sides, own_groups, sums, strict=True):
-            np.add.at(total, own, _edge_digests(edges))
+            np.add.at(total, own, row_digests(edges.drop_columns(["src", "dst", _PAIR]), values(edges[_PAIR])))
         differs = sums[0] != sums[1]
         for edges, own, output in zip(sides, own_groups, outputs, strict=True):
             output.add(type, _as_stored(edges.filter(differs[own])))
     return [output.finish().blocks for output in outputs]
-
-
-def _edge_digests(edges: pa.Table) -> np.ndarray:
-    found = values(edges[_PAIR])
-    for column in edges.drop_columns(["src", "dst", _PAIR]).schema:
-        found = hash_pairs(found, digests(edges[column.name]), (column.name, str(column.type)))
-    return found
 
 
 def _as_stored(edges: pa.Table) -> pa.Table:

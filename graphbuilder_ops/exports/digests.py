@@ -20,6 +20,13 @@ def digests(column: Column) -> np.ndarray:
     return found
 
 
+def row_digests(rows: pa.Table, start: np.ndarray) -> np.ndarray:
+    """`start`, with each column's name, type and values mixed in."""
+    for column in rows.schema:
+        start = hash_pairs(start, digests(rows[column.name]), (column.name, str(column.type)))
+    return start
+
+
 def _of_values(column: pa.Array) -> np.ndarray:
     type = column.type
     if not len(column):

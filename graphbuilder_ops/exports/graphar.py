@@ -68,6 +68,7 @@ class GraphAr(Format):
         labels = export.names(
             [*manifest.vertex_types, *manifest.edge_types], "type", lambda name: re.sub(r"\W", "_", name)
         )
+        export.note_labels_left_out()
         sets = []
         for type in manifest.vertex_types:
             sets.append(

@@ -53,6 +53,7 @@ class JsonLines(Format):
                 name: {
                     "count": kind.count,
                     "first_id": kind.first_id,
+                    "labels": kind.labels,
                     "properties": _types(export.vertex_properties(name)),
                 }
                 for name, kind in manifest.vertex_types.items()

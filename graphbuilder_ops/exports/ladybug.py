@@ -74,6 +74,7 @@ def tables_for(export: Export) -> Tables:
         type: _table(export, type, name, export.edge_values(type), ["from", "to"]) for type, name in rel_names.items()
     }
     export.note_undirected()
+    export.note_labels_left_out()
     statements = [
         f"CREATE NODE TABLE {node_table.name}({', '.join(node_table.definitions)}, PRIMARY KEY(`uid`))"
         for node_table in nodes.values()

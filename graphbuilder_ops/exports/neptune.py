@@ -2,8 +2,10 @@
 
 import json
 import re
+import shlex
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import ClassVar
 
 import pyarrow as pa
@@ -13,9 +15,10 @@ from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_engine.storage import Location
 from graphbuilder_ops.exports.base import Export, Part
 from graphbuilder_ops.exports.blocks import DST_UID, EDGE_ID, SRC_UID
+from graphbuilder_ops.exports.csv_text import write_csv
 from graphbuilder_ops.exports.delta import Delta, DeltaFormat
 from graphbuilder_ops.exports.neo4j import Element, is_renamed
-from graphbuilder_ops.exports.neptune_deletes import Deletes, Language
+from graphbuilder_ops.exports.neptune_deletes import Deletes, Language, write_relabelling
 from graphbuilder_ops.exports.values import (
     PLAIN_KINDS,
     TIME_KINDS,
@@ -23,8 +26,9 @@ from graphbuilder_ops.exports.values import (
     carried_kinds,
     concatenated,
     count,
-    write_csv,
+    joined_bytes,
 )
+from graphbuilder_ops.tables.arrays import whole
 
 _TYPES = {"boolean": "Bool", "timestamp": "DateTime"}
 
@@ -61,10 +65,14 @@ class Gremlin(DeltaFormat):
             **self.settings,
         }
         (export.folder / "request.json").write(json.dumps(request, indent=1).encode())
-        return (
-            f"# {'' if on_s3 else 'copy data/ to S3; '}fill in the capitals in {export.destination}/request.json\n"
-            "curl -X POST -H 'Content-Type: application/json' -d @request.json https://NEPTUNE_ENDPOINT:8182/loader"
-        )
+        has_data = any((export.folder / "data").files())
+        queries = sum(len((export.folder / name).files()) for name in ("delete", "labels"))
+        settings = f"language={self.language} has_data={str(has_data).lower()} query_files={queries}"
+        script = Path(__file__).with_name("neptune_apply.sh").read_text().replace("# SETTINGS", settings)
+        (export.folder / "apply.sh").write(script.encode())
+        steps = f"# {'' if on_s3 else 'copy data/ to S3; '}fill in the capitals in {export.destination}/request.json\n"
+        place = "LOCAL_COPY" if on_s3 else shlex.quote(export.destination.uri)
+        return f"{steps * has_data}bash {place}/apply.sh https://NEPTUNE_ENDPOINT:8182"
 
     def write_delta(self, delta: Delta) -> str:
         """The loader neither deletes nor unsets, so a changed edge is deleted first, and so are a vertex's values."""
@@ -78,10 +86,12 @@ class Gremlin(DeltaFormat):
         old.each([*edges.removed, *edges.outdated], partial(before[1].delete_edges, deletes))
         old.each(vertices.removed, partial(before[0].delete_vertices, deletes))
         old.each(vertices.outdated, partial(before[0].delete_values, deletes))
-        written = [*vertices.added, *vertices.changed], [*edges.added, *edges.changed]
-        loading = self.write(delta.new.only(*written))
-        deleting = deletes.usage(old.destination / "delete") if any(deletes.folder.files()) else ""
-        return "\n".join(filter(None, [deleting, loading if any(written) else "# there is nothing to load"]))
+        for type in before[0].elements.keys() & now[0].elements.keys():
+            was, wanted = (set(side[0].elements[type].further_labels) for side in (before, now))
+            own = [block.only(["uid"]) for block in old.vertices if block.type == type] if was != wanted else []
+            number = list(now[0].elements).index(type)
+            old.each(own, partial(_relabel, old.folder / "labels", number, wanted - was, was - wanted))
+        return self.write(delta.new.only([*vertices.added, *vertices.changed], [*edges.added, *edges.changed]))
 
     def _writers(self, export: Export) -> tuple["_NeptuneWriter", "_NeptuneWriter"]:
         manifest, ours = export.manifest, [pa.field("uid", pa.int64()), pa.field("key", pa.string())]
@@ -103,23 +113,36 @@ class OpenCypher(Gremlin):
 
 
 def label_of(type: str) -> str:
-    return re.sub(r"[;:]", "_", type)
+    return re.sub(r"[;:\x00]", "_", type)
 
 
 def _plain(name: str) -> str:
-    return re.sub(r'[\s,;:"()\[\]\\]|^~', "_", name)
+    return re.sub(r'[\s\x00,;:"()\[\]\\]|^~', "_", name)
+
+
+def _relabel(folder: Location, type_number: int, added: set[str], removed: set[str], part: Part) -> None:
+    write_relabelling(folder / f"{type_number}-{part.number:05}.jsonl", as_text(part.rows["uid"]), added, removed)
 
 
 def _writer(export: Export, schemas: dict[str, pa.Schema], ours: list[str], cardinality: str) -> "_NeptuneWriter":
     """Lists travel as JSON text: Neptune's arrays are sets, and edges and openCypher have none."""
-    headers, elements = {}, {}
+    headers, elements, is_opencypher = {}, {}, ours[0] == ":ID"
     labels = export.names(schemas, "type", label_of)
+    further = export.further_labels(label_of, labels.values()) if len(ours) == 2 else {}
     for type, schema in schemas.items():
         names = export.names(schema.names, f"{type} property", _plain)
         kinds = carried_kinds(export.notes, type, schema, (*PLAIN_KINDS, *TIME_KINDS))
+        if is_opencypher:  # its loader would store a Date as a string
+            for name in [name for name, kind in kinds.items() if kind == "date"]:
+                kinds[name] = "timestamp"
+                export.notes.append(f"{type}.{name} is a DateTime at midnight UTC, as the format has no date.")
         typed = [f"{names[name]}:{_TYPES.get(kind, kind.title())}{cardinality}" for name, kind in kinds.items()]
-        headers[type], elements[type] = [*ours, *typed], Element(labels[type], names, kinds)
-    return _NeptuneWriter(export.folder / "data", elements, headers, drops_empty=ours[0] == ":ID")
+        headers[type], elements[type] = [*ours, *typed], Element(labels[type], names, kinds, further.get(type, ()))
+    return _NeptuneWriter(export.folder / "data", elements, headers, drops_empty=is_opencypher)
+
+
+def _has_nul(texts: pa.Array) -> bool:
+    return b"\0" in bytes(joined_bytes(texts))
 
 
 @dataclass(frozen=True)
@@ -146,12 +169,24 @@ class _NeptuneWriter:
         deletes.values(part.number, as_text(part.rows["uid"]), names)
 
     def _edge_ids(self, part: Part) -> pa.Array:
-        return concatenated(f"{self.elements[part.type].label}:", part.rows[EDGE_ID])
+        """A key with a NUL is escaped, and its id starts with a colon, as no other does."""
+        label, keys = self.elements[part.type].label, whole(part.rows[EDGE_ID])
+        ids = concatenated(f"{label}:", keys)
+        if not _has_nul(keys):
+            return ids
+        escaped = pc.replace_substring(pc.replace_substring(keys, "%", "%25"), "\0", "%00")
+        return pc.if_else(pc.match_substring(keys, "\0"), concatenated(f":{label}:", escaped), ids)
 
     def _save(self, section: str, part: Part, ours: list[pa.Array]) -> None:
-        columns = [*ours, pa.repeat(self.elements[part.type].label, len(part.rows))]
-        for name in self.elements[part.type].kinds:
-            column, subject = part.rows[name], f"{part.type}.{name}"
+        element = self.elements[part.type]
+        columns = [*ours, pa.repeat(";".join([element.label, *element.further_labels]), len(part.rows))]
+        for name in element.kinds:
+            column, subject = whole(part.rows[name]), f"{part.type}.{name}"
+            if column.type == pa.string() and _has_nul(column):
+                part.changes[subject, "have U+FFFD in place of NUL, which Neptune cannot hold"] += count(
+                    pc.match_substring(column, "\0")
+                )
+                column = pc.replace_substring(column, "\0", "\ufffd")
             if pa.types.is_timestamp(column.type):
                 seconds = pc.floor_temporal(column, unit="second")
                 part.changes[subject, "lose their fraction of a second"] += count(pc.not_equal(seconds, column))

@@ -1,9 +1,9 @@
-"""The queries that delete from Neptune, as request bodies, one on each line. Each can be sent twice."""
+"""Neptune's deletes and changes of labels, as request bodies, one on each line. Each can be sent twice."""
 
 import json
-import shlex
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 import pyarrow as pa
@@ -35,29 +35,38 @@ class Deletes:
     def values(self, part: int, ids: pa.Array, names: list[str]) -> None:
         if names:  # Gremlin would take none to mean all
             step = f".properties({', '.join(_literals(pa.array(names)).to_pylist())})"
-            removed = ", ".join("it.`{}`".format(name.replace("`", "``")) for name in names)
+            removed = ", ".join(f"it.{_name(name)}" for name in names)
             self._write(f"3-values-{part:05}", ids, ("V", step), f"MATCH (it) WHERE id(it) IN $ids REMOVE {removed}")
 
-    def usage(self, folder: Location) -> str:
-        files = f"{shlex.quote(folder.uri) if folder.is_local else 'LOCAL_COPY/delete'}/*.jsonl"
-        post = "curl --fail-with-body -H 'Content-Type: application/json' --data-binary @-"
-        return (
-            "# first the deletes, and the load only if all of them succeed\n"
-            f"cat {files} | (while IFS= read -r body; do\n"
-            f'  printf %s "$body" | {post} https://NEPTUNE_ENDPOINT:8182/{self.language} || exit\n'
-            "done)"
-        )
-
     def _write(self, name: str, ids: pa.Array, gremlin: tuple[str, str], cypher: str) -> None:
-        def bodies() -> Iterator[dict[str, str]]:
-            for start in range(0, len(ids), _IDS_IN_A_QUERY):
-                own = ids.slice(start, _IDS_IN_A_QUERY)
-                if self.language == "gremlin":  # Neptune takes no bindings for it
-                    yield {"gremlin": f"g.{gremlin[0]}({', '.join(_literals(own).to_pylist())}){gremlin[1]}.drop()"}
-                else:
-                    yield {"query": cypher, "parameters": json.dumps({"ids": own.to_pylist()})}
+        def traversal(own: pa.Array) -> dict[str, str]:  # Neptune takes no bindings for it
+            return {"gremlin": f"g.{gremlin[0]}({', '.join(_literals(own).to_pylist())}){gremlin[1]}.drop()"}
 
-        write_texts(self.folder / f"{name}.jsonl", (f"{json.dumps(body)}\n" for body in bodies()))
+        body = traversal if self.language == "gremlin" else partial(_cypher_body, cypher)
+        _write_bodies(self.folder / f"{name}.jsonl", ids, body)
+
+
+def write_relabelling(file: Location, ids: pa.Array, added: set[str], removed: set[str]) -> None:
+    """Always in openCypher, since Gremlin cannot change a label. In Neptune both languages see one graph."""
+    changes = [
+        f"{verb} it{''.join(f':{_name(label)}' for label in sorted(labels))}"
+        for verb, labels in (("SET", added), ("REMOVE", removed))
+        if labels
+    ]
+    _write_bodies(file, ids, partial(_cypher_body, f"MATCH (it) WHERE id(it) IN $ids {' '.join(changes)}"))
+
+
+def _write_bodies(file: Location, ids: pa.Array, body: Callable[[pa.Array], dict[str, str]]) -> None:
+    batches = (ids.slice(start, _IDS_IN_A_QUERY) for start in range(0, len(ids), _IDS_IN_A_QUERY))
+    write_texts(file, (f"{json.dumps(body(own))}\n" for own in batches))
+
+
+def _cypher_body(cypher: str, ids: pa.Array) -> dict[str, str]:
+    return {"query": cypher, "parameters": json.dumps({"ids": ids.to_pylist()})}
+
+
+def _name(name: str) -> str:
+    return "`{}`".format(name.replace("`", "``"))
 
 
 def _literals(texts: pa.Array) -> pa.Array:

@@ -50,7 +50,8 @@ class _NtriplesWriter:
     def write_vertices(self, part: Part) -> None:
         def triples(rows: pa.Table) -> Iterator[pa.Array]:
             subjects = self._iris("vertex", pa.repeat(_encoded(part.type), len(rows)), rows["key"])
-            yield concatenated(subjects, f" <{_RDF}type> <{self.base}type/{_encoded(part.type)}> .\n")
+            for name in (part.type, *self.manifest.vertex_types[part.type].labels):
+                yield concatenated(subjects, f" <{_RDF}type> <{self.base}type/{_encoded(name)}> .\n")
             yield from self._literals(subjects, rows.drop_columns("id"))
 
         self._save("vertices", part, triples)

@@ -9,7 +9,8 @@ import pyarrow as pa
 from graphbuilder_engine.storage import Location
 from graphbuilder_ops.exports import blocks
 from graphbuilder_ops.exports.base import Export, Format, Part
-from graphbuilder_ops.exports.values import PLAIN_KINDS, TIME_KINDS, carried_kinds, write_csv
+from graphbuilder_ops.exports.csv_text import write_csv
+from graphbuilder_ops.exports.values import PLAIN_KINDS, TIME_KINDS, carried_kinds
 from graphbuilder_ops.store.manifest import Manifest
 from graphbuilder_ops.store.tables import encode_parquet
 

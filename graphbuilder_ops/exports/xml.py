@@ -82,6 +82,7 @@ class _Xml(Format):
         edges = _attributes(
             export, "edge", {name: self.edge_schema(export, name).insert(0, type) for name in manifest.edge_types}
         )
+        export.note_labels_left_out()
         undirected = {name for name, kind in manifest.edge_types.items() if directed and not kind.directed}
         marks = [Attribute(_UNDIRECTED, _UNDIRECTED, "boolean")] * bool(undirected)
         if undirected:

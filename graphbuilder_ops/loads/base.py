@@ -6,8 +6,6 @@ from graphbuilder_ops.exports.base import Export
 from graphbuilder_ops.exports.delta import Delta
 from graphbuilder_ops.store.holdings import Holding
 
-RECORD = "GraphBuilderLoad"
-
 
 class Applied(NamedTuple):
     deltas: list[Delta]

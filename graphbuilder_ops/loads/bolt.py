@@ -3,7 +3,7 @@
 import logging
 import os
 from collections import Counter
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
@@ -18,7 +18,7 @@ from graphbuilder_engine.buckets import range_of, scatter
 from graphbuilder_engine.errors import GraphBuilderError, import_extra
 from graphbuilder_engine.scratch import Scratch
 from graphbuilder_ops.exports.blocks import DST_UID, EDGE_ID, SRC_UID, by_endpoint_types
-from graphbuilder_ops.exports.neo4j import Element, require_no_null_items
+from graphbuilder_ops.exports.neo4j import Element, node_pattern, rel_pattern, require_no_null_items
 from graphbuilder_ops.exports.values import as_text
 from graphbuilder_ops.spec.loading import Load
 from graphbuilder_ops.store.connections import find_connection, without_secrets
@@ -30,6 +30,13 @@ from graphbuilder_ops.tables.runner import Output, Runner
 
 LEFT = 0  # the `_snapshot` of a node that has left the graph
 _QUIET = logging.NullHandler()  # else the driver prints each retry, which we count instead
+# The importer's relationships have `_snapshot`, and as `_id` at most the hash of their values. Equal ones get numbers.
+_ADOPT = (
+    "WHERE it._graph IS NULL AND it._snapshot IS NOT NULL "
+    "WITH a, b, coalesce(it._id, '0') AS hash, collect(it) AS equal UNWIND range(0, size(equal) - 1) AS number "
+    "WITH equal[number] AS it, toString(a.uid) + '-' + toString(b.uid) + '-' + hash + '-' + toString(number) AS id "
+    "SET it._graph = $graph, it._id = id"
+)
 Cell = tuple[int, int]
 
 
@@ -88,6 +95,7 @@ class BoltWriter:
     marks: dict[str, int]
     dropped: dict[str, list[str]] = field(default_factory=dict)
     """For each pattern, the properties that earlier loads wrote and this one lacks."""
+    is_imported: bool = False
 
     def merge_nodes(self, runner: Runner, blocks: list[Block]) -> int:
         return sum(runner.map(blocks, partial(self._write_nodes, "MERGE", None)))
@@ -132,6 +140,8 @@ class BoltWriter:
         names = [name for name in element.kinds if only is None or (block.type, name) in only]
         rows = block.read(["uid", *names])
         setting, columns = self._setting(node_pattern(element), element, block.type, rows, names)
+        if element.further_labels:
+            setting += f", it{label_list(element.further_labels)}"
         with open_session(self.settings) as session:
             cypher = f"{verb} (it:`{element.label}` {{uid: $uid[row]}}) {setting}"
             return self._send(session, cypher, {"uid": rows["uid"]} | columns)
@@ -159,6 +169,9 @@ class BoltWriter:
                     )
                     rel = f"(a)-[it:`{element.label}` {{_id: $id[row]}}]->(b)"
                     ours = {"src": edges[SRC_UID], "dst": edges[DST_UID], "id": edges[EDGE_ID]}
+                    if self.is_imported and not self.manifest.edge_types[block.type].keyed:
+                        between = f"{ends} WITH DISTINCT a, b MATCH (a)-[it:`{element.label}`]->(b)"
+                        retries += self._send(session, f"{between} {_ADOPT}", ours)
                     if delete:  # WITH makes it find both nodes first, and so search the one with fewer edges
                         retries += self._send(session, f"{ends} WITH DISTINCT a, b, row MATCH {rel} DELETE it", ours)
                         continue
@@ -190,12 +203,8 @@ class BoltWriter:
         return attempts.total() - len(attempts)
 
 
-def node_pattern(element: Element) -> str:
-    return f"(it:`{element.label}`)"
-
-
-def rel_pattern(element: Element) -> str:
-    return f"()-[it:`{element.label}`]->()"
+def label_list(labels: Iterable[str]) -> str:
+    return "".join(f":`{label}`" for label in sorted(labels))
 
 
 def _to_cells(groups: int, block: Block) -> Generator[Piece, None, None]:

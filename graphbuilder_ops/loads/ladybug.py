@@ -9,7 +9,8 @@ from graphbuilder_engine.errors import GraphBuilderError, import_extra
 from graphbuilder_ops.exports.base import Export
 from graphbuilder_ops.exports.delta import Delta
 from graphbuilder_ops.exports.ladybug import Tables, cypher_text, tables_for, write_files
-from graphbuilder_ops.loads.base import RECORD, Applied, deltas_from, no_delta
+from graphbuilder_ops.exports.neo4j import RECORD
+from graphbuilder_ops.loads.base import Applied, deltas_from, no_delta
 from graphbuilder_ops.loads.ladybug_delta import delta_statements, is_slower_than_whole
 from graphbuilder_ops.spec.loading import Load
 from graphbuilder_ops.store.holdings import Holding

@@ -12,7 +12,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import pyarrow.compute as pc
-from pydantic import Field
 
 from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_engine.scratch import Scratch
@@ -20,31 +19,32 @@ from graphbuilder_engine.storage import unique_name
 from graphbuilder_ops.exports.base import Export
 from graphbuilder_ops.exports.blocks import DST_UID, SRC_UID
 from graphbuilder_ops.exports.delta import Delta
-from graphbuilder_ops.exports.neo4j import Element, constraints, elements, is_renamed
-from graphbuilder_ops.loads.base import RECORD, Applied, deltas_from, no_delta
-from graphbuilder_ops.loads.bolt import LEFT, BoltWriter, node_pattern, open_session, rel_pattern
+from graphbuilder_ops.exports.neo4j import (
+    RECORD,
+    Element,
+    LoadState,
+    constraints,
+    elements,
+    is_renamed,
+    node_pattern,
+    rel_pattern,
+)
+from graphbuilder_ops.loads.base import Applied, deltas_from, no_delta
+from graphbuilder_ops.loads.bolt import LEFT, BoltWriter, label_list, open_session
 from graphbuilder_ops.spec.loading import Load
 from graphbuilder_ops.store.holdings import Holding
-from graphbuilder_ops.store.manifest import Record
 from graphbuilder_ops.store.members import members_column
 from graphbuilder_ops.tables.blocks import Block
 from graphbuilder_ops.tables.runner import Outcome, Output
 
-_OURS = ("_graph", "_snapshot", "_id")
-_DELETE = "CALL { WITH it DELETE it } IN TRANSACTIONS OF 10000 ROWS"
-
-
-class _LoadState(Record):
-    holdings: list[Holding] = Field(default_factory=list)
-    """One after a finished load. None while the rows may be anything."""
-    properties: dict[str, set[str]] = Field(default_factory=dict)
-    """For each pattern, those that loads have written."""
-    attempt: str = ""
+_IN_BATCHES = "IN TRANSACTIONS OF 10000 ROWS"
+_DELETE = f"CALL {{ WITH it DELETE it }} {_IN_BATCHES}"
+_OUR_REL = "coalesce(it._graph, startNode(it)._graph) = $graph"  # an imported one has only `_snapshot`
 
 
 def load(export: Export, settings: Load, graph_number: int, on_begin: Callable[[], None]) -> Applied:
     marks = {"graph": graph_number, "snapshot": export.graph.id}
-    writer = BoltWriter(settings, export.manifest, export.runner.scratch, *elements(export, _OURS), marks)
+    writer = BoltWriter(settings, export.manifest, export.runner.scratch, *elements(export), marks)
     with open_session(settings) as session:
         for element in writer.nodes.values():
             foreign = f"MATCH {node_pattern(element)} WHERE it._graph IS NULL OR it._graph <> $graph RETURN 1 LIMIT 1"
@@ -56,50 +56,74 @@ def load(export: Export, settings: Load, graph_number: int, on_begin: Callable[[
             session.run(statement).consume()
         found = session.run(f"MATCH (it:{RECORD} {{graph: $graph}}) RETURN it.state", marks).value()
     on_begin()
-    return _Loader(export, writer, _LoadState.model_validate_json(found[0]) if found else _LoadState()).run()
+    return _Loader(export, writer, LoadState.model_validate_json(found[0]) if found else LoadState()).run()
 
 
 @dataclass
 class _Loader:
     export: Export
     writer: BoltWriter
-    state: _LoadState
+    state: LoadState
     retries: int = 0
 
     def run(self) -> Applied:
-        export, earlier, holding = self.export, self.state, Holding.of(self.export.graph, self.export.results)
-        own = {pattern: set(element.names.values()) for pattern, element, _ in self._types()}
-        known = {
-            name: own.get(name, set()) | earlier.properties.get(name, set()) for name in {*own, *earlier.properties}
-        }
-        self.writer = replace(self.writer, dropped={name: sorted(known[name] - own[name]) for name in own})
+        export, earlier = self.export, self.state
+        own = LoadState.of(export, self.writer.nodes, self.writer.rels)
+        known = LoadState(
+            properties=_united(own.properties, earlier.properties),
+            labels=_united(own.labels, earlier.labels),
+            is_imported=earlier.is_imported,
+        )
+        dropped = {name: sorted(known.properties[name] - names) for name, names in own.properties.items()}
+        self.writer = replace(self.writer, dropped=dropped, is_imported=earlier.is_imported)
         self._remove_erased(earlier.holdings)
         deltas = [] if self.writer.settings.whole else deltas_from(earlier.holdings, export)
         if any(self._is_renamed(delta) for delta in deltas):
             deltas = no_delta(export, "a label or a property has another name now")
         if deltas:
-            mixed = [*(held for held in earlier.holdings if held != holding), holding]
-            self._record(_LoadState(holdings=mixed, properties=known))
+            mixed = [*(held for held in earlier.holdings if held not in own.holdings), *own.holdings]
+            self._record(known.model_copy(update={"holdings": mixed}))
+            self._remove_labels(known, own)
             kept = self._apply(deltas)
+            self._add_labels(earlier, own)
             if miscount := self._miscount():
                 deltas = no_delta(export, f"its rows were changed by hand: after the delta it had {miscount}")
         if not deltas:
-            self._record(_LoadState(properties=known))
+            self._record(known)
+            self._remove_labels(known, own)
             kept = self._merge_all()
             if miscount := self._miscount():
-                raise GraphBuilderError(f"Neo4j has {miscount}. Load again, alone.")
-        self._record(_LoadState(holdings=[holding], properties=known if kept else own), export.graph.id)
+                raise GraphBuilderError(f"Neo4j has {miscount}. Stop whatever else writes them, and load again.")
+        own.properties = known.properties if kept else own.properties
+        own.is_imported = earlier.is_imported and bool(deltas)
+        self._record(own, export.graph.id)
         if kept:
             export.notes.append(
                 f"{kept:,} node(s) left the graph but are kept, as they have relationships that it did not load."
             )
         return Applied(deltas, self.retries)
 
+    def _remove_labels(self, known: LoadState, own: LoadState) -> None:
+        for pattern, labels in known.labels.items():
+            if gone := labels - own.labels.get(pattern, set()):
+                self._on_all_nodes(pattern, f"REMOVE it{label_list(gone)}")
+
+    def _add_labels(self, earlier: LoadState, own: LoadState) -> None:
+        """To the nodes that a delta does not write. After an unfinished load, any label may be missing."""
+        for pattern, labels in own.labels.items():
+            if missing := labels - earlier.labels.get(pattern, set()) if len(earlier.holdings) == 1 else labels:
+                self._on_all_nodes(pattern, f"SET it{label_list(missing)}")
+
+    def _on_all_nodes(self, pattern: str, change: str) -> None:
+        cypher = f"MATCH {pattern} WHERE it._graph = $graph CALL {{ WITH it {change} }} {_IN_BATCHES}"
+        with open_session(self.writer.settings) as session:
+            session.run(cypher, self.writer.marks).consume()
+
     def _remove_erased(self, holdings: list[Holding]) -> None:
         """Unlike a vertex that only left the graph, an erased one goes even if others' relationships lead to it."""
         for held in filter(None, (holding.open(self.export.graph.root) for holding in holdings)):
             for type, uids in held.unseen.removed.items():
-                pattern = node_pattern(elements(self.export.of(held.graph, held.results), _OURS)[0][type])
+                pattern = node_pattern(elements(self.export.of(held.graph, held.results))[0][type])
                 cypher = f"MATCH {pattern} WHERE it.uid IN $uids AND it._graph = $graph DETACH DELETE it"
                 with open_session(self.writer.settings) as session:
                     session.run(cypher, self.writer.marks | {"uids": uids}).consume()
@@ -116,15 +140,16 @@ class _Loader:
         ]
 
     def _old_writer(self, delta: Delta) -> BoltWriter:
-        nodes, rels = elements(delta.old, _OURS)
+        nodes, rels = elements(delta.old)
         return replace(self.writer, manifest=delta.old.manifest, nodes=nodes, rels=rels)
 
     def _is_renamed(self, delta: Delta) -> bool:
         old = self._old_writer(delta)
         return is_renamed(old.nodes, self.writer.nodes) or is_renamed(old.rels, self.writer.rels)
 
-    def _record(self, state: _LoadState, snapshot: int | None = None) -> None:
-        """Replace the state that this load last saw. If another load has replaced it, no state is to be trusted."""
+    def _record(self, state: LoadState, snapshot: int | None = None) -> None:
+        """Replace the state that this load last saw. Another load can replace it only if this one has lost its
+        lock, as when the server restarts. Then no state is to be trusted."""
         cypher = (
             f"MERGE (it:{RECORD} {{graph: $graph}}) SET it.snapshot = null "  # which locks it
             "WITH it, coalesce(it.attempt, '') = $seen AS alone "
@@ -152,10 +177,10 @@ class _Loader:
         self.retries += self.writer.release_keys(runner, [block for block in export.vertices if block.type in rekeyed])
         self.retries += self.writer.merge_nodes(runner, export.vertices)
         self.retries += self.writer.merge_rels(runner, export.edges(identified=True))
-        stale = "it._graph = $graph AND it._snapshot <> $snapshot"
+        stale = "it._snapshot <> $snapshot"
         with open_session(self.writer.settings) as session:
-            session.run(f"MATCH ()-[it]->() WHERE {stale} {_DELETE}", self.writer.marks).consume()
-        return self._delete_nodes(stale)
+            session.run(f"MATCH ()-[it]->() WHERE {stale} AND {_OUR_REL} {_DELETE}", self.writer.marks).consume()
+        return self._delete_nodes(f"it._graph = $graph AND {stale}")
 
     def _apply(self, deltas: list[Delta]) -> int:
         runner, writer = self.export.runner, self.writer
@@ -184,16 +209,20 @@ class _Loader:
 
     def _miscount(self) -> str | None:
         """Neo4j knows a label's count at once. Only if that differs are our own rows counted, one by one."""
-        conditions = ("", f"WHERE it._graph = $graph AND it._snapshot <> {LEFT}")
         with open_session(self.writer.settings) as session:
             for pattern, element, rows in self._types():
-                for condition in conditions:
+                ours = "it._graph = $graph" if pattern == node_pattern(element) else _OUR_REL
+                for condition in ("", f"WHERE {ours} AND it._snapshot <> {LEFT}"):
                     [found] = session.run(f"MATCH {pattern} {condition} RETURN count(*)", self.writer.marks).value()
                     if found == rows:
                         break
                 else:
                     return f"{found:,} of the {rows:,} {element.label} rows"
         return None
+
+
+def _united(one: dict[str, set[str]], other: dict[str, set[str]]) -> dict[str, set[str]]:
+    return {name: one.get(name, set()) | other.get(name, set()) for name in {*one, *other}}
 
 
 def _moved(scratch: Scratch, pair: tuple[Block, Block]) -> Outcome:

@@ -30,7 +30,7 @@ class Neo4jHome:
         (folder / "conf/neo4j.conf").write_text("".join(f"{name}={value}\n" for name, value in settings.items()))
         self.environment = os.environ | {"NEO4J_HOME": str(folder), "NEO4J_CONF": str(folder / "conf")}
         opens = [f"--add-opens=java.base/{package}=ALL-UNNAMED" for package in ("java.nio", "java.io", "sun.nio.ch")]
-        self.java = ["java", "-Xmx2g", *opens, "-cp", f"{ROOT}/.tools/neo4j/lib/*"]
+        self.java = ["java", "-Xmx2g", "-XX:+UseSerialGC", *opens, "-cp", f"{ROOT}/.tools/neo4j/lib/*"]
 
     def shell(self, script):
         """Run commands in which `neo4j-admin` is this installation's."""
@@ -39,6 +39,10 @@ class Neo4jHome:
             ["bash", "-ec", f"{admin}\n{script}"], env=self.environment, capture_output=True, text=True
         )
         assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
+
+    def bulk_import(self, exported):
+        """With the printed commands, up to those that need a running server."""
+        self.shell(exported.usage.partition("cypher-shell")[0])
 
     @contextmanager
     def started(self):

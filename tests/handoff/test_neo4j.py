@@ -1,11 +1,16 @@
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
+
 import neo4j
 import pytest
 
 from graphbuilder_ops import erase, export, gc, load
+from graphbuilder_ops.loads import locks
 from tests.handoff.neo4j_server import PASSWORD, Neo4jHome
 from tests.history import model
 from tests.history.story import Story
 from tests.ops.exports import corpus
+from tests.servers import eventually
 from tests.support import CASES, build, build_edges, cli, fails
 
 
@@ -16,7 +21,7 @@ def everything(ask):
 
 def test_the_printed_commands_import_every_value(graph, tmp_path):
     exported, home = export(graph, "neo4j", tmp_path / "it's out"), Neo4jHome(tmp_path / "neo4j")
-    home.shell(exported.usage.partition("cypher-shell")[0])
+    home.bulk_import(exported)
     with home.started() as ask:
         for statement in (tmp_path / "it's out/schema.cypher").read_text().split(";\n")[:-1]:
             ask(statement)
@@ -103,8 +108,68 @@ def test_rows_deleted_by_hand_or_a_base_that_is_gone_make_the_load_whole(tmp_pat
     corpus.assert_comes_back(graph, [], *everything(ask))
 
 
-def test_a_load_that_another_overtakes_fails_and_the_next_is_whole(tmp_path, database, monkeypatch):
+def test_a_second_load_waits_for_the_first(tmp_path, database, monkeypatch):
     uri, ask = database
+    first, second, third = (build_edges(tmp_path, "e.csv", f"src,dst\na,{key}\n") for key in "bcd")
+    load(first, uri)
+    write, rivals = neo4j.Session.execute_write, []
+
+    def interrupted(*arguments):
+        if len(arguments) > 2 and not rivals:  # a write of rows
+            rivals.append(pool.submit(load, third, uri))
+            eventually(lambda: ask("SHOW TRANSACTIONS YIELD status WHERE status STARTS WITH 'Blocked'"), 30)
+        return write(*arguments)
+
+    monkeypatch.setattr(neo4j.Session, "execute_write", interrupted)
+    with ThreadPoolExecutor() as pool:
+        assert (load(second, uri).since, rivals[0].result().since) == ((1,), (2,))
+    corpus.assert_comes_back(third, [], *everything(ask))
+    assert ask("MATCH (it:GraphBuilderLoad) RETURN it.snapshot") == [[3]]
+
+
+def labelled(folder, labels, rows="a,b\nb,c\n"):
+    vertices = {"Vertex": {"from": "input", "key": "src", "labels": labels}}
+    return build_edges(folder, "e.csv", f"src,dst\n{rows}", {"vertices": vertices})
+
+
+@pytest.mark.parametrize("whole", [False, True])
+def test_further_labels_follow_the_spec_and_others_labels_stay(tmp_path, database, whole):
+    uri, ask = database
+    load(labelled(tmp_path, ["Old", "Kept"]), uri)
+    ask("MATCH (it:Vertex) SET it:Mine")
+    loaded = load(labelled(tmp_path, ["Kept", "a`b"], "a,b\nb,c\nc,d\n"), uri, whole=whole)
+    assert loaded.since == (() if whole else (1,))
+    found = {key: set(labels) for key, labels in ask("MATCH (it:Vertex) RETURN it.key, labels(it)")}
+    assert found == {key: {"Vertex", "Kept", "a_b", *["Mine"] * (key != "d")} for key in "abcd"}
+
+
+def test_a_load_goes_on_from_an_import(tmp_path, monkeypatch):
+    """Of equal edges the right number stay, and what others have added to the import is kept."""
+    monkeypatch.setenv("NEO4J_PASSWORD", PASSWORD)
+    ends = {"from": "rows", "source": {"type": "V", "key": "a"}, "target": {"type": "V", "key": "b"}}
+    edges = {"BARE": ends, "VALUED": ends | {"weight": "w"}, "KEYED": ends | {"key": "k", "weight": "w"}}
+
+    def night(rows):
+        content = "k,a,b,w\n" + "".join(f"{number},{','.join(row)}\n" for number, row in enumerate(rows.split()))
+        return build(tmp_path, {"sources": {"rows": "e.csv"}, "edges": edges}, {"e.csv": content})
+
+    home = Neo4jHome(tmp_path / "neo4j")
+    home.bulk_import(export(first := night("ab1 ab1 ab1 ab2 bc1 cd1 de1 de1 ea1"), "neo4j", tmp_path / "out"))
+    with home.started() as ask:
+        ask("MATCH (a {key: 'a'})-[it:VALUED {weight: 2}]->(b) SET it.mine = 1 CREATE (a)-[:BARE {own: 1}]->(b)")
+        assert load(first, home.uri).since == (1,)
+        second, third = night("ab1 ab2 ab3 bc1 bc1 de1 de1 ea1"), night("ab1 ab2 de1 bc1")
+        assert (load(second, home.uri).since, load(third, home.uri, whole=True).since) == ((1,), ())
+        assert ask("MATCH ()-[it {mine: 1}]->() RETURN it.weight") == [[2]]
+        assert ask("MATCH ()-[it {own: 1}]->() DELETE it RETURN count(*)") == [[1]]
+        corpus.assert_comes_back(third, [], *everything(ask))
+        assert load(second, home.uri).since == (3,)
+        corpus.assert_comes_back(second, [], *everything(ask))
+
+
+def test_a_load_that_has_lost_its_lock_and_is_overtaken_fails(tmp_path, database, monkeypatch):
+    uri, ask = database
+    monkeypatch.setattr(locks, "alone_in_neo4j", lambda *_: nullcontext())
     first, second, third = (build_edges(tmp_path, "e.csv", f"src,dst\na,{key}\n") for key in "bcd")
     load(first, uri)
     write = neo4j.Session.execute_write

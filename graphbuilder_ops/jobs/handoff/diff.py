@@ -47,7 +47,7 @@ def diff(
     earlier, later, found = before.require_results(results), after.require_results(results), []
 
     def compare(export: Export) -> Delta:
-        delta = Delta(export.of(before, earlier), export)
+        delta = Delta(export.of(before, earlier), export, needs_edge_ids=False)
         found.append((counted(delta.vertices), counted(delta.edges), list(_schema_changes(delta))))
         return delta
 
@@ -93,6 +93,8 @@ def _schema(side: Export) -> dict[tuple[str, str], dict[str, str]]:
     found = {
         type: {f".{field.name}": type_name(field.type) for field in own} for type, own in (vertices | edges).items()
     }
+    for type, vertex_kind in side.manifest.vertex_types.items():
+        found["vertex", type] |= {f"'s label {label}": "label" for label in vertex_kind.labels}
     for type, kind in side.manifest.edge_types.items():
         found["edge", type][""] = "directed" if kind.directed else "undirected"
         if not kind.weighted:

@@ -5,10 +5,10 @@ import tempfile
 from typing import Any, NamedTuple
 
 from graphbuilder_engine.errors import GraphBuilderError
-from graphbuilder_engine.storage import Location, resolve
+from graphbuilder_engine.storage import resolve
 from graphbuilder_ops.jobs.handoff.export import open_export
 from graphbuilder_ops.jobs.lifecycle import open_job
-from graphbuilder_ops.loads import bolt, ladybug, neo4j
+from graphbuilder_ops.loads import bolt, ladybug, locks, neo4j
 from graphbuilder_ops.spec.load import validated
 from graphbuilder_ops.spec.loading import Load
 from graphbuilder_ops.store.graph import Graph, GraphLike, open_graph
@@ -33,19 +33,19 @@ def load(
 ) -> Loaded:
     """Make a Ladybug database or a running Neo4j hold the snapshot. `settings` are those of a spec's `load`."""
     checked, snapshot = validated(Load, {"into": into, **settings}, "load"), open_graph(graph)
-    database, target, scratch = neo4j.load, target_of(checked), None
+    database, alone, target, scratch = neo4j.load, locks.alone_in_neo4j, target_of(checked), None
     if "://" not in target:  # the database is a file on this machine, so its input is too
-        database, engine, scratch = ladybug.load, "embedded", tempfile.gettempdir()
+        database, alone, engine, scratch = ladybug.load, locks.alone_in_file, "embedded", tempfile.gettempdir()
         checked = checked.model_copy(update={"into": target})
-        os.makedirs(Location(target).parent.path, exist_ok=True)  # noqa: PTH103
     holding = Holding.of(snapshot, results := snapshot.require_results(checked.results))
     with (
         open_job(snapshot, engine) as job,
         job.step("load"),
+        alone(checked, lineage := Log(snapshot.root).lineage()),
         open_export(job, snapshot, results, None, scratch) as export,
     ):
         recorder = Recorder(snapshot.root, target, holding, export.notes)
-        applied = database(export, checked, Log(snapshot.root).lineage(), recorder.begin)
+        applied = database(export, checked, lineage, recorder.begin)
         recorder.finish()
     since = tuple(delta.old.graph.id for delta in applied.deltas)
     return Loaded(snapshot, list(dict.fromkeys(export.notes)), applied.retries, since)

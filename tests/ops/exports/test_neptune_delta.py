@@ -3,14 +3,16 @@
 import ast
 import json
 import re
-import subprocess
 from pathlib import Path
 
+import pyarrow as pa
 import pytest
 
-from graphbuilder_ops import export, gc, svd
+import graphbuilder_ops
+from graphbuilder_ops import diff, export, gc, svd
 from graphbuilder_ops.jobs.handoff.applied import applied
 from tests.ops.exports import corpus
+from tests.ops.exports.neptune_server import OPTIONS, Loader
 from tests.ops.exports.readers import neptune_rows
 from tests.ops.jobs.test_snapshots import SPEC
 from tests.support import build, build_edges, fails
@@ -20,12 +22,27 @@ class Neptune:
     def __init__(self, *folders):
         self.vertices, self.edges = {}, {}
         for folder in map(Path, folders):
-            for file in sorted(folder.glob("delete/*.jsonl")):
+            for file in sorted([*folder.glob("delete/*.jsonl"), *folder.glob("labels/*.jsonl")]):
                 for line in file.read_text().splitlines():
-                    self.delete(*self.parsed(json.loads(line)))
-            for file in sorted(folder.glob("data/*"), reverse=True):
-                for row in neptune_rows(file.read_bytes().decode()):
-                    self.load(file.name.startswith("edges"), row)
+                    self.query("", json.loads(line))
+            self.load_data(folder)
+
+    def load_data(self, folder):
+        for file in sorted(folder.glob("data/*"), reverse=True):
+            for row in neptune_rows(file.read_bytes().decode()):
+                self.load(file.name.startswith("edges"), row)
+
+    def query(self, language, body):
+        assert language in ("", "gremlin" if "gremlin" in body else "opencypher")
+        changes = dict(re.findall(r"(SET|REMOVE) it((?::`.*?`)+)", body.get("query", "")))
+        if not changes:
+            return self.delete(*self.parsed(body))
+        added, removed = (set(re.findall("`(.*?)`", changes.get(verb, ""))) for verb in ("SET", "REMOVE"))
+        for vertex in filter(None, map(self.vertices.get, json.loads(body["parameters"])["ids"])):
+            name = "~label" if "~label" in vertex else ":LABEL"
+            type, *labels = vertex[name].split(";")
+            vertex[name] = ";".join([type, *sorted({*labels, *added} - removed)])
+        return None
 
     @staticmethod
     def parsed(body):
@@ -74,7 +91,7 @@ def test_a_specs_exports_follow_one_another_and_gc_spares_their_base(tmp_path):
     assert sorted(folders[1].rglob("*")) == delta
 
 
-def test_changed_vectors_travel_and_the_printed_loop_sends_each_query(tmp_path):
+def test_changed_vectors_travel(tmp_path):
     svd(old := build_edges(tmp_path, "e.csv", "src,dst\na,b\nb,c\n"), 1)
     first = export(old, "neptune", tmp_path / "first", results=["svd"]).folder
     svd(new := build_edges(tmp_path, "e.csv", "src,dst\na,b\nb,a\na,a\n"), 1)
@@ -83,9 +100,41 @@ def test_changed_vectors_travel_and_the_printed_loop_sends_each_query(tmp_path):
     delta = export(new, "neptune", tmp_path / "it's delta", results=["svd"], since=first)
     whole = export(new, "neptune", tmp_path / "whole", results=["svd"]).folder
     assert vars(Neptune(first, delta.folder)) == vars(Neptune(whole))
-    script = f"curl() {{ cat; echo; }}\n{delta.usage.partition('done)')[0]}done)"
-    sent = subprocess.run(["bash", "-ec", script], capture_output=True, text=True, check=True).stdout
-    assert sent == "".join(file.read_text() for file in sorted(Path(delta.folder).glob("delete/*")))
     gc(new, 1)
     with fails("lacks snapshot 1"):
         export(new, "neptune", tmp_path / "delta", results=["svd"], since=first)
+
+
+@pytest.mark.parametrize("format", ["neptune", "neptune-opencypher"])
+def test_the_script_waits_for_the_last_load_and_labels_follow_the_spec(tmp_path, format):
+    def night(labels, rows):
+        vertices = {"Vertex": {"from": "input", "key": "src", "labels": labels}}
+        return build_edges(tmp_path, "e.csv", f"src,dst\n{rows}", {"vertices": vertices})
+
+    first = export(night(["Old", "Kept"], "a,b\nb,c\n"), format, tmp_path / "first").folder
+    graph, neptune = night(["Kept", "New;er"], "a,b\nb,d\n"), Neptune()
+    assert diff(graph).schema == ["Vertex's label Old is gone.", "Vertex's label New;er is new."]
+    (loader := Loader(neptune.query, neptune.load_data)).queue(first)
+    with loader.serving() as apply:
+        assert "Fill in the capitals" in apply(export(graph, format, tmp_path / "it's delta", since=1)).stderr
+        done = apply(export(graph, format, tmp_path / "it's delta", since=1, **OPTIONS))
+        assert done.stdout == "Neptune has this export.\n", done.stderr
+        assert vars(neptune) == vars(Neptune(export(graph, format, tmp_path / "whole").folder))
+        assert {row.get("~label") or row[":LABEL"] for row in neptune.vertices.values()} == {"Vertex;Kept;New_er"}
+        assert apply(export(graph, format, tmp_path / "none", since=2)).returncode == 0
+        failed = apply(export(graph, format, tmp_path / "whole", **OPTIONS), source="s3://nowhere")
+        assert (failed.returncode, "ended as LOAD_FAILED" in failed.stderr, len(loader.loads)) == (1, True, 3)
+        loader.query = None  # so that a delete fails, and nothing may be loaded
+        failed = apply(export(graph, format, tmp_path / "it's delta", since=1, **OPTIONS))
+        assert (failed.returncode, len(loader.loads)) == (1, 3)
+
+
+def test_neptune_gets_no_nul_and_opencypher_no_date(tmp_path):
+    rows = pa.table({"k": ["a\0", "a\ufffd", "a%00"], "day": pa.array([1, 2, 3], pa.date32())})
+    ends = {"source": {"type": "V", "key": "k"}, "target": {"type": "V", "key": "k"}}
+    spec = {"sources": {"rows": rows}, "edges": {"E": {"from": "rows", "key": "k", "properties": ["day"], **ends}}}
+    exported = export(graphbuilder_ops.build(spec, out=tmp_path / "graph"), "neptune-opencypher", tmp_path / "out")
+    texts = "".join(file.read_text() for file in tmp_path.glob("out/data/*"))
+    assert ("\0" in texts, "day:DateTime" in texts) == (False, True)
+    assert sorted(row["day"] for row in Neptune(exported.folder).edges.values()) == [f"1970-01-0{n}" for n in (2, 3, 4)]
+    assert "V.key: 1 value(s) have U+FFFD in place of NUL, which Neptune cannot hold." in exported.notes
