@@ -15,8 +15,8 @@ import pyarrow.csv
 
 from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_engine.storage import Location
+from graphbuilder_ops.exports.csv_text import write_csv
 from graphbuilder_ops.exports.neptune import label_of
-from graphbuilder_ops.exports.values import write_csv
 from graphbuilder_ops.jobs.erasing.finding import Subjects
 from graphbuilder_ops.jobs.handoff.export import write_again
 from graphbuilder_ops.jobs.handoff.records import EXPORTS, RECORD, ExportRecord, is_staging
@@ -136,10 +136,11 @@ def _read(file: Location) -> pa.Table:
 
 
 def _erased_uids(keys: ErasedKeys, file: Location) -> list[str]:
-    """A file of vertices has one label, and starts with the id, the label, the uid and the key."""
+    """A file of vertices has one type, and starts with the id, the labels, the uid and the key."""
     if not len(rows := _read(file)):
         return []
-    types = {type for by_type in keys.digests.values() for type in by_type if label_of(type) == rows[1][0].as_py()}
+    label = rows[1][0].as_py().partition(";")[0]
+    types = {type for by_type in keys.digests.values() for type in by_type if label_of(type) == label}
     found = np.any([keys.among(rows[3], type) for type in {"", *types}], axis=0)
     return rows[0].filter(found).to_pylist()
 
