@@ -112,13 +112,15 @@ def main() -> None:
     parser.add_argument("--delay", type=float, default=30, help="in milliseconds")
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--jobs", default="build,rank", help="`build` first. Also hive, export, or any command")
-    parser.add_argument("--trace", type=Path, help="only the delayed run, whose requests are written to this file")
+    parser.add_argument("--trace", type=Path, help="a file for the last delayed run's requests")
     options = parser.parse_args()
     jobs, seconds, counts = options.jobs.split(","), {}, {}
     with minio(options.folder / "minio") as port, Relay(port, options.delay / 1000) as relay:
         threading.Thread(target=relay.serve_forever, daemon=True).start()
         upload(options.folder, options.edges)
-        ports = ({} if options.trace else {"near": port}) | {"far": relay.server_address[1]}
+        for job in jobs:  # so that no timed run compiles kernels
+            measure([*GRAPHBUILDER, *arguments(job, "s3://bench/warm")], settle=0)
+        ports = {"near": port, "far": relay.server_address[1]}
         for run, place, job in ((run, place, job) for run in range(options.runs) for place in ports for job in jobs):
             os.environ["AWS_ENDPOINT_URL"] = f"http://127.0.0.1:{ports[place]}"
             relay.requests, relay.bytes = [], Counter()
@@ -132,7 +134,7 @@ def main() -> None:
         options.trace.write_text("".join(lines))
     print(f"{'job':<12}{'near, s':>8}{'far, s':>8}{'ratio':>7}{'MB up':>8}{'MB down':>9}{'requests':>10}")
     for job, (requests, sizes) in counts.items():
-        near, far = (statistics.median(seconds.get((job, place), [float("nan")])) for place in ("near", "far"))
+        near, far = (statistics.median(seconds[job, place]) for place in ("near", "far"))
         kinds = ", ".join(f"{count} {kind}" for kind, count in Counter(kind for _, kind, _ in requests).most_common())
         print(f"{job:<12}{near:8.2f}{far:8.2f}{far / near:7.2f}", end="")
         print(f"{sizes['up'] / 1e6:8.0f}{sizes['down'] / 1e6:9.0f}{len(requests):10}  {kinds}")
