@@ -15,6 +15,7 @@ from graphbuilder_ops.store.results import Result
 if TYPE_CHECKING:
     from graphbuilder_ops.analytics.job import AnalysisJob, Computed
     from graphbuilder_ops.reports import Panel, Subject
+    from graphbuilder_ops.store.graph import Graph
 
 Seed = Annotated[int, Field(ge=0, description="For the random start.")]
 Warm = Annotated[bool, Field(description="Start from the last result of this name."), Option("--warm/--cold")]
@@ -42,6 +43,10 @@ class Analysis(RefreshJob):
             if hasattr(package, "__path__") and importlib.util.find_spec(name := f"{package.__name__}.compute"):
                 return importlib.import_module(name).compute(job, self)
         raise GraphBuilderError(f"{type(self).__name__} has no `compute(self, job)`. Add that method.")
+
+    def inputs(self, graph: "Graph") -> list[str]:
+        """The names of the results that it reads on this graph. It runs again when one of them is new."""
+        return self.reads()
 
     @classmethod
     def suggested(cls, subject: "Subject") -> list[str] | None:

@@ -23,10 +23,14 @@ class HoldingOut(Analysis):
     def _share_or_time(self) -> Self:
         if self.time and not self.holdout:
             raise Mistake(("time",), "this is only for a `holdout` by time. Give one, or remove this.")
-        if self.holdout and not self.time and isinstance(limit := self.limit(), float) and not 0 < limit < 1:
+        if not (self.holdout and isinstance(limit := self.limit(), float)):
+            return self
+        if not (self.time or 0 < limit < 1):
             raise Mistake(
                 ("holdout",), f"a share is between 0 and 1. If {self.holdout} is a time, name its property as `time`."
             )
+        if self.time and (0 < limit < 1 or self.holdout.endswith("%")):
+            raise Mistake(("time",), "a share is drawn at random, from all times. Remove this, or hold out by a time.")
         return self
 
     @property

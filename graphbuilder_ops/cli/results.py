@@ -52,7 +52,7 @@ def _recommend(
     from graphbuilder_ops.jobs.results.recommend_for import recommend_for
 
     top, name = settings.pop("top"), settings.pop("name") or "recommend"
-    for other in _given(settings):
+    for other in [*_given(settings), *["engine"] * (engine != "embedded")]:
         raise GraphBuilderError(f"`{other}` is for training, and one list comes from the kept model. Leave it out.")
     rows = recommend_for(graph, user, top, history=history or None, result=name).to_pylist()
     _say_ranked(rows, "score", as_json, "The user has had every item.")
@@ -110,16 +110,10 @@ def similar(
     as_json: AsJson = False,
 ) -> None:
     """List the vertices whose vectors are nearest to one vertex's, or to a given one, by cosine."""
-    from graphbuilder_ops.explore.finding import find
     from graphbuilder_ops.jobs.results.similar import similar
-    from graphbuilder_ops.store.graph import open_graph
 
-    snapshot = open_graph(graph)
-    if key is not None:
-        (own,) = find(snapshot, key, type).to_pylist()
-        key, type = own["key"], own["type"]
     query = None if vector is None else vector.strip("[] \n").replace(",", " ").split()
     found = similar(
-        snapshot, key, top, vector=query, type=type, among=among, result=result, column=column, property=property
+        graph, key, top, vector=query, type=type, among=among, result=result, column=column, property=property
     )
     _say_ranked(found.to_pylist(), "cosine", as_json, "No other vertex has a vector.")

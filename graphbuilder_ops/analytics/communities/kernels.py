@@ -141,4 +141,4 @@ def links_between(
             near[count], far[count] = own, labels[np.uint32(others[entry])]
             kept[count] = weights[entry] if len(weights) else 1.0
             count += np.uint64(far[count] != own)
-    return np.int64(count)
+    return int(count)

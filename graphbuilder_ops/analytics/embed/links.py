@@ -15,7 +15,7 @@ from linalg_ops import BlockMatrix, RowMatrix
 from linalg_ops.matrices.implicit import ones
 
 _LEAST_DEGREE = 1e-30  # of the heaviest entry; float32 must hold its inverse
-_SPARSE, _DENSE = 8, 14  # mean degrees
+_SPARSE, _DENSE = 8, 14  # mean numbers of neighbours
 _REGULARIZATION = 0.5, 5.0  # the default for a dense graph, and for a sparse one
 _STEADY = 0.2  # a change of sparseness that a refresh takes no notice of
 
@@ -101,7 +101,8 @@ def lay_out(job: AnalysisJob, settings: Embed, width: int) -> LinkMatrix:
 
     degrees, sums = matrix.times(ones(space, cuts)).persist_and(log_sum)
     linked, logs = np.sum(sums, axis=0)
-    sparseness = float(np.interp(entries.entries * roles / linked, [_SPARSE, _DENSE], [1, 0]))
+    neighbours = sum(tile.count for tile in matrix.tiles)  # parallel and opposite edges are one entry by now
+    sparseness = float(np.interp(neighbours * roles / linked, [_SPARSE, _DENSE], [1, 0]))
     before = job.previous.summary.get("sparseness", np.inf) if job.previous and settings.warm else np.inf
     sparseness = before if abs(before - sparseness) < _STEADY else sparseness
     if (regularization := settings.regularization) is None:

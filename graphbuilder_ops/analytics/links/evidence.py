@@ -32,6 +32,10 @@ class TypeRules(NamedTuple):
     allowed: np.ndarray
     """For each two types, whether a chosen edge type joins them."""
 
+    def types(self) -> np.ndarray:
+        """Each vertex's."""
+        return np.arange(len(self.counts), dtype=np.int32).repeat(self.counts)
+
 
 class Candidates(NamedTuple):
     vertices: np.ndarray
@@ -65,8 +69,7 @@ class Walker:
         """In a task: up to `count` for each of these rows of a block."""
         lists, degrees, work = self.lists, self.degrees.read(), _work(self.lists.vertices, count)
         near, like = rows_of(lists.block(block), rows), rows_of(self.similar.block(block), rows)
-        types = np.arange(len(self.rules.counts), dtype=np.int32).repeat(self.rules.counts)
-        rules = degrees, self.hubs, types, self.rules.allowed.ravel(), len(self.rules.counts)
+        rules = degrees, self.hubs, self.rules.types(), self.rules.allowed.ravel(), len(self.rules.counts)
         costs = sum(row_sums(own, degrees.take(own.others) + 2 * _SIMILAR) for own in (near, like))
         for start, stop in lists.batches(costs):
             batch = (rows[start:stop] + lists.cuts[block]).astype(np.int32)

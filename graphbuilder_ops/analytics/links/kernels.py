@@ -11,7 +11,7 @@ COMMON, RESOURCES, ADAMIC_ADAR, SUPPORTED, OF_SIMILAR, OF_CLOSEST, LIKE_NEIGHBOU
 
 
 @routine
-def _slot(vertex: int, slots: MutI32, met: MutI32, sums: MutF32) -> int:
+def _slot(vertex: int, slots: MutI32, met: MutI32, sums: MutF32) -> np.uint64:
     """Where the vertex's sums start. met[0] counts the vertices that follow it."""
     slot = slots[np.uint32(vertex)]
     if not slot:

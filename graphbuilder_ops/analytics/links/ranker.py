@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import NamedTuple
 
@@ -37,6 +38,20 @@ class Ranker(NamedTuple):
         for weights, bias in self.layers[:-1]:
             rows = np.maximum(rows @ weights + bias, 0)
         return expit(rows @ self.layers[-1][0] + self.layers[-1][1]).reshape(candidates.found.shape)
+
+    def best(self, walker: Walker, block: int, rows: np.ndarray, top: int) -> np.ndarray:
+        """In a task: for each of these rows of a block, its `top` ids and then their scores."""
+        return highest(walker.candidates(block, rows, max(CANDIDATES, 2 * top)), self.scores, top)
+
+
+def highest(batches: Iterable[Candidates], score: Callable[[Candidates], np.ndarray], top: int) -> np.ndarray:
+    """For each vertex, its `top` ids and then their scores."""
+    rows = []
+    for candidates in batches:
+        scores = np.where(candidates.found < 0, -1, score(candidates))
+        order = np.argsort(-scores, axis=1, kind="stable")[:, :top]
+        rows.append(np.hstack([np.take_along_axis(own, order, 1) for own in (candidates.found, scores)], dtype=float))
+    return np.vstack(rows)
 
 
 def shares(candidates: Candidates, mix: np.ndarray) -> np.ndarray:

@@ -8,6 +8,7 @@ from graphbuilder_ops.analytics.base import Analysis
 from graphbuilder_ops.analytics.train import feature_lines
 from graphbuilder_ops.reports import Panel, Subject, table
 from graphbuilder_ops.spec.base import Mistake, Option, Text
+from graphbuilder_ops.store.graph import Graph
 from graphbuilder_ops.store.results import Result
 
 
@@ -18,7 +19,6 @@ class Predict(Analysis):
     """The result of `train` that has the net."""
 
     positional = "model"
-    always_runs = True  # which results it reads is known only from the model
 
     @model_validator(mode="after")
     def _edges_are_the_model_s(self) -> Self:
@@ -28,6 +28,10 @@ class Predict(Analysis):
 
     def reads(self) -> list[str]:
         return [self.model, "embed"]
+
+    def inputs(self, graph: Graph) -> list[str]:
+        features = model.summary.get("inputs", []) if (model := graph.find_result(self.model)) else []
+        return [self.model, *(feature["result"] for feature in features if "result" in feature)]
 
     @staticmethod
     def describe(result: Result) -> str:

@@ -56,7 +56,7 @@ def run_analysis(graph: Graph, kind: str, analysis: Analysis, engine: Any, tasks
         )
         if previous and previous.manifest.job != kind:
             raise GraphBuilderError(f"The result {name!r} comes from {previous.manifest.job}. Choose another name.")
-        if inputs := {other: found.id for other in analysis.reads() if (found := graph.find_result(other))}:
+        if inputs := {other: found.id for other in analysis.inputs(graph) if (found := graph.find_result(other))}:
             recorded["inputs"] = inputs
         identity = {"snapshot": graph.id, "code_version": code_digest(type(analysis).__module__), "settings": recorded}
         if previous and not analysis.always_runs and previous.manifest.model_dump(include=set(identity)) == identity:

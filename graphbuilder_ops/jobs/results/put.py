@@ -1,5 +1,6 @@
 """Storing a user's own columns as a result, so that exports, loads and `train` can use them."""
 
+import itertools
 import time
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from graphbuilder_engine.cuts import spans
 from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_engine.storage import Location
 from graphbuilder_engine.version import RELEASE
@@ -65,23 +67,24 @@ def _as_table(frame: Any) -> pa.Table:
 
 def _places(files: list[VertexFile], table: pa.Table, by: str) -> list[pa.Array]:
     """For each file, its vertices' rows in the table, or null. Every row must be for exactly one vertex."""
-    given, uses, places = table[by].combine_chunks(), np.zeros(len(table), np.int64), []
     try:
-        given = given.cast(pa.string() if by == "key" else pa.int64())
-        types = table["type"].cast(pa.string()) if "type" in table.column_names else None
+        given = whole(table[by].cast(pa.string() if by == "key" else pa.int64()))
+        types = whole(table["type"].cast(pa.string())) if "type" in table.column_names else None
     except pa.ArrowException as error:
         raise GraphBuilderError(f"The frame's `{by}` does not name vertices: {error}") from None
-    for file in files:
-        rows = pa.array(np.arange(len(table)))
-        rows = rows if types is None else rows.filter(pc.equal(types, file.type).combine_chunks())
-        found = pc.index_in(given.take(rows), tables.read_parquet(file.location, [by])[0].combine_chunks())
-        rows, vertices = rows.filter(found.is_valid()).to_numpy(), found.drop_null().to_numpy()
-        own = np.full(file.rows, -1)
-        own[vertices] = rows
-        if (repeated := rows[own[vertices] != rows]).size:
-            raise GraphBuilderError(f"The frame has the {by} {given[repeated[0]].as_py()!r} twice. Give each one row.")
-        uses[rows] += 1
-        places.append(pa.array(own, mask=own < 0))
+    everything, uses, places = pa.array(np.arange(len(table))), np.zeros(len(table), np.int64), []
+    for type, group in itertools.groupby(files, lambda file: file.type):
+        rows = everything if types is None else everything.filter(pc.equal(types, type))
+        counts = pc.value_counts(named := given.take(rows))
+        for value in counts.field("values").filter(pc.greater(counts.field("counts"), 1)).drop_null()[:1].to_pylist():
+            remedy = "Give each vertex one row" + ", and the frame a column `type` if types share keys" * (
+                types is None
+            )
+            raise GraphBuilderError(f"The frame has the {by} {value!r} twice. {remedy}.")
+        stored = [whole(tables.read_parquet(file.location, [by])[0]) for file in group]
+        found = rows.take(whole(pc.index_in(pa.chunked_array(stored), named)))
+        uses[found.drop_null().to_numpy()] += 1
+        places += [found[start:stop] for start, stop in spans((0, *itertools.accumulate(map(len, stored))))]
     if (wrong := np.flatnonzero(uses != 1)).size:
         value = given[wrong[0]].as_py()
         if uses[wrong[0]]:
@@ -89,6 +92,8 @@ def _places(files: list[VertexFile], table: pa.Table, by: str) -> list[pa.Array]
         raise GraphBuilderError(
             f"{np.count_nonzero(uses == 0):,} of the frame's rows are for no vertex, such as that with the {by} "
             f"{value!r}. Leave them out, or check that they are for this snapshot."
+            + " If `id` holds your own keys, call it `key`."
+            * (by == "id")
         )
     return places
 

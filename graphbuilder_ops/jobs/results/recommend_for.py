@@ -8,7 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from graphbuilder_engine.errors import GraphBuilderError
-from graphbuilder_ops.jobs.results.vectors import VectorFiles, each_file, one_vertex, require_top
+from graphbuilder_ops.explore.finding import find
+from graphbuilder_ops.jobs.results.vectors import VectorFiles, each_file, require_top
 from graphbuilder_ops.spec.refresh import RefreshJob
 from graphbuilder_ops.store.graph import Graph, GraphLike, open_graph
 from graphbuilder_ops.store.lookup import find_keys, named, vertex_files
@@ -41,7 +42,7 @@ def recommend_for(
     objective, items = Objective(**found["objective"]), vertex_files(snapshot, found["column_type"])
     factors, user, own = VectorFiles.of_result(model, "item_factors"), None, np.empty(0, np.int64)
     if history is None:
-        vertex = one_vertex(snapshot, str(key), found["row_type"])
+        (vertex,) = find(snapshot, str(key), found["row_type"]).to_pylist()
         ids, weights = _edges_of(snapshot, model, vertex["id"])
         seen, own = named(items, ids)["uid"].to_numpy(), np.array([vertex["uid"]])
         if model.snapshot == snapshot.id:

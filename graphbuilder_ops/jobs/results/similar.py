@@ -8,7 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from graphbuilder_engine.errors import GraphBuilderError, suggest
-from graphbuilder_ops.jobs.results.vectors import VectorFiles, one_vertex, require_top
+from graphbuilder_ops.explore.finding import find
+from graphbuilder_ops.jobs.results.vectors import VectorFiles, require_top
 from graphbuilder_ops.store import tables
 from graphbuilder_ops.store.graph import Graph, GraphLike, open_graph
 from graphbuilder_ops.store.lookup import vertex_files
@@ -28,8 +29,8 @@ def similar(
 ) -> pa.Table:
     """type, key, cosine and caption of the `top` nearest other vertices, the nearest first. The search is exact.
 
-    Give a vertex's `key`, with its `type` if several types have that key, or else a `vector`. `among` names the types
-    to search. The vectors are a `result`'s or a vertex `property`: by default embed's, or the only such property.
+    Give a vertex's `key` or name, with its `type` if several types have that, or else a `vector`. `among` names the
+    types to search. The vectors are a `result`'s or a vertex `property`: by default embed's, or the only such property.
     """
     snapshot, top = open_graph(graph), require_top(top)
     if (key is None) == (vector is None) or (type and key is None):
@@ -42,7 +43,7 @@ def similar(
             raise GraphBuilderError(f"The graph has the vectors {', '.join(names)}. Choose one with --property.")
     found = None if property else snapshot.require_result(result or "embed")
     vectors = VectorFiles.of_result(found, column) if found else _of_property(snapshot, property or "")
-    uids = np.array([] if key is None else [one_vertex(snapshot, str(key), type)["uid"]], np.int64)
+    uids = np.empty(0, np.int64) if key is None else find(snapshot, key, type)["uid"].to_numpy()
     query = _checked(vector, vectors.width) if key is None else vectors.rows(uids)[0]
     if not query.any():
         if found and not vectors.knows(uids[0]):

@@ -12,8 +12,7 @@ from graphbuilder_engine.base import in_threads, usable_cores
 from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_engine.storage import Location
 from graphbuilder_ops.store import tables
-from graphbuilder_ops.store.graph import Graph
-from graphbuilder_ops.store.lookup import NAMED, VertexFile, find_keys, vertex_files
+from graphbuilder_ops.store.lookup import NAMED, VertexFile
 from graphbuilder_ops.store.results import Result
 
 each_file = partial(in_threads, threads=min(usable_cores(), 8))  # each thread holds a file
@@ -80,19 +79,6 @@ class VectorFiles(NamedTuple):
         found = pa.concat_tables([NAMED.empty_table(), *names])
         found = found.take(pc.index_in(best["uid"], found["uid"]))
         return pa.table({"type": found["type"], "key": found["key"], name: best[name], "caption": found["label"]})
-
-
-def one_vertex(graph: Graph, key: str, type: str | None) -> dict[str, Any]:
-    found = find_keys(vertex_files(graph, type), [key.encode(errors="replace").decode()], each_file)
-    if not len(found):
-        raise GraphBuilderError(
-            f"{graph.uri} has no {f'{type} ' if type else ''}vertex {key!r}. Keys must match exactly."
-        )
-    if len(found) > 1:
-        raise GraphBuilderError(
-            f"The key {key!r} is in the types {', '.join(found['type'].to_pylist())}. Choose one with --type."
-        )
-    return found.to_pylist()[0]
 
 
 def require_top(top: Any) -> int:

@@ -56,6 +56,15 @@ def test_refreshes_of_an_all_but_unchanged_sparse_graph_turn_no_vector(tmp_path)
     assert min(cosine(vector, last[key]) for key, vector in first.items()) > 0.99
 
 
+def test_a_sparse_graph_gets_the_same_vectors_if_each_edge_is_listed_both_ways(tmp_path):
+    edges, found = list(nx.powerlaw_cluster_graph(300, 3, 0.5, seed=0).edges), []
+    for name, listed in (("once", edges), ("twice", edges + [(b, a) for a, b in edges])):
+        graph = plain(tmp_path / name, listed)
+        assert embed(graph, 8).summary["sparseness"] == 1
+        found.append(vectors(graph))
+    assert min(cosine(vector, found[1][key]) for key, vector in found[0].items()) > 0.999
+
+
 def test_a_reader_lies_near_their_books_even_if_both_have_one_type(tmp_path):
     edges = [(f"reader{a}", f"book{b}") for a, b, _ in planted(200, 5000)]
     embed(graph := plain(tmp_path, edges), 32)
@@ -131,6 +140,17 @@ def test_predict_applies_the_kept_net_to_today_s_vertices(tmp_path, engine, monk
     small_blocks(monkeypatch, 1 << 16)
     assert graphbuilder_ops.predict(graph, engine=engine, memory=0).summary["vertices"] == 480
     assert accuracy_of_the_new(graph, "predict") > 0.95
+
+
+def test_predict_runs_again_only_if_the_net_or_one_of_its_features_is_new(tmp_path):
+    embed(graph := members(tmp_path, 400), 8, name="places")
+    train(graph, "group", features="places", epochs=1)
+    first = graphbuilder_ops.predict(graph).id
+    assert graphbuilder_ops.predict(graph).id == first
+    embed(graph, 8, name="places", seed=1)
+    assert (second := graphbuilder_ops.predict(graph).id) > first
+    train(graph, "group", features="places", epochs=2)
+    assert graphbuilder_ops.predict(graph).id > second
 
 
 def test_a_net_is_verified_and_refused_for_vectors_that_it_never_saw(tmp_path):

@@ -89,6 +89,24 @@ def test_a_holdout_by_time_scores_the_lists_of_the_earlier_graph(tmp_path, memor
     assert found["scores"]["hits@10"] > 0.9 * least
 
 
+def test_the_baseline_between_two_types_is_popularity(tmp_path):
+    rng = np.random.default_rng(0)
+    pairs = rng.permutation([(user, film) for user in range(30) for film in range(20) if rng.random() < 0.9**film])
+    text = "user,film,at\n" + "".join(f"{user},{film},{at}\n" for at, (user, film) in enumerate(pairs))
+    ends = {"source": {"type": "User", "key": "user"}, "target": {"type": "Film", "key": "film"}}
+    spec = {"sources": {"s": "s.csv"}, "edges": {"SAW": {"from": "s", **ends, "properties": {"at": "long"}}}}
+    graph = build(tmp_path, spec, {"s.csv": text})
+    found = graphbuilder_ops.links(graph, holdout=200, time="at", top=3).summary
+    edges = graph.edges().sort_by("at")
+    edges = list(zip(edges["src"].to_pylist(), edges["dst"].to_pylist(), strict=True))
+    earlier, types = nx.Graph(edges[:200]), graph.vertices()["type"].to_pylist()
+    popular = sorted(earlier, key=lambda id: (-earlier.degree[id], id))
+    later = [pair for a, b in edges[200:] if a in earlier and b in earlier for pair in ((a, b), (b, a))]
+    hits = [b in [id for id in popular if types[id] != types[a] and id not in earlier[a]][:3] for a, b in later]
+    assert found["baseline"] == "popularity"
+    assert found["baseline_scores"]["hits@3"] == pytest.approx(np.mean(hits)) and np.mean(hits) > 0.2
+
+
 def test_a_holdout_prints_its_scores_and_replaces_no_result(social):
     before = social.results()
     printed = cli("links", social.uri, "--holdout", "10%", "--top", 5)
@@ -103,6 +121,7 @@ def test_mistakes_in_a_holdout_are_named(social, tmp_path):
         ({"holdout": "2026-01-01"}, "--time"),
         ({"holdout": 5, "time": "at"}, "'at'"),
         ({"time": "at"}, "only for a `holdout`"),
+        ({"holdout": "10%", "time": "at"}, "drawn at random"),
         ({"holdout": 1e-9}, "hides no new edge"),
     ):
         with fails(fragment):
