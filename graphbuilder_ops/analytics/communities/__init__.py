@@ -17,7 +17,7 @@ class Communities(Iterative):
     levels: Annotated[int, Field(ge=1, le=8)] = 1
     """Each further level divides the communities of the one above."""
     iterations: Annotated[int, Field(ge=1)] | None = None
-    """The most passes of the whole method. By default from 2 for a large graph to 12 for a small one."""
+    """The most passes of the whole method. By default 12, of which a large graph gets only those that pay."""
     warm: Warm = True
     seed: Seed = 0
 

@@ -15,7 +15,9 @@ from graphbuilder_ops.analytics.neighbours.reading import in_one_task_if_small, 
 from linalg_ops.checkpoints import Checkpoint
 
 _LARGEST = 8
-_ITERATIONS, _VISITS = (2, 12), 1 << 24  # by default, as many iterations as visit this many entries
+_ITERATIONS = 12
+_VISITS = 1 << 24  # by default, iterations are cheap until they have visited this many entries
+_WORTHWHILE = 1e-3  # of modularity: the prospect that a further one must have
 _TRIAL_SHARE = 3  # one in so many iterations starts from scratch
 _CONVERGED = 1e-4  # of modularity
 _INERTIA = 0.02  # of its volume: what a node must gain to leave the community that it had in the last result
@@ -78,11 +80,13 @@ def _partition(
     checkpoints = job.checkpoints(variant)
     if saved := checkpoints.restore(job.space):
         found, inertia = Partition(saved.arrays[0][0].read(), saved.progress["modularity"]), 0.0
-    most = settings.iterations or int(np.clip(_VISITS // lists.entries, *_ITERATIONS))
-    trials = most // _TRIAL_SHARE if start is None and most >= 2 * _TRIAL_SHARE else 0
+    cheap = settings.iterations or int(np.clip(_VISITS // lists.entries, 1, _ITERATIONS))
+    trials = cheap // _TRIAL_SHARE if start is None and cheap >= 2 * _TRIAL_SHARE else 0
     if trials and not saved:
         found = Partition(_agreed(level, trials, np.random.default_rng(settings.seed)), 0.0)
-    for step in range(saved.step if saved else trials, most):
+    for step in range(saved.step if saved else trials, settings.iterations or _ITERATIONS):
+        if step >= cheap and level.prospect(found.labels, np.random.default_rng(settings.seed)) < _WORTHWHILE:
+            break
         before, found = found, level.improve(found.labels, inertia, np.random.default_rng([settings.seed, step]))
         if found.modularity - before.modularity < (_UPHEAVAL if inertia else _CONVERGED):
             break

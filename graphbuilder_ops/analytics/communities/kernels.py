@@ -10,8 +10,9 @@ from graphbuilder_engine.jit.kernel import F32, F64, I32, I64, U8, MutF32, MutF6
 from graphbuilder_engine.jit.words import prefetch
 
 ALONE = -1  # as a target: a new community
-_AHEAD = 12
+_AHEAD, _LINE = 12, 16  # entries to prefetch, and in a cache line
 _ROUNDING = 1e-7  # of a volume
+_TIES = 2.0**-72  # of a volume, times a random 31 bits: it decides only between equal scores
 
 
 @helper
@@ -48,42 +49,45 @@ def propose(
     With `within`, only links inside those groups count. `keys` is a hash table of -1s, with room for any row.
     """
     index, last = np.uint32, len(rows) - 1
-    for at in range(len(rows)):
-        prefetch(others, offsets[rows[min(at + 4, last)]])
-        ahead = rows[min(at + 1, last)]
-        for entry in range(offsets[ahead], min(offsets[ahead + 1], offsets[ahead] + 2 * _AHEAD)):
-            prefetch(labels, others[entry])
+    for at in range(len(rows)):  # no branch depends on a label, so that the reads of many overlap
+        soon, ahead = offsets[rows[min(at + 4, last)]], rows[min(at + 1, last)]
+        prefetch(others, soon)
+        prefetch(others, min(soon + _LINE, len(others) - 1))
+        for other in others[offsets[ahead] : min(offsets[ahead + 1], offsets[ahead] + 4 * _AHEAD)]:
+            prefetch(labels, other)
+            if len(within):
+                prefetch(within, other)
         node, start, stop = first + rows[at], offsets[rows[at]], offsets[rows[at] + 1]
-        mask, count = 255, 0
+        own, pull, group, mask, count = labels[node], pulls[node], within[node] if len(within) else 0, 511, 0
         while mask < 4 * (stop - start):
             mask = 2 * mask + 1
+        own_slot = index((own * 0x9E3779B1 >> 12) & mask)
+        keys[own_slot] = own
         for entry in range(np.uint64(start), np.uint64(stop)):
             other = index(others[entry])
-            if len(within) and within[other] != within[node]:
-                continue
-            label = labels[other]
+            label, weight = np.int64(labels[other]), np.float64(weights[entry]) if len(weights) else 1.0
+            if len(within):
+                inside = np.int64(within[other] == group)
+                label, weight = own + inside * (label - own), inside * weight
+            prefetch(totals, label)
             slot = index((label * 0x9E3779B1 >> 12) & mask)
-            while keys[slot] != label and keys[slot] >= 0:
+            while np.uint64(keys[slot] ^ label) * np.uint64(keys[slot] + 1):  # neither this label's, nor free
                 slot = index((slot + 1) & mask)
             met[index(count)] = slot
             count += keys[slot] < 0
             keys[slot] = label
-            sums[slot] += weights[entry] if len(weights) else 1.0
-        own, pull, own_links = labels[node], pulls[node], 0.0
-        best, best_links, best_score = ALONE, 0.0, 0.0
+            sums[slot] += weight
+        own_links, best, best_score, jitter = sums[own_slot], own_slot, 0.0, _TIES * volumes[node]
         for slot in met[:count]:
-            label, links = keys[index(slot)], sums[index(slot)]
-            keys[index(slot)], sums[index(slot)] = -1, 0
-            if label == own:
-                own_links = links
-            elif links > best_score:
-                score = links - pull * totals[index(label)]
-                if score > best_score or (
-                    score == best_score and _mixed(label, salt + node) > _mixed(best, salt + node)
-                ):
-                    best, best_links, best_score = label, links, score
+            label = keys[index(slot)]
+            score = sums[index(slot)] - pull * totals[index(label)] + jitter * np.int64(_mixed(label, salt + node))
+            best, best_score = index(slot) if score > best_score else best, max(score, best_score)
+        target, links = (ALONE, 0.0) if best == own_slot else (keys[best], sums[best])
         stays = best_score <= own_links - pull * (totals[own] - volumes[node]) + _ROUNDING * volumes[node]
-        targets[at], gains[at] = own if stays else best, best_links - own_links
+        targets[at], gains[at] = own if stays else target, links - own_links
+        keys[own_slot], sums[own_slot] = -1, 0
+        for slot in met[:count]:
+            keys[index(slot)], sums[index(slot)] = -1, 0
 
 
 @kernel

@@ -45,7 +45,7 @@ class Level:
 
     def improve(self, labels: np.ndarray, inertia: float, random: np.random.Generator) -> Partition:
         """Connected communities, starting from these. A move must gain `inertia` times the node's volume."""
-        labels = self._moved(labels.copy(), inertia, random)
+        self._move(labels := labels.copy(), inertia, random, _MOST_SWEEPS)
         clusters, count = without_gaps(self._refined(labels, random))
         if count == len(labels):
             volumes, cut = self.volumes.read(), link_weights(self.lists).sum()
@@ -56,11 +56,16 @@ class Level:
         found = self.lists.space.run(partial(coarse.improve, start, inertia, random), coarse.lists.is_whole)
         return found._replace(labels=found.labels.take(clusters))
 
-    def _moved(self, labels: np.ndarray, inertia: float, random: np.random.Generator) -> np.ndarray:
+    def prospect(self, labels: np.ndarray, random: np.random.Generator) -> float:
+        """The modularity that one sweep of moves would gain. It is a cheap sign of what another pass is worth."""
+        return 2 * self._move(labels.copy(), 0.0, random, 1) / self.volumes.read().sum()
+
+    def _move(self, labels: np.ndarray, inertia: float, random: np.random.Generator, sweeps: int) -> float:
+        """Changes the labels in place, and gives the gain."""
         volumes, pulls, count = self.volumes.read(), self.pulls.read(), len(labels)
         totals, sizes = np.bincount(labels, volumes, count), np.bincount(labels, minlength=count).astype(np.int32)
         stirred, gained = np.ones(count, np.uint8), 0.0
-        for _ in range(_MOST_SWEEPS):
+        for _ in range(sweeps):
             salt, gain = int(random.integers(1 << 62)), 0.0
             for turn in range(_TURNS):
                 moves = self._proposed(labels, totals, stirred, _NO_GROUPS, (salt, turn, _TURNS))
@@ -69,7 +74,7 @@ class Level:
             if gain <= max(_SLOWING * gained, _NEGLIGIBLE * volumes.sum()):
                 break
             stirred >>= 1
-        return labels
+        return gained
 
     def _refined(self, within: np.ndarray, random: np.random.Generator) -> np.ndarray:
         volumes, salt = self.volumes.read(), int(random.integers(1 << 62))
@@ -120,7 +125,7 @@ def _propose(state: list[Stored], turn: tuple[int, int, int], first: int, own: L
     rows = np.empty(len(own.offsets) - 1, np.int32)
     rows = rows[: kernels.whose_turn(first, own.offsets, own.others, due, *turn, rows)]
     rows = rows[due[first + rows] > 0] if len(within) else rows
-    slots = max(256, 1 << (4 * int(np.diff(own.offsets).max(initial=0))).bit_length())
+    slots = max(512, 1 << (4 * int(np.diff(own.offsets).max(initial=0))).bit_length())
     table = np.full(slots, -1, np.int32), np.zeros(slots), np.empty(slots, np.int32)
     targets, gains = np.empty(len(rows), np.int32), np.empty(len(rows))
     kernels.propose(first, *own, rows, labels, totals, volumes, pulls, within, turn[0], *table, targets, gains)

@@ -73,6 +73,16 @@ def test_engines_and_blocks_change_no_community(messy, engine, monkeypatch):
     assert graph.result(name) == graph.result(f"{name}-0")
 
 
+def test_a_large_graph_gets_another_iteration_only_if_that_pays(messy, tmp_path, monkeypatch):
+    monkeypatch.setattr("graphbuilder_ops.analytics.communities.compute._VISITS", 1)
+    once, default = (graphbuilder_ops.communities(messy[0], iterations=it, name=f"large-{it}") for it in (1, None))
+    assert default.summary["modularity"] > once.summary["modularity"] + 0.001
+    improve, sizes = Level.improve, []
+    monkeypatch.setattr(Level, "improve", lambda own, *given: sizes.append(len(given[0])) or improve(own, *given))
+    assert graphbuilder_ops.communities(plain(tmp_path, nx.ring_of_cliques(5, 8).edges)).summary["communities"] == 5
+    assert sizes.count(40) == 1
+
+
 def test_a_finer_level_finds_the_cliques_that_modularity_lumps_together(tmp_path):
     graph = plain(tmp_path, nx.ring_of_cliques(60, 4).edges)
     summary = graphbuilder_ops.communities(graph, levels=2).summary
