@@ -74,6 +74,12 @@ def _time_property(graph: Graph, settings: HoldingOut, is_date: bool) -> str:
     )
 
 
+def nothing_to_learn(graph: Graph, settings: HoldingOut) -> GraphBuilderError:
+    if settings.holdout:
+        return GraphBuilderError(f"The holdout {settings.holdout} leaves no edges to learn from. Hide fewer of them.")
+    return GraphBuilderError(f"{graph.uri} has no edges between two vertices to learn from.")
+
+
 def tally(best: np.ndarray, rows: np.ndarray, hidden: np.ndarray) -> np.ndarray:
     """What adds up over blocks to give the scores. `best` has a ranked list in each row, filled up with -1, and the
     distinct pairs (rows, hidden) are what those should hold."""

@@ -24,7 +24,7 @@ def demo(out: Annotated[str, typer.Option(help="Where the graph goes.")] = "demo
     text.say(
         f"\nOpen the report in a browser:\n  {report(snapshot)}\n"
         f"\nTry next:\n  graphbuilder show {graph}\n  graphbuilder vertex {graph} Mystery\n"
-        f"  graphbuilder recommend {graph} --implicit\n"
+        f"  graphbuilder recommend {graph}\n"
         f"  graphbuilder export {graph} --to neo4j --out {graph}-neo4j\n"
         f"  graphbuilder build {graph}/input/library.yaml --out {graph} --set partition.parts=16\n"
         "  graphbuilder init YOUR_FILES...\n"

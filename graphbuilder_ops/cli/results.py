@@ -1,5 +1,6 @@
 """The commands that compute or read results."""
 
+import functools
 import json
 import textwrap
 from typing import Annotated, Any
@@ -75,7 +76,11 @@ def analysis_command(kind: str) -> Command:
     def plain(graph: GraphArgument, engine: EngineOption = "embedded", **settings: Any) -> None:
         _analyse(graph, kind, engine, settings)
 
-    command = with_options(model)(_recommend if kind == "recommend" else plain)
+    @functools.wraps(_recommend)  # a copy, since `with_options` changes the function that it gets
+    def recommend(**arguments: Any) -> None:
+        _recommend(**arguments)
+
+    command = with_options(model)(recommend if kind == "recommend" else plain)
     command.__doc__ = model.__doc__
     return command
 

@@ -4,7 +4,6 @@ from functools import partial
 
 import numpy as np
 
-from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_ops.analytics.adjacency import VertexRange
 from graphbuilder_ops.analytics.job import AnalysisJob, Computed
 from graphbuilder_ops.analytics.links import Links
@@ -13,7 +12,7 @@ from graphbuilder_ops.analytics.links.ranker import learn
 from graphbuilder_ops.analytics.links.trial import trial
 from graphbuilder_ops.analytics.neighbours.reading import chosen_files, fits_one_task, neighbour_lists
 from graphbuilder_ops.analytics.ranked import RankedLists
-from graphbuilder_ops.analytics.scoring import split_edges
+from graphbuilder_ops.analytics.scoring import nothing_to_learn, split_edges
 from linalg_ops import RowMatrix
 
 _ONE_TASK_EDGES = 1 << 18  # an edge costs far more work than in other analyses
@@ -28,8 +27,7 @@ def _compute(job: AnalysisJob, settings: Links) -> Computed:
     shown, hidden = split_edges(job.graph, settings, settings.seed) if settings.holdout else (None, None)
     lists, rules, top = neighbour_lists(job, ordered=True, only=shown), _type_rules(job), settings.top
     if not lists.entries:
-        reason = f"that the holdout {settings.holdout} leaves" if settings.holdout else "between two vertices"
-        raise GraphBuilderError(f"{job.graph.uri} has no edges to learn from, {reason}.")
+        raise nothing_to_learn(job.graph, settings)
     ranker, walker = learn(lists, rules, settings.seed), Walker.of(lists, rules)
     if hidden:
         return trial(settings, walker, ranker, neighbour_lists(job, only=hidden))

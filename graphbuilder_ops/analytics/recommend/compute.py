@@ -10,7 +10,7 @@ from graphbuilder_ops.analytics.bipartite import choose_edges
 from graphbuilder_ops.analytics.job import AnalysisJob, Computed, vectors
 from graphbuilder_ops.analytics.ranked import RankedLists
 from graphbuilder_ops.analytics.recommend import Recommend
-from graphbuilder_ops.analytics.scoring import scored, split_edges, tally
+from graphbuilder_ops.analytics.scoring import nothing_to_learn, scored, split_edges, tally
 from linalg_ops import CoordinateMatrix, RowMatrix
 from linalg_ops.factors.als import Factorization, als
 from linalg_ops.factors.sparse_rows import SparseRows
@@ -76,6 +76,8 @@ def _trial(job: AnalysisJob, settings: Recommend) -> Computed:
     shown, hidden = (
         adjacency(job.graph, job.space, settings, only=only) for only in split_edges(job.graph, settings, settings.seed)
     )
+    if not job.space.fold(shown.matrix.parts, lambda part: len(part.read().rows)):
+        raise nothing_to_learn(job.graph, settings)
     model, same = _fit(job, settings, shown.matrix, None), shown.rows == shown.cols
     lists = [own.best(settings.top, skip_diagonal=same)[0] for own in (model, model.popularity())]
     held = SparseRows.of(hidden.matrix, 1, add_up=True, like=model.by_user)

@@ -195,6 +195,8 @@ def test_one_user_s_list_as_a_command(tmp_path):
         listed[0]["key"],
         *listed[0]["caption"].split(),
     ]
+    assert json.loads(cli("recommend", graph.uri, "--for", 7, "--top", 2, "--json")) == listed
+    assert "`engine` is for training" in cli("recommend", graph.uri, "--for", 7, "--engine", "spark", status=1)
     for mistake, fragment in (
         ({"key": "nobody"}, "'nobody'"),
         ({"history": ["x"]}, "no Film 'x'"),

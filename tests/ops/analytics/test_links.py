@@ -105,6 +105,9 @@ def test_the_baseline_between_two_types_is_popularity(tmp_path):
     hits = [b in [id for id in popular if types[id] != types[a] and id not in earlier[a]][:3] for a, b in later]
     assert found["baseline"] == "popularity"
     assert found["baseline_scores"]["hits@3"] == pytest.approx(np.mean(hits)) and np.mean(hits) > 0.2
+    for job in (graphbuilder_ops.links, graphbuilder_ops.recommend):
+        with fails("The holdout 0 leaves no edges"):
+            job(graph, holdout=0, time="at")
 
 
 def test_a_holdout_prints_its_scores_and_replaces_no_result(social):
