@@ -71,7 +71,7 @@ def features(folder: Path) -> list[Feature]:
         Feature("paths", "paths", "links", {"sources": start}, "SciPy"),
         Feature("embed, 32", "embed", "ratings", {"dim": 32}, "DeepWalk"),
         Feature("train", "train", "ratings", {"label": "group"}, "scikit-learn"),
-        Feature("recommend", "recommend", "ratings", {}, "Spark ML"),
+        Feature("recommend", "recommend", "ratings", {"implicit": False}, "Spark ML"),
         Feature("topics, 20", "topics", "texts", {"topics": 20}, "tomotopy"),
         Feature("report", "report", "ratings", {}),
         Feature("partition, 32", "partition", "links", {"parts": 32}, "NE"),
@@ -113,6 +113,7 @@ def spec_file(feature: Feature, home: Path) -> Path:
 def command(feature: Feature, home: Path) -> list:
     graph, flags = home / feature.graph, {"sources": "source"}
     options = [part for name, value in feature.settings.items() for part in (f"--{flags.get(name, name)}", value)]
+    options = ["--explicit"] if options == ["--implicit", False] else options
     arguments = {
         "diff": [f"{graph}@1", graph, "--out", home / "diff"],
         "export": [graph, *options, "--out", home / "export"],

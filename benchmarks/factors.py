@@ -99,7 +99,7 @@ def recommend(folder: str, *contenders: str) -> None:
     train, test = (pq.read_table(f"{folder}/{name}.parquet").to_pandas() for name in ("train", "test"))
 
     def ours(engine, **settings):
-        graphbuilder_ops.recommend(graph, engine, name=(name := unique_name()), top=TOP, **settings)
+        graphbuilder_ops.recommend(graph, engine, name=(name := unique_name()), top=TOP, implicit=False, **settings)
 
         def read():
             table = graph.result(name).to_pandas().astype({"key": int}).set_index("key")
