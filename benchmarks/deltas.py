@@ -1,7 +1,8 @@
-"""`diff` beside DuckDB, and a load of a 1% delta beside a whole one. Each result is checked.
+"""`diff` and `export` beside DuckDB and Polars, and the load of a 1% delta beside a whole one. Results are checked.
 
-usage: python benchmarks/deltas.py FOLDER [diff | ladybug | neo4j] [--edges N] [--runs N]
+usage: python benchmarks/deltas.py FOLDER [diff | export | ladybug | neo4j]... [--edges N] [--runs N]
 
+Without a job it times diff and export, which need Polars.
 The second snapshot lacks 0.5% of the first's edges, and has as many new ones. neo4j needs tests/handoff/run's jars.
 """
 
@@ -46,16 +47,41 @@ def checksum(graph: Graph) -> list[list[int]]:
     return [[len(edges), int(((uids[edges["src"].to_numpy()] * 31 + uids[edges["dst"].to_numpy()]) % 1000003).sum())]]
 
 
+def compare(job: str, commands: dict[str, list], out: Path, runs: int) -> None:
+    print(job)
+    results = side_by_side({name: (command, out) for name, command in commands.items()}, runs)
+    ours = results.pop("graphbuilder")
+    name, best = min(results.items(), key=lambda pair: pair[1].seconds)
+    cpu = f"{ours.cpu_seconds:.1f} and {best.cpu_seconds:.1f} CPU seconds"
+    print(f"graphbuilder is {best.seconds / ours.seconds:.2f}x as fast as {name}, the fastest peer ({cpu})")
+    shutil.rmtree(out, ignore_errors=True)
+
+
 def time_diff(old: Graph, new: Graph, folder: Path, runs: int) -> None:
     out = folder / "diff"
-    ours = [*GRAPHBUILDER, "diff", old.uri, new.uri, "--out", out, "--json"]
-    peer = [sys.executable, HERE / "peers/diff_duckdb.py", old.folder, new.folder, out]
+    commands = {"graphbuilder": [*GRAPHBUILDER, "diff", old.uri, new.uri, "--out", out, "--json"]} | {
+        name: [sys.executable, HERE / f"peers/diff_{name.lower()}.py", old.folder, new.folder, out]
+        for name in ("DuckDB", "Polars")
+    }
     shutil.rmtree(out, ignore_errors=True)
-    found, expected = (json.loads(subprocess.check_output(list(map(str, it)))) for it in (ours, peer))
-    assert {name: {kind: found[name][kind] for kind in counts} for name, counts in expected.items()} == expected
-    print(expected)
-    results = side_by_side({"graphbuilder": (ours, out), "DuckDB": (peer, out)}, runs)
-    print(f"graphbuilder is {results['DuckDB'].seconds / results['graphbuilder'].seconds:.2f}x as fast as DuckDB")
+    found, *expected = (json.loads(subprocess.check_output(list(map(str, it)))) for it in commands.values())
+    found = {name: {kind: found[name][kind] for kind in counts} for name, counts in expected[0].items()}
+    assert expected == [found, found]
+    compare(f"diff: {found}", commands, out, runs)
+
+
+def time_export(_old: Graph, new: Graph, folder: Path, runs: int) -> None:
+    out = folder / "export"
+    in_new_folder = ["sh", "-c", 'mkdir "$0" && exec "$@"', out, sys.executable]
+    commands = {
+        "graphbuilder": [*GRAPHBUILDER, "export", new.uri, "--to", "neo4j", "--out", out],
+        "DuckDB": [*in_new_folder, HERE / "peers/plain.py", "export", new.folder, out / "csv"],
+        "Polars": [*in_new_folder, HERE / "peers/neo4j_csv_polars.py", new.folder, out / "csv"],
+    }
+    measure(commands["graphbuilder"], out, settle=0)
+    lines = sum(file.read_bytes().count(b"\n") for file in out.glob("*/part-*.csv"))
+    assert lines == new.manifest.statistics.vertices + new.manifest.statistics.edges
+    compare("export to neo4j", commands, out, runs)
 
 
 def time_ladybug(old: Graph, new: Graph, folder: Path, runs: int) -> None:
@@ -64,10 +90,10 @@ def time_ladybug(old: Graph, new: Graph, folder: Path, runs: int) -> None:
     base, path, expected = folder / f"{old.root.name}.lbug", folder / "timed.lbug", checksum(new)
     if not base.exists():
         graphbuilder_ops.load(old, base)
-    for name in ["delta", "whole"] * runs:
-        shutil.copy(base, path) if name == "delta" else path.unlink()
-        timed = measure([*GRAPHBUILDER, "load", new.uri, "--into", path])
-        print(f"{name}: {timed.seconds:.1f} s, {timed.peak_mb:.0f} MB", flush=True)
+    for name, options in [("as it chooses", []), ("whole", ["--whole"])] * runs:
+        shutil.copy(base, path)
+        timed = measure([*GRAPHBUILDER, "load", new.uri, "--into", path, *options])
+        print(f"{name}: {timed.seconds:.1f} s, {timed.cpu_seconds:.1f} CPU seconds, {timed.peak_mb:.0f} MB", flush=True)
         with ladybug.Database(path) as database, ladybug.Connection(database) as connection:
             assert connection.execute(CHECKSUM).get_all() == expected
 
@@ -88,14 +114,16 @@ def time_neo4j(old: Graph, new: Graph, folder: Path, runs: int) -> None:
 
 
 def main() -> None:
-    jobs = {"diff": time_diff, "ladybug": time_ladybug, "neo4j": time_neo4j}
+    jobs = {"diff": time_diff, "export": time_export, "ladybug": time_ladybug, "neo4j": time_neo4j}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("job", choices=jobs, nargs="?", default="diff")
+    parser.add_argument("jobs", nargs="*", default=["diff", "export"])
     parser.add_argument("--edges", type=int, default=10_000_000)
     parser.add_argument("--runs", type=int, default=3)
     options = parser.parse_args()
-    jobs[options.job](*snapshots(options.folder, options.edges), options.folder, options.runs)
+    graphs = snapshots(options.folder, options.edges)
+    for job in options.jobs:
+        jobs[job](*graphs, options.folder, options.runs)
 
 
 if __name__ == "__main__":

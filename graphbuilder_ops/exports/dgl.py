@@ -8,8 +8,9 @@ from typing import Any
 
 from graphbuilder_engine.storage import Location
 from graphbuilder_ops.exports.base import Export
+from graphbuilder_ops.exports.joining import Extent, join_parts, save_part
 from graphbuilder_ops.exports.learning import ArrayChunk, LearningFormat
-from graphbuilder_ops.exports.values import as_text, concatenated, write_texts
+from graphbuilder_ops.exports.values import as_text, concatenated
 from graphbuilder_ops.store.tables import read_parquet
 
 
@@ -38,12 +39,10 @@ class Dgl(LearningFormat):
         (export.folder / "columns.json").write(
             json.dumps({"x": arrays.features, "y": arrays.classes}, indent=1).encode()
         )
-        owners = [
-            (names[type], [export.graph.folder / file.path for file in kind.placement])
-            for type, kind in manifest.vertex_types.items()
-            if kind.count
-        ]
-        export.runner.map(owners, partial(_write_owners, export.folder / "partitions"))
+        for type, kind in (pair for pair in manifest.vertex_types.items() if pair[1].count):
+            files = [export.graph.folder / file.path for file in kind.placement]
+            owners = export.runner.map(files, partial(_save_owners, export.runner.folder))
+            join_parts(export.runner, export.folder / f"partitions/{names[type]}.txt", owners)
         assignment = {"version": "1.0.0", "num_parts": manifest.partition.parts, "algo_name": "random"}
         (export.folder / "partitions/partition_meta.json").write(json.dumps(assignment).encode())
         folder = shlex.quote(export.destination.uri)
@@ -55,8 +54,5 @@ def _files(format: str, chunks: list[ArrayChunk], array: str) -> dict[str, Any]:
     return {"format": {"name": format}, "data": [chunk.files[array] for chunk in chunks]}
 
 
-def _write_owners(folder: Location, item: tuple[str, list[Location]]) -> None:
-    name, files = item
-    write_texts(
-        folder / f"{name}.txt", (concatenated(as_text(read_parquet(file, ["owner"])[0]), "\n") for file in files)
-    )
+def _save_owners(folder: Location, placement: Location) -> Extent:
+    return save_part(folder, [concatenated(as_text(read_parquet(placement, ["owner"])[0]), "\n")])

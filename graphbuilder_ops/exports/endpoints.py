@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from graphbuilder_engine.cache import Cached
 from graphbuilder_ops.store.graph import Graph
 from graphbuilder_ops.store.tables import VERTEX
 from graphbuilder_ops.tables.arrays import whole, with_column
@@ -51,7 +52,7 @@ class VertexColumns:
             return edges
         held, vertices = self.shared(missing), stored_vertices(self.graph)
         if held or self._bytes(missing) <= self.runner.scratch.task_bytes // 2:
-            find = held.copy if held else partial(_read_all, vertices, missing)
+            find = held.copy if held else Cached(partial(_read_all, vertices, missing), self._bytes(missing)).get
             return [_WithEnds(**dict(block), find=find) for block in edges]
         ends = np.cumsum([block.rows for block in vertices], dtype=np.int64)
         lookup = _ByIdRange(

@@ -6,7 +6,6 @@ from typing import Any, TypeAlias
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv
 
 from graphbuilder_engine.storage import Location
 from graphbuilder_ops.sources.values import is_list
@@ -106,34 +105,6 @@ def write_texts(file: Location, texts: Iterable[pa.Array | str]) -> None:
     with file.create() as sink:
         for text in texts:
             sink.write(text.encode() if isinstance(text, str) else joined_bytes(text))
-
-
-def join_files(file: Location, parts: Iterable[Location | str | bytes]) -> None:
-    """Tasks' files and the text between them, as one file."""
-    with file.create() as sink:
-        for part in parts:
-            if not isinstance(part, Location):
-                sink.write(part.encode() if isinstance(part, str) else part)
-                continue
-            with part.open() as source:
-                while chunk := source.read(8 << 20):
-                    sink.write(chunk)
-
-
-def write_csv(file: Location, columns: list[Column], header: list[str] | None = None) -> None:
-    """Every string is quoted, so that its outer spaces and its being empty survive. Null is a bare empty field."""
-    with file.create() as sink:
-        if header:
-            sink.write(
-                ",".join(name if set(name).isdisjoint(',"\r\n') else quoted(name) for name in header).encode() + b"\n"
-            )
-        table = pa.table({str(index): _for_csv(column) for index, column in enumerate(columns)})
-        pyarrow.csv.write_csv(table, sink, pyarrow.csv.WriteOptions(include_header=False, batch_size=1 << 14))
-
-
-def _for_csv(column: Column) -> Column:
-    is_real = pa.types.is_floating(column.type) and pc.all(pc.is_finite(column)).as_py() is not False
-    return column if is_real or kind_of(column.type) in ("string", "boolean", "long", "date") else as_text(column)
 
 
 def _is_bytes(type: pa.DataType) -> bool:

@@ -5,18 +5,17 @@ from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 from pydantic import Field
 
 from graphbuilder_engine.storage import Location
-from graphbuilder_ops.exports.attempts import AtomicLocation
 from graphbuilder_ops.exports.base import Export, Format, Part
-from graphbuilder_ops.exports.values import concatenated, count, join_files, write_texts
+from graphbuilder_ops.exports.joining import Extent, join_parquet, join_parts, save_part
+from graphbuilder_ops.exports.values import concatenated, count
 from graphbuilder_ops.spec.base import Names, Text
 from graphbuilder_ops.store.tables import encode_parquet
 from graphbuilder_ops.tables.arrays import values, whole
@@ -25,13 +24,14 @@ _KEYS = pa.schema({"type": pa.string(), "key": pa.string(), "uid": pa.int64()})
 _SPACE = r"[\s\pZ\p{Cc}]"  # readers split lines and words at any of these
 _TEXT_ROWS = 1 << 12  # are formatted at a time
 
-Save = Callable[[Part, pa.Table], None]
-"""Writes a task's rows, which have type, key, uid and vector."""
+Save = Callable[[Part, pa.Table], Any]
+"""Writes a task's rows, which have type, key, uid and vector, and says where."""
 
 
 class _VectorFile(NamedTuple):
-    rows: list[int]
-    """Of each part."""
+    rows: int
+    parts: list[Any]
+    """What `Save` gave for each."""
     kind: pa.FixedSizeListType
 
 
@@ -45,10 +45,11 @@ class _VectorFormat(Format):
         ((name, result),) = export.results.items()
         column = result.vector_column(self.column)
         place = result.manifest.columns.get_field_index(column) - len(result.manifest.columns)
-        rows = export.each(export.vertices, partial(_select, place, self.saver(export)))
-        if left_out := export.manifest.statistics.vertices - sum(rows):
+        saved = export.each(export.vertices, partial(_select, place, self.saver(export)))
+        rows, parts = sum(rows for rows, _ in saved), [part for _, part in saved]
+        if left_out := export.manifest.statistics.vertices - rows:
             export.notes.append(f"{left_out:,} vertices have no vector in {name}, and are left out.")
-        return self.finish(export, _VectorFile(rows, result.manifest.columns.field(column).type))
+        return self.finish(export, _VectorFile(rows, parts, result.manifest.columns.field(column).type))
 
     @abstractmethod
     def saver(self, export: Export) -> Save: ...
@@ -57,13 +58,13 @@ class _VectorFormat(Format):
     def finish(self, export: Export, written: _VectorFile) -> str: ...
 
 
-def _select(place: int, save: Save, part: Part) -> int:
+def _select(place: int, save: Save, part: Part) -> tuple[int, Any]:
     """The result's columns are the last."""
     rows = part.rows
     table = pa.table([pa.repeat(part.type, len(rows)), rows["key"], rows["uid"]], schema=_KEYS)
     table = table.append_column("vector", rows.column(rows.num_columns + place))
-    save(part, table := table.filter(table["vector"].is_valid()))
-    return len(table)
+    table = table.filter(table["vector"].is_valid())
+    return len(table), save(part, table)
 
 
 class Vectors(_VectorFormat):
@@ -77,33 +78,32 @@ class Vectors(_VectorFormat):
 
 class Npy(_VectorFormat):
     def saver(self, export: Export) -> Save:
-        parts = _parts(export)
+        scratch = export.runner.scratch
 
-        def save(part: Part, table: pa.Table) -> None:
-            (parts / str(part.number)).write(pa.py_buffer(values(whole(table["vector"]).flatten())))
-            (parts / f"{part.number}-keys").write_table(table.select(_KEYS.names))
+        def save(_part: Part, table: pa.Table) -> tuple[Extent, Location]:
+            numbers = pa.py_buffer(values(whole(table["vector"]).flatten()))
+            return save_part(scratch.folder, [numbers]), scratch.put_table(table.select(_KEYS.names))
 
         return save
 
     def finish(self, export: Export, written: _VectorFile) -> str:
-        item, shape = np.dtype(written.kind.value_type.to_pandas_dtype()), (sum(written.rows), written.kind.list_size)
+        item, shape = np.dtype(written.kind.value_type.to_pandas_dtype()), (written.rows, written.kind.list_size)
         np.lib.format.write_array_header_1_0(
             header := io.BytesIO(), {"descr": item.str, "fortran_order": False, "shape": shape}
         )
-        _join(export, "vectors.npy", header.getvalue(), written)
-        with (export.folder / "keys.parquet").create() as sink, pq.ParquetWriter(sink, _KEYS) as writer:
-            for number in range(len(written.rows)):
-                writer.write_table((_parts(export) / f"{number}-keys").read_table())
+        numbers = [header.getvalue(), *(part for part, _ in written.parts)]
+        join_parts(export.runner, export.folder / "vectors.npy", numbers)
+        join_parquet(export.runner, export.folder / "keys.parquet", [keys for _, keys in written.parts], _KEYS)
         return f"numpy.load({(export.destination / 'vectors.npy').uri!r}); keys.parquet beside it names each row."
 
 
 class Word2Vec(_VectorFormat):
     def saver(self, export: Export) -> Save:
-        return _TextWriter(_parts(export), typed=len(export.manifest.vertex_types) > 1)
+        return _TextWriter(export.runner.folder, typed=len(export.manifest.vertex_types) > 1)
 
     def finish(self, export: Export, written: _VectorFile) -> str:
-        header = f"{sum(written.rows)} {written.kind.list_size}\n"
-        _join(export, "vectors.txt", header, written)
+        header = f"{written.rows} {written.kind.list_size}\n"
+        join_parts(export.runner, export.folder / "vectors.txt", [header, *written.parts])
         if len(export.manifest.vertex_types) > 1:
             export.notes.append("The graph has several types, so each word is TYPE:KEY.")
         return f"gensim.models.KeyedVectors.load_word2vec_format({(export.destination / 'vectors.txt').uri!r})"
@@ -114,7 +114,7 @@ class _TextWriter:
     folder: Location
     typed: bool
 
-    def __call__(self, part: Part, table: pa.Table) -> None:
+    def __call__(self, part: Part, table: pa.Table) -> Extent:
         keys = whole(table["key"])
         words = _escaped(keys)
         if changed := count(pc.not_equal(words, keys)):
@@ -127,7 +127,7 @@ class _TextWriter:
             numbers = whole(table["vector"].slice(start, _TEXT_ROWS)).cast(pa.list_(pa.string()))
             return concatenated(words.slice(start, _TEXT_ROWS), " ", pc.binary_join(numbers, " "), "\n")
 
-        write_texts(self.folder / str(part.number), map(lines, range(0, len(table), _TEXT_ROWS)))
+        return save_part(self.folder, map(lines, range(0, len(table), _TEXT_ROWS)))
 
 
 def _escaped(words: pa.Array) -> pa.Array:
@@ -137,11 +137,3 @@ def _escaped(words: pa.Array) -> pa.Array:
         for space in spaces:
             words = pc.replace_substring(words, space, "".join(f"%{byte:02X}" for byte in space.encode()))
     return words
-
-
-def _parts(export: Export) -> Location:
-    return AtomicLocation((export.runner.folder / "vector-parts").uri, export.runner.folder)
-
-
-def _join(export: Export, name: str, header: str | bytes, written: _VectorFile) -> None:
-    join_files(export.folder / name, [header, *(_parts(export) / str(index) for index in range(len(written.rows)))])

@@ -1,4 +1,4 @@
-"""`graphml` and `gexf`: one XML file, for Gephi, networkx and others. Tasks write its parts, and one joins them."""
+"""`graphml` and `gexf`: one XML file, for Gephi, networkx and others. Tasks write its parts, and join them."""
 
 import shlex
 from abc import abstractmethod
@@ -12,9 +12,10 @@ from typing import ClassVar, NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from graphbuilder_engine.storage import Location, unique_name
+from graphbuilder_engine.storage import Location
 from graphbuilder_ops.exports.base import Changes, Export, Format, Part
 from graphbuilder_ops.exports.blocks import DST_UID, SRC_UID
+from graphbuilder_ops.exports.joining import Extent, join_parts, save_part
 from graphbuilder_ops.exports.replicas import BATCH_ROWS
 from graphbuilder_ops.exports.values import (
     PLAIN_KINDS,
@@ -22,8 +23,6 @@ from graphbuilder_ops.exports.values import (
     carried_kinds,
     concatenated,
     count,
-    join_files,
-    write_texts,
 )
 from graphbuilder_ops.store.tables import shared_names
 
@@ -101,9 +100,7 @@ class _Xml(Format):
         edge_parts = export.each(edge_blocks, partial(writer.write, writer.edges, edges))
         head, middle, tail = self.frame(_declared(nodes), _declared(edges) + marks, directed)
         name = f"graph.{self.extension}"
-        export.runner.map(
-            [[_PROLOG + head, *node_parts, middle, *edge_parts, tail]], partial(join_files, export.folder / name)
-        )
+        join_parts(export.runner, export.folder / name, [_PROLOG + head, *node_parts, middle, *edge_parts, tail])
         return f"gephi --open {shlex.quote((export.destination / name).uri)}    # or networkx.read_{self.extension}"
 
 
@@ -205,7 +202,7 @@ class _XmlWriter:
         mark = f"{self.format.value[0].format(_UNDIRECTED)}true{self.format.value[1]}"
         return [*tag, *[mark] * (part.type in self.undirected)], self.format.edge[1]
 
-    def write(self, tags: Tags, attributes: Attributes, part: Part) -> Location:
+    def write(self, tags: Tags, attributes: Attributes, part: Part) -> Extent:
         def texts(start: int) -> pa.Array:
             rows = part.rows.slice(start, BATCH_ROWS)
             (opening, closing), (before, after), values = tags(part, rows, start), self.format.value, []
@@ -215,5 +212,4 @@ class _XmlWriter:
                 values.append(concatenated(before.format(attribute.id), text, after).fill_null(""))
             return concatenated(*opening, *values, closing)
 
-        write_texts(file := self.folder / unique_name(), map(texts, range(0, len(part.rows), BATCH_ROWS)))
-        return file
+        return save_part(self.folder, map(texts, range(0, len(part.rows), BATCH_ROWS)))

@@ -13,7 +13,7 @@ from functools import partial
 
 import pyarrow.compute as pc
 
-from graphbuilder_engine.errors import GraphBuilderError
+from graphbuilder_engine.errors import GraphBuilderError, TransientError
 from graphbuilder_engine.scratch import Scratch
 from graphbuilder_engine.storage import unique_name
 from graphbuilder_ops.exports.base import Export
@@ -164,7 +164,7 @@ class _Loader:
                 self.writer.marks | states | {"seen": self.state.attempt, "attempt": state.attempt, "held": snapshot}
             )
             if not all(session.run(cypher, given).value()):
-                raise GraphBuilderError("Another load of this graph ran at the same time. Load again, alone.")
+                raise TransientError("Another load of this graph ran at the same time. Load again, alone.")
         self.state = state
 
     def _merge_all(self) -> int:

@@ -1,3 +1,4 @@
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import combinations_with_replacement
 from pathlib import Path
@@ -90,3 +91,13 @@ def test_rounds_cover_every_pair_of_groups_and_share_none(groups):
     turns = list(rounds(groups))
     assert sorted(cell for turn in turns for cell in turn) == list(combinations_with_replacement(range(groups), 2))
     assert all(len(used := [group for cell in turn for group in set(cell)]) == len(set(used)) for turn in turns)
+
+
+def test_loads_at_once_take_turns(tmp_path):
+    graphs = [build_edges(tmp_path, "e.csv", f"src,dst\na,{key}\n") for key in "bcd"]
+    with ThreadPoolExecutor() as pool:
+        loads = list(pool.map(lambda graph: load(graph, tmp_path / "own/db"), graphs))
+    [last] = {1, 2, 3} - {id for loaded in loads for id in loaded.since}
+    assert [file.name for file in (tmp_path / "own").iterdir()] == ["db"]
+    with opened(tmp_path / "own/db") as ask:
+        corpus.assert_comes_back(graphs[last - 1], [], *from_ladybug(ask))
