@@ -20,7 +20,7 @@ from graphbuilder_ops.tables.blocks import Block
 from graphbuilder_ops.tables.hashing import hash_keys, hash_pairs
 from graphbuilder_ops.tables.joins import edge_buckets, shuffle_to_all
 from graphbuilder_ops.tables.runner import Outcome, Output, Runner
-from graphbuilder_ops.tables.scans import type_numbers
+from graphbuilder_ops.tables.scans import stored_edges, type_numbers
 from graphbuilder_ops.tables.uids import result_blocks
 
 SRC_UID, DST_UID, SRC_KEY, DST_KEY = (end_column(end, name) for name in ("uid", "key") for end in ("src", "dst"))
@@ -29,6 +29,14 @@ EDGE_ID = "\x1fid"  # named like no property
 
 def _block_ends(vertices: list[Block]) -> np.ndarray:
     return np.cumsum([block.rows for block in vertices], dtype=np.int64)
+
+
+def lean_edges(graph: Graph) -> list[Block]:
+    """Without a weight that is always 1, unless it is one of the values by which equal edges are told apart."""
+    edges, valued = stored_edges(graph), valued_columns(graph.manifest)
+    for block in (block for block in edges if block.type not in valued):
+        del block.columns["weight"]
+    return edges
 
 
 def endpoint_types(edges: pa.Table, manifest: Manifest) -> list[np.ndarray]:

@@ -9,11 +9,11 @@ import pyarrow.compute as pc
 
 from graphbuilder_engine.jit.kernel import I32, I64, U8, MutI64, MutU8, helper, kernel
 from graphbuilder_engine.storage import Location
-from graphbuilder_ops.exports.values import Column, as_text, joined_bytes, kind_of
+from graphbuilder_ops.exports.values import Column, as_text, has_any, kind_of
 from graphbuilder_ops.tables.arrays import values, whole
 from graphbuilder_ops.tables.sql import quoted
 
-_BATCH_ROWS = 1 << 14  # their text stays in the processor's cache
+_BATCH_ROWS = 1 << 15  # their text stays in the processor's cache
 _LARGEST_WHOLE = 10**9  # Arrow writes bigger floats with an exponent
 _POWERS = 10 ** np.arange(19, dtype=np.int64)
 _PAIRS = np.frombuffer("".join(f"{number:02}" for number in range(100)).encode(), np.uint8)
@@ -79,7 +79,7 @@ def _field(column: pa.Array, may_be_constant: bool) -> _Field | int:
         is_quoted = _NO_QUOTES
     else:
         is_quoted = values(texts.is_valid()).view(np.uint8)
-        if b'"' in bytes(joined_bytes(texts)):
+        if has_any(texts, b'"'):
             texts = pc.replace_substring(texts, '"', '""')
     _, offsets, data = (texts := texts.fill_null("") if texts.null_count else texts).buffers()
     starts = np.frombuffer(offsets, np.int32, len(texts) + 1, 4 * texts.offset)

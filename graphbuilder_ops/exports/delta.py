@@ -20,7 +20,7 @@ from graphbuilder_engine.base import Piece
 from graphbuilder_engine.buckets import gather, range_of, scatter
 from graphbuilder_engine.scratch import Scratch
 from graphbuilder_ops.exports.base import Export, Format
-from graphbuilder_ops.exports.blocks import DST_UID, EDGE_ID, SRC_UID
+from graphbuilder_ops.exports.blocks import DST_UID, EDGE_ID, SRC_UID, lean_edges
 from graphbuilder_ops.exports.digests import digests, row_digests
 from graphbuilder_ops.exports.unchanged import new_ids, without_shared
 from graphbuilder_ops.spec.base import Text
@@ -30,7 +30,6 @@ from graphbuilder_ops.tables.arrays import values, whole, with_column
 from graphbuilder_ops.tables.blocks import Block
 from graphbuilder_ops.tables.hashing import group_pairs, hash_keys, hash_pairs
 from graphbuilder_ops.tables.runner import Output, Runner
-from graphbuilder_ops.tables.scans import stored_edges
 
 PREVIOUS = "previous"
 _PAIR = "\x1fpair"
@@ -60,7 +59,7 @@ class Delta:
     unseen: Unseen = field(default_factory=lambda: Unseen.of([]))
     """What `erase` took from `old` after the database got it. Its removed vertices must go first, with their edges."""
     needs_edge_ids: bool = True
-    """If not, `touched` may lack edges that both snapshots have, and equal edges may have other numbers in EDGE_ID."""
+    """If not, `edges` is quicker, and equal edges may have other numbers in EDGE_ID than they have in the snapshot."""
 
     @classmethod
     def since(cls, held: Held, new: Export) -> "Delta":
@@ -80,19 +79,25 @@ class Delta:
     @cached_property
     def edges(self) -> Difference:
         """Only an edge with a key can change: any other is identified by its values."""
-        old, new = (
-            side.only([], edges).edges(identified=True)
-            for side, edges in zip((self.old, self.new), self.touched, strict=True)
-        )
+        sides = zip((self.old, self.new), self.touched if self.needs_edge_ids else self.unmatched, strict=True)
+        old, new = (side.only([], edges).edges(identified=True) for side, edges in sides)
         return _compare(self.new.runner, old, new, _edge_id, {"src", "dst", EDGE_ID})
 
     @cached_property
     def touched(self) -> tuple[list[Block], list[Block]]:
         """The old and the new edges of each type and pair of vertices whose edges are not the same in both."""
+        return self._of_touched_pairs(None)
+
+    @cached_property
+    def unmatched(self) -> tuple[list[Block], list[Block]]:
+        """As `touched`, but quicker, and perhaps without some edges that both snapshots have."""
+        return self.touched if self._new_ids is None else self._of_touched_pairs(self._new_ids)
+
+    def _of_touched_pairs(self, ids: np.ndarray | None) -> tuple[list[Block], list[Block]]:
         if self.old.graph.folder == self.new.graph.folder:
             return [], []
-        ids = None if self.needs_edge_ids else self._new_ids
-        old, new = without_shared(self.new.runner, _lean_edges(self.old), _lean_edges(self.new), ids, ("src", "dst"))
+        old, new = lean_edges(self.old.graph), lean_edges(self.new.graph)
+        old, new = without_shared(self.new.runner, old, new, ids, ("src", "dst"))
         items = _sided(self.old.only([], old).edges("uid"), self.new.only([], new).edges("uid"))
         runner, buckets = self.new.runner, _buckets(self.new.runner, items)
         found = runner.shuffle(items, partial(_by_pair, buckets), partial(_touched, runner.scratch), buckets).reduced
@@ -136,14 +141,6 @@ def _sides(pieces: Iterator[Piece]) -> Iterator[tuple[str, pa.Table, pa.Table]]:
     for type in sorted({tag[1:] for tag in tables}):
         none = tables.get(_OLD + type, tables.get(_NEW + type, pa.table({}))).slice(0, 0)
         yield type, tables.pop(_OLD + type, none), tables.pop(_NEW + type, none)
-
-
-def _lean_edges(export: Export) -> list[Block]:
-    """Without a weight that is always 1."""
-    edges = stored_edges(export.graph)
-    for block in (block for block in edges if not export.manifest.edge_types[block.type].weighted):
-        del block.columns["weight"]
-    return edges
 
 
 def _by_pair(buckets: int, item: _Sided) -> Generator[Piece, None, None]:

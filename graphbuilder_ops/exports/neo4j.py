@@ -17,9 +17,9 @@ from pydantic import Field, field_serializer
 from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_engine.storage import Location
 from graphbuilder_ops.exports.base import Changes, Export, Format, Part
-from graphbuilder_ops.exports.blocks import DST_UID, SRC_UID, value_hashes, valued_columns
+from graphbuilder_ops.exports.blocks import DST_UID, SRC_UID, lean_edges, value_hashes, valued_columns
 from graphbuilder_ops.exports.csv_text import write_csv
-from graphbuilder_ops.exports.values import PLAIN_KINDS, TIME_KINDS, as_text, carried_kinds, count
+from graphbuilder_ops.exports.values import PLAIN_KINDS, TIME_KINDS, Column, as_text, carried_kinds, count, has_any
 from graphbuilder_ops.store.holdings import Holding
 from graphbuilder_ops.store.log import Log
 from graphbuilder_ops.store.manifest import Record
@@ -136,7 +136,10 @@ class Neo4j(Format):
         rel_marks, valued = {"_snapshot:long": export.graph.id}, valued_columns(export.manifest)
         rel_writer = _Neo4jWriter(export.folder, "relationships", rels, ends, rel_marks, keyed, valued)
         files: list[_File] = []
-        for writer, items in ((node_writer, export.vertices), (rel_writer, export.edges("uid"))):
+        for writer, items in (
+            (node_writer, export.vertices),
+            (rel_writer, export.only([], lean_edges(export.graph)).edges("uid")),
+        ):
             files += (written := export.each(items, writer.write))
             arguments += writer.arguments(written)
         state = LoadState.of(export, nodes, rels).model_copy(update={"is_imported": True}).model_dump_json()
@@ -195,8 +198,11 @@ class _Neo4jWriter:
         return arguments
 
     def write(self, part: Part) -> _File:
-        columns = [part.rows[name] for name in self.ids.values()]
+        columns: list[Column | int] = [part.rows[name] for name in self.ids.values()]
         for name, kind in self.types[part.type].kinds.items():
+            if name not in part.rows.column_names:  # the weight of unweighted edges
+                columns.append(1)
+                continue
             column = whole(part.rows[name])
             if kind.endswith("[]"):
                 column = _joined(f"{part.type}.{name}", column, part.changes)
@@ -207,10 +213,10 @@ class _Neo4jWriter:
             columns.append(pa.array(value_hashes(part.rows, self.valued[part.type])))
         path, texts = (
             f"{self.section}/part-{part.number:05}.csv",
-            [column for column in columns if column.type == pa.string()],
+            [column for column in columns if not isinstance(column, int) and column.type == pa.string()],
         )
         write_csv(self.folder / path, [*columns, *self.marks.values()])
-        breaks = any(pc.any(pc.match_substring_regex(text, r"[\r\n]")).as_py() for text in texts)
+        breaks = any(has_any(text, b"\r\n") for text in texts)
         return _File(part.type, path, breaks, sum(pc.max(pc.binary_length(text)).as_py() or 0 for text in texts))
 
 

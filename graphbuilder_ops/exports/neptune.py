@@ -26,7 +26,7 @@ from graphbuilder_ops.exports.values import (
     carried_kinds,
     concatenated,
     count,
-    joined_bytes,
+    has_any,
 )
 from graphbuilder_ops.tables.arrays import whole
 
@@ -141,10 +141,6 @@ def _writer(export: Export, schemas: dict[str, pa.Schema], ours: list[str], card
     return _NeptuneWriter(export.folder / "data", elements, headers, drops_empty=is_opencypher)
 
 
-def _has_nul(texts: pa.Array) -> bool:
-    return b"\0" in bytes(joined_bytes(texts))
-
-
 @dataclass(frozen=True)
 class _NeptuneWriter:
     folder: Location
@@ -172,7 +168,7 @@ class _NeptuneWriter:
         """A key with a NUL is escaped, and its id starts with a colon, as no other does."""
         label, keys = self.elements[part.type].label, whole(part.rows[EDGE_ID])
         ids = concatenated(f"{label}:", keys)
-        if not _has_nul(keys):
+        if not has_any(keys, b"\0"):
             return ids
         escaped = pc.replace_substring(pc.replace_substring(keys, "%", "%25"), "\0", "%00")
         return pc.if_else(pc.match_substring(keys, "\0"), concatenated(f":{label}:", escaped), ids)
@@ -182,7 +178,7 @@ class _NeptuneWriter:
         columns = [*ours, pa.repeat(";".join([element.label, *element.further_labels]), len(part.rows))]
         for name in element.kinds:
             column, subject = whole(part.rows[name]), f"{part.type}.{name}"
-            if column.type == pa.string() and _has_nul(column):
+            if column.type == pa.string() and has_any(column, b"\0"):
                 part.changes[subject, "have U+FFFD in place of NUL, which Neptune cannot hold"] += count(
                     pc.match_substring(column, "\0")
                 )

@@ -101,6 +101,12 @@ def joined_bytes(texts: pa.Array) -> Any:
     return texts.buffers()[2][offsets[0] : offsets[len(texts)]] if len(texts) else b""
 
 
+def has_any(texts: Column, characters: bytes) -> bool:
+    """Whether one of these ASCII characters is in any of the strings. It is much quicker than a test of each."""
+    data = bytes(joined_bytes(whole(texts)))
+    return any(character in data for character in characters)
+
+
 def write_texts(file: Location, texts: Iterable[pa.Array | str]) -> None:
     with file.create() as sink:
         for text in texts:

@@ -20,6 +20,7 @@ from graphbuilder_ops.tables.blocks import total_rows
 
 # Rough microseconds, in Ladybug 0.22. Setting a single number or string costs no more than copying it.
 _COPY_ROW, _COPY_ITEM, _DELETE_ROW, _SET_ITEM = 1.2, 0.3, 130, 10
+_REWRITE_EDGE, _REGION_VERTICES = 0.9, 1024  # a commit rewrites the edges of each region in which any has changed
 _TOO_SHORT_TO_MATTER = 1e6
 _Step = tuple[str, Location]  # the statement's end, and one of the files that it reads
 
@@ -27,7 +28,9 @@ _Step = tuple[str, Location]  # the statement's end, and one of the files that i
 def is_slower_than_whole(delta: Delta) -> bool:
     manifest = delta.new.manifest
     whole = _COPY_ROW * (manifest.statistics.vertices + manifest.statistics.edges)
-    changes = _DELETE_ROW * total_rows([*delta.vertices.removed, *delta.touched[0]])
+    changes = _DELETE_ROW * total_rows([*delta.vertices.removed, *delta.unmatched[0]])
+    regions = 1 + manifest.statistics.vertices / _REGION_VERTICES
+    changes += _REWRITE_EDGE * manifest.statistics.edges * min(1, sum(map(total_rows, delta.unmatched)) / regions)
     for type, kind in manifest.vertex_types.items():
         changed = total_rows(block for block in delta.vertices.changed if block.type == type)
         for column in delta.new.vertex_properties(type):

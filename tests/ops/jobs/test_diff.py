@@ -1,4 +1,5 @@
 import json
+import random
 import shutil
 
 import duckdb
@@ -47,6 +48,21 @@ def test_repeats_are_counted_and_ids_and_partitions_do_not_matter(tmp_path):
     new = build_edges(tmp_path, "e.csv", content, TINY_TASKS | {"partition.parts": 3})
     assert [diff(old, new).vertices[:3], diff(old, new).edges[:3]] == [(1, 0, 0), (2, 2, 0)]
     assert diff(new, new).edges == (0, 0, 0, {})
+
+
+@pytest.mark.parametrize("columns", [2, 3])
+def test_the_merge_of_files_agrees_with_plain_python(tmp_path, columns):
+    """Among parallel edges, vertices that come and go, and a cut that changes."""
+    rng, graphs = random.Random(columns), []
+    rows = [[rng.randrange(12), rng.randrange(12), rng.randrange(2)] for _ in range(300)]
+    for night, parts in enumerate([2, 2, 3]):
+        rows = [row for row in rows if night not in row[:2] and rng.random() < 0.9]
+        rows += [[rng.randrange(3, 13 + night), rng.randrange(3, 12), rng.randrange(3)] for _ in range(40)]
+        content = "".join(",".join(map(str, row[:columns])) + "\n" for row in [["src", "dst", "size"], *rows])
+        graphs.append(build_edges(tmp_path, "e.csv", content, {"partition.parts": parts}))
+    for old, new in ((graphs[0], graphs[1]), (graphs[1], graphs[0]), (graphs[1], graphs[2])):
+        found = diff(old, new)
+        assert [found.vertices[:3], found.edges[:3]] == model.differences(old, new)
 
 
 def test_schemas_results_and_an_empty_graph(tmp_path):

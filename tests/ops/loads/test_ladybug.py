@@ -7,6 +7,7 @@ import ladybug
 import pytest
 
 from graphbuilder_ops import load, open_graph
+from graphbuilder_ops.loads import ladybug_delta
 from graphbuilder_ops.loads.bolt import rounds
 from tests.history import model
 from tests.ops.exports import corpus
@@ -101,3 +102,15 @@ def test_loads_at_once_take_turns(tmp_path):
     assert [file.name for file in (tmp_path / "own").iterdir()] == ["db"]
     with opened(tmp_path / "own/db") as ask:
         corpus.assert_comes_back(graphs[last - 1], [], *from_ladybug(ask))
+
+
+def test_many_deletes_load_whole_unless_something_relies_on_the_tables(tmp_path, monkeypatch):
+    def since(first):
+        rows = "".join(f"{row % 50},{row // 50}\n" for row in range(first, 2000))
+        return load(build_edges(tmp_path, "e.csv", f"src,dst\n{rows}"), tmp_path / "db").since
+
+    monkeypatch.setattr(ladybug_delta, "_TOO_SHORT_TO_MATTER", 0)
+    assert [since(0), since(2), since(12)] == [(), (1,), ()]
+    with opened(tmp_path / "db") as ask:
+        ask("CREATE REL TABLE Mine(FROM Vertex TO Vertex)")
+    assert since(40) == (3,)
