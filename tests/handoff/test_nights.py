@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+import time
 from collections import Counter
 
 import numpy as np
@@ -18,7 +19,8 @@ from tests.support import ROOT, free_port, wait_for_port, write
 
 LABELS = [["Member"], ["Member"], ["Customer", "Member"], ["Customer"]]  # for the import and each night
 PATIENCE = 3600
-UNHURRIED = {
+UNHURRIED = {  # Neo4j may leave Airflow little of the processor
+    "AIRFLOW__WORKERS__EXECUTION_API_TIMEOUT": "300",
     "AIRFLOW__CORE__DAGBAG_IMPORT_TIMEOUT": "600",
     "AIRFLOW__DAG_PROCESSOR__DAG_FILE_PROCESSOR_TIMEOUT": "600",
     "AIRFLOW__DAG_PROCESSOR__MIN_FILE_PROCESS_INTERVAL": "3600",
@@ -97,7 +99,10 @@ def test_an_import_and_three_nights_of_deltas_equal_a_fresh_import(tmp_path, req
             wait_for_port(port, process, PATIENCE)
             (airflow := Airflow(port, tmp_path / "airflow")).wait_for_dag("people_load")
 
+            airflow.timeout = 600
+
             def ended(dag, count):
+                time.sleep(3)
                 runs = airflow.ask(f"/dags/{dag}/dagRuns?order_by=id")["dag_runs"]
                 return len(runs) == count and runs[-1]["end_date"] and runs[-1]
 
