@@ -14,6 +14,7 @@ import shutil
 import subprocess
 import sys
 import warnings
+from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
@@ -94,8 +95,10 @@ def moved(ends: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
 
 def old_classifier(name: str, keys: np.ndarray, old: np.ndarray, new: np.ndarray) -> np.ndarray:
     """The Micro-F1 on the old and on the new vectors of classifiers that were fitted on the old, as `score` fits."""
-    pairs = np.loadtxt(public(name, "labels"), str)
-    truth = MultiLabelBinarizer().fit_transform([pairs[pairs[:, 0] == key, 1] for key in keys.astype(str)])
+    labels = defaultdict(list)
+    for key, label in np.loadtxt(public(name, "labels"), str):
+        labels[key].append(label)
+    truth = MultiLabelBinarizer().fit_transform([labels[key] for key in keys.astype(str)])
     scores = []
     for seed in range(5):
         fit, test = np.split(np.random.default_rng(seed).permutation(len(keys)), [len(keys) // 10])
