@@ -10,6 +10,7 @@ from typer.core import TyperGroup
 from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_engine.version import RELEASE
 from graphbuilder_ops.cli import text
+from graphbuilder_ops.cli.lazy_pandas import defer_pandas
 from graphbuilder_ops.registry import ANALYSES
 
 _MODULES = {
@@ -76,3 +77,4 @@ def graphbuilder(version: Annotated[bool, typer.Option("--version", help="Print 
     if version:
         text.say(RELEASE)
         raise typer.Exit
+    defer_pandas()

@@ -9,6 +9,7 @@ from graphbuilder_ops.sources.tables.base import Input, InputPart
 from graphbuilder_ops.tables.runner import Context
 
 # Tasks stream their input, and a longer one sends fewer keys twice, so they are much longer than other stages' tasks.
+# On a cluster, where a task may be lost, there is a limit.
 _LONGER = 32
 _SHORTER = 16
 
@@ -23,7 +24,8 @@ def divide(context: Context, inputs: list[tuple[str, Input]]) -> list[list[Split
     """Tasks of about equal size, each a run of parts in input order."""
     total, task_bytes = sum(input.bytes for _, input in inputs), context.scratch.task_bytes
     slots = context.engine.slots
-    count = min(math.ceil(total / (slots * _LONGER * task_bytes)) * slots, max(1, total * _SHORTER // task_bytes))
+    waves = 1 if context.engine.shares_memory else math.ceil(total / (slots * _LONGER * task_bytes))
+    count = min(waves * slots, max(1, total * _SHORTER // task_bytes))
     part_bytes = max(1, math.ceil(total / max(count, 1)))
     return group_splits(cut(context, inputs, part_bytes), part_bytes)
 

@@ -44,6 +44,8 @@ class Draft(Record):
     edges: list[Block]
     declared: list[Block] = Field(default_factory=list)
     """The rows that `vertices` entries gave, before any merging. Only until `transform`."""
+    has_ids: bool = False
+    """Whether edges hold ids. Until then they hold fingerprints."""
     shards: int = 0
     salt: int
     inputs: list[str] = Field(default_factory=list)
@@ -70,7 +72,7 @@ class Draft(Record):
         uids = [*filter(None, self.uids.known), *self.uids.retired] if self.uids else []
         cached = self.cache.blocks() if self.cache else []
         blocks = [*self.vertices, *self.edges, *self.declared, *self.rejects, *uids, *cached]
-        return {Location(uri) for block in blocks for uri in block.columns.values()}
+        return {file for block in blocks for file in block.files()}
 
 
 class Uids(Record):

@@ -79,19 +79,35 @@ def sort_order(keys: np.ndarray, ties: np.ndarray | None = None) -> np.ndarray:
 
 def sorted_edges(edges: pa.Table, ties: str) -> pa.Table:
     """In the order of the ids in src and dst, and then of the column `ties` if there is one."""
+    if edges.num_columns == 2:
+        return pa.table(_halves(_sorted_pairs(edges)))
     src, dst = values(edges["src"]), values(edges["dst"])
-    first, bits = src.min(), np.uint64(int(dst.max()).bit_length())
-    keys = (src - first).astype(np.uint64)
-    keys <<= bits
+    keys = (src - src.min()).astype(np.uint64)
+    keys <<= np.uint64(int(dst.max()).bit_length())
     keys |= dst.view(np.uint32)
-    if edges.num_columns > 2:
-        order = sort_order(keys, values(edges[ties]) if ties in edges.column_names else None)
-        edges, keys = edges.drop_columns(["src", "dst"]).take(order), keys.take(order)
-    else:
-        keys.sort()
-    edges = with_column(edges, "dst", (keys & (np.uint64(1) << bits) - np.uint64(1)).astype(np.int32))
-    keys >>= bits
-    return with_column(edges, "src", keys.astype(np.int32) + first)
+    return edges.take(sort_order(keys, values(edges[ties]) if ties in edges.column_names else None))
+
+
+def counted_edges(edges: pa.Table) -> pa.Table:
+    """Each distinct pair of ids, in order, with its count as `weight`."""
+    pairs = _sorted_pairs(edges)
+    starts = run_starts(pairs)
+    counts = np.empty(len(starts))
+    np.subtract(starts[1:], starts[:-1], out=counts[:-1])
+    counts[-1] = len(pairs) - starts[-1]
+    return pa.table(_halves(pairs.take(starts)) | {"weight": counts})
+
+
+def _sorted_pairs(edges: pa.Table) -> np.ndarray:
+    """A word for each edge, with src in its top half."""
+    halves = np.empty((len(edges), 2), np.int32)
+    halves[:, 1], halves[:, 0] = values(edges["src"]), values(edges["dst"])
+    (pairs := halves.view(np.int64).ravel()).sort()
+    return pairs
+
+
+def _halves(pairs: np.ndarray) -> dict[str, np.ndarray]:
+    return {"src": pairs.view(np.int32)[1::2].copy(), "dst": pairs.view(np.int32)[::2].copy()}
 
 
 def numeric_names(properties: pa.Schema) -> list[str]:

@@ -76,36 +76,42 @@ class Index:
         return positions
 
 
-class Seen:
-    """A bounded memory of (fingerprint, check) pairs. When it is full it starts afresh."""
+class Codebook:
+    """Numbers distinct keys as they first appear. A key is known by its fingerprint and half of its check."""
 
     def __init__(self, most_bytes: int) -> None:
-        self._most_words = most_bytes // 8
+        self._most_words = 1 << max(most_bytes // 8, 1).bit_length() - 1
         self._words, self._count = np.zeros(1 << 8, np.uint64), 0
+        self._prints = [np.zeros(0, np.uint64)]
 
-    def admit(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        """The rows whose pair is new."""
-        if not self._has_room(len(self._words), self._count + len(first)):
-            self._make_room(len(first))
-        new = np.empty(len(first), np.int64)
-        count = _admit(self._words, first, second, new)
-        self._count += count
-        return new[:count]
+    def is_full(self, more: int) -> bool:
+        """Whether so many more keys might take it past its memory."""
+        return self._count > 0 and not self._has_room(self._most_words, more)
 
-    @staticmethod
-    def _has_room(words: int, pairs: int) -> bool:
-        return pairs * 8 <= words * 3
+    def encode(self, prints: np.ndarray, checks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's code, and the rows whose key is new."""
+        if not self._has_room(len(self._words), len(prints)):
+            self._grow(len(prints))
+        codes, new = np.empty(len(prints), np.int32), np.empty(len(prints), np.int64)
+        new = new[: _encode(self._words, prints, checks, self._count, codes, new)]
+        self._count += len(new)
+        self._prints.append(prints[new])
+        return codes, new
 
-    def _make_room(self, more: int) -> None:
-        keep = self._has_room(self._most_words, self._count + more)
-        old, size = self._words, len(self._words)
-        self._count *= keep
-        size = min(4 * size, 1 << self._most_words.bit_length() - 1)
-        while not self._has_room(size, self._count + more):
+    def close(self) -> np.ndarray:
+        """The fingerprint of each code."""
+        del self._words
+        return np.concatenate(self._prints)
+
+    def _has_room(self, words: int, more: int) -> bool:
+        return (self._count + more) * 8 <= words * 3
+
+    def _grow(self, more: int) -> None:
+        old, size = self._words, max(2 * len(self._words), min(4 * len(self._words), self._most_words))
+        while not self._has_room(size, more):
             size *= 2
         self._words = np.zeros(size, np.uint64)
-        if keep:
-            _move(old, self._words)
+        _move(old, self._words)
 
 
 def _empty_slots(keys: int) -> np.ndarray:
@@ -202,31 +208,29 @@ def _find(keys: U64, slots: I32, wanted: U64, positions: MutI32) -> None:
             positions[row] = (slots[slot] & mask) - 1
 
 
-@helper
-def _claim(words: MutU64, first: Word, second: Word) -> bool:
-    """Store the pair unless it is there. A stored check is odd, so zero marks a free slot."""
-    mask, check = len(words) - 2, second | np.uint64(1)
-    slot = np.int64(first) & mask
-    while words[slot + 1]:
-        if words[slot] == first and words[slot + 1] == check:
-            return False
-        slot = (slot + 2) & mask
-    words[slot], words[slot + 1] = first, check
-    return True
-
-
 @kernel
-def _admit(words: MutU64, first: U64, second: U64, new: MutI64) -> int:
-    count = 0
-    for row in range(len(first)):
-        prefetch(words, np.int64(first[min(row + _AHEAD, len(first) - 1)]) & (len(words) - 2))
-        new[count] = row
-        count += _claim(words, first[row], second[row])
+def _encode(words: MutU64, prints: U64, checks: U64, known: int, codes: MutI32, new: MutI64) -> int:
+    """A slot is two words: the fingerprint; and the check's top half above the code plus 1, so zero marks it free."""
+    mask, count, last, low = len(words) - 2, 0, len(prints) - 1, np.uint64(0xFFFFFFFF)
+    for row in range(len(prints)):
+        prefetch(words, np.int64(prints[min(row + _AHEAD, last)]) & mask)
+        slot = np.int64(prints[row]) & mask
+        while words[slot + 1] and (words[slot] != prints[row] or words[slot + 1] ^ checks[row] > low):
+            slot = (slot + 2) & mask
+        if not words[slot + 1]:
+            new[count] = row
+            count += 1
+            words[slot], words[slot + 1] = prints[row], checks[row] & ~low | np.uint64(known + count)
+        codes[row] = np.int64(words[slot + 1] & low) - 1
     return count
 
 
 @kernel
 def _move(old: U64, words: MutU64) -> None:
-    for slot in range(0, len(old), 2):
-        if old[slot + 1]:
-            _claim(words, old[slot], old[slot + 1])
+    mask = len(words) - 2
+    for at in range(0, len(old), 2):
+        if old[at + 1]:
+            slot = np.int64(old[at]) & mask
+            while words[slot + 1]:
+                slot = (slot + 2) & mask
+            words[slot], words[slot + 1] = old[at], old[at + 1]

@@ -1,8 +1,8 @@
 """The two keyed operations that stages share: aggregate by key, and join by key."""
 
-import threading
 from collections.abc import Callable, Generator, Iterator, Sequence
-from dataclasses import dataclass, field
+from copy import copy
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -11,6 +11,8 @@ import pyarrow as pa
 
 from graphbuilder_engine.base import Piece, Result
 from graphbuilder_engine.buckets import gather, range_of, scatter
+from graphbuilder_engine.cache import Cached
+from graphbuilder_engine.cuts import wide_count
 from graphbuilder_engine.scratch import Scratch
 from graphbuilder_engine.workspace import Shuffled
 from graphbuilder_ops.tables.arrays import counting_up, grouped_order, run_starts, values, whole, with_column
@@ -20,7 +22,8 @@ from graphbuilder_ops.tables.runner import Outcome, Output, Runner
 from graphbuilder_ops.tables.sums import condensed, exact_sums
 
 _BROADCAST_TASKS = 4  # a lookup of up to this many tasks' bytes goes whole to every task
-_building = threading.Lock()
+_SORTING_BYTES = 24  # for each edge, however narrow it is
+_SHARED_TASKS = 16  # or of this many, where tasks share one copy
 
 
 class Match(NamedTuple):
@@ -43,7 +46,10 @@ class Lookup:
     shards: dict[int, list[Callable[[], pa.Table]]]
     shard_of: Callable[[np.ndarray], np.ndarray]
     bytes: int
-    _whole: tuple[Index, pa.Table] | None = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        # On a copy, since a cycle would keep the table in memory after its last use.
+        self._whole = Cached(partial(copy(self).load, sorted(self.shards)), 2 * self.bytes)
 
     @classmethod
     def of_blocks(cls, blocks: Sequence[Block], shards: int) -> "Lookup":
@@ -69,9 +75,11 @@ class Lookup:
         return np.append(values(table["total"]), 0)[index.find(keys)]
 
     def load_all(self) -> tuple[Index, pa.Table]:
-        with _building:
-            self._whole = self._whole or self.load(sorted(self.shards))
-        return self._whole
+        """Each process does this once."""
+        return self._whole.get()
+
+    def can_broadcast(self, runner: Runner, tasks: float = _BROADCAST_TASKS) -> bool:
+        return self.bytes <= (_SHARED_TASKS if runner.engine.shares_memory else tasks) * runner.scratch.task_bytes
 
 
 Apply = Callable[[pa.Table, str, Match, Output], pa.Table]
@@ -84,7 +92,7 @@ def join(runner: Runner, blocks: list[Block], lookup: Lookup, columns: Sequence[
     """
     if not blocks or not lookup.shards:
         return blocks
-    if lookup.bytes <= _BROADCAST_TASKS * runner.scratch.task_bytes:
+    if lookup.can_broadcast(runner):
         return runner.rewrite(blocks, partial(_join_whole, lookup, columns, apply))
     for column in columns:
         emit, reduce = partial(_to_shards, lookup, column), partial(_join_shard, runner.scratch, lookup, column, apply)
@@ -230,4 +238,5 @@ def shuffle_to_all(
 def edge_buckets(runner: Runner, blocks: Sequence[Block]) -> int:
     """Buckets for a shuffle of edges. A row's bytes are rounded to words, as blocks' own sizes vary a little."""
     rows = total_rows(blocks)
-    return runner.scratch.task_count(rows * 8 * round(sum(block.bytes for block in blocks) / 8 / max(rows, 1)))
+    size = rows * 8 * round(sum(block.bytes for block in blocks) / 8 / max(rows, 1))
+    return max(runner.scratch.task_count(size), wide_count(rows * _SORTING_BYTES, runner.scratch.task_bytes))

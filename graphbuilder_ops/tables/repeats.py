@@ -9,7 +9,7 @@ _PACKED = {b"packed": b"1"}
 _SAMPLE_ROWS = 256
 
 
-def packed(table: pa.Table) -> pa.Table:
+def with_repeats_once(table: pa.Table) -> pa.Table:
     for index, field in enumerate(table.schema):
         if field.type in (pa.string(), pa.binary()) and table[index].nbytes >= LONG_BYTES * len(table) > 0:
             sample = table[index].slice(0, _SAMPLE_ROWS)
@@ -19,7 +19,7 @@ def packed(table: pa.Table) -> pa.Table:
     return table
 
 
-def unpacked(table: pa.Table) -> pa.Table:
+def with_repeats_restored(table: pa.Table) -> pa.Table:
     for index, field in enumerate(table.schema):
         if field.metadata == _PACKED:
             table = table.set_column(index, field.name, table[index].cast(field.type.value_type))

@@ -35,10 +35,11 @@ class Output:
         self._held: dict[str | None, list[pa.Table]] = defaultdict(list)  # rejected rows are under None
         self._held_bytes = 0
 
-    def add(self, type: str | None, table: pa.Table) -> None:
+    def add(self, type: str | None, table: pa.Table, growth: int = 0) -> None:
+        """`growth` is how many more bytes the rows will take when they are read."""
         if len(table):
             self._held[type].append(table)
-            self._held_bytes += table.nbytes
+            self._held_bytes += table.nbytes + growth
         if self._held_bytes >= self.scratch.task_bytes // 2:
             self.finish()
 

@@ -51,7 +51,7 @@ def number_texts(runner: Runner, blocks: list[Block]) -> tuple[list[Block], Shar
 def _few_texts(blocks: list[Block]) -> Texts:
     found: Texts | None = None
     for block in blocks:
-        table, own = block.read(unpack=False), Texts()
+        table, own = block.read(restore_repeats=False), Texts()
         for name in table.column_names if found is None else found.keys() & table.column_names:
             if pa.types.is_dictionary(table[name].type):
                 own[name] = whole(table[name]).dictionary
@@ -70,7 +70,7 @@ def _joined(one: Texts, other: Texts) -> Texts:
 def _numbered(scratch: Scratch, texts: Texts, blocks: list[Block]) -> Outcome:
     output = Output(scratch)
     for block in blocks:
-        table = block.read(unpack=False)
+        table = block.read(restore_repeats=False)
         for name, own in texts.items():
             column = whole(table[name])
             if pa.types.is_dictionary(column.type):

@@ -10,9 +10,10 @@ import pyarrow as pa
 
 from graphbuilder_engine.buckets import range_of
 from graphbuilder_engine.errors import GraphBuilderError
+from graphbuilder_ops.stages.compress.recoding import recode
 from graphbuilder_ops.stages.draft import Draft
 from graphbuilder_ops.tables.arrays import values, with_column
-from graphbuilder_ops.tables.blocks import FINGERPRINT, Block, total_rows
+from graphbuilder_ops.tables.blocks import ENDS, FINGERPRINT, Block, Codes, total_rows
 from graphbuilder_ops.tables.joins import Lookup, Match, join
 from graphbuilder_ops.tables.runner import Context, Output
 
@@ -26,6 +27,13 @@ def first_ids(vertices: list[Block]) -> list[int]:
 
 
 def compress(context: Context, draft: Draft) -> Draft:
+    if not draft.has_ids:
+        give_ids(context, draft)
+    context.report.notes.bytes_before, context.report.notes.bytes_after = _sizes(draft, total_rows(draft.vertices))
+    return draft
+
+
+def give_ids(context: Context, draft: Draft) -> None:
     """Vertices are numbered by type and then by fingerprint. The blocks are in that order, so no vertex moves."""
     if (count := total_rows(draft.vertices)) > MAX_VERTICES:
         raise GraphBuilderError(
@@ -41,12 +49,22 @@ def compress(context: Context, draft: Draft) -> Draft:
         kind.first_id, kind.count = first, total_rows(block for block in draft.vertices if block.type == name)
         first += kind.count
     dictionary = Lookup(dict(shards), partial(range_of, ranges=draft.shards), count * _DICTIONARY_ROW_BYTES)
-    context.report.notes.bytes_before, context.report.notes.bytes_after = _sizes(draft, count)
     # With one type, a vertex's row in the whole dictionary is its id.
     plain_rows = count if len({block.type for block in draft.vertices}) == 1 else -1
     undirected = {name for name, kind in draft.edge_types.items() if not kind.directed}
-    draft.edges = join(context, draft.edges, dictionary, ["src", "dst"], partial(_translate, undirected, plain_rows))
-    return draft
+    coded, plain = ([block for block in draft.edges if (len(block.codes) == 2) == both] for both in (True, False))
+    books = {codes.uri: codes for block in coded for codes in block.codes.values()}
+    ids = dict(zip(books, recode(context, list(books.values()), dictionary), strict=True))
+    draft.edges = [_recoded(block, ids, block.type in undirected) for block in coded]
+    draft.edges += join(context, plain, dictionary, ENDS, partial(_translate, undirected, plain_rows))
+    draft.has_ids = True
+
+
+def _recoded(block: Block, ids: dict[str, Codes], is_undirected: bool) -> Block:
+    codes = {end: ids[own.uri] for end, own in block.codes.items()}
+    return block.model_copy(
+        update={"codes": codes, "bytes": block.bytes - 8 * block.rows, "lower_first": is_undirected}
+    )
 
 
 def _sizes(draft: Draft, vertices: int) -> tuple[int, int]:

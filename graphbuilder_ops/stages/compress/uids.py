@@ -75,15 +75,16 @@ def assign_uids(context: Context, draft: Draft, ledger: Graph | None) -> Uids:
     return Uids(ledger=ledger.id if ledger else 0, known=known, first_new=first_new, next_uid=next_uid, retired=retired)
 
 
-def read_uids(uids: Uids, index: int, rows: int) -> np.ndarray:
-    """The uids of the `index`th block of vertices."""
-    return _numbered(_uids(uids.known[index], rows), uids.first_new[index])
+def read_uids(known: Block | None, first_new: int, rows: int) -> np.ndarray:
+    """The uids of a block of vertices, from its entries in `Uids`."""
+    return _numbered(_uids(known, rows), first_new)
 
 
 def read_ids_and_uids(draft: Draft, index: int) -> pa.Table:
     assert draft.uids
     start, stop = first_ids(draft.vertices)[index : index + 2]
-    return pa.table({"id": np.arange(start, stop), "uid": read_uids(draft.uids, index, stop - start)})
+    uids = read_uids(draft.uids.known[index], draft.uids.first_new[index], stop - start)
+    return pa.table({"id": np.arange(start, stop), "uid": uids})
 
 
 def _stored(scratch: Scratch, uids: np.ndarray) -> Block:

@@ -11,7 +11,7 @@ from graphbuilder_engine.scratch import Scratch
 from graphbuilder_ops.sources.accounts import Account, CachedRows, origins, with_origins
 from graphbuilder_ops.tables.arrays import values, with_column
 from graphbuilder_ops.tables.blocks import INPUT, PLACE_BITS, ROW, Block
-from graphbuilder_ops.tables.runner import Output, Runner
+from graphbuilder_ops.tables.runner import Runner
 
 _SMALL = 16  # a block below this fraction of a task is small, and so many small ones of a type are joined
 
@@ -34,22 +34,28 @@ def carry(runner: Runner, earlier: CachedRows, kept: dict[int, int], identities:
     if any(kept.get(number) != number for number in earlier.accounts):
         numbers = np.full(max(earlier.accounts) + 1, -1)
         numbers[list(kept)] = list(kept.values())
-        blocks = runner.rewrite(blocks, partial(_renumber, numbers))
+        blocks = [block for block in runner.map(blocks, partial(_renumbered, runner.scratch, numbers)) if block]
     return CachedRows(accounts=accounts, blocks=_join_small(runner, blocks))
 
 
-def _renumber(numbers: np.ndarray, table: pa.Table, _type: str, _output: Output) -> pa.Table:
-    old = origins(table)
+def _renumbered(scratch: Scratch, numbers: np.ndarray, block: Block) -> Block | None:
+    """Codes stay as they are, and so do the files of all columns that need no change."""
+    old = origins(block.read([INPUT]))
     new = numbers[old]
     if np.array_equal(old, new):
-        return table
-    table = table.drop_columns(INPUT)
-    if not (stays := new >= 0).all():
+        return block
+    if not (stays := new >= 0).any():
+        return None
+    changing = [name for name in block.columns if name != INPUT and (name == ROW or not stays.all())]
+    table = block.model_copy(update={"codes": {}}).read([*changing, INPUT]).drop_columns(INPUT)
+    if not stays.all():
         table, new = table.filter(stays), new[stays]
     places = new << PLACE_BITS
-    if ROW in table.column_names:
+    if ROW in changing:
         table = with_column(table, ROW, values(table[ROW]) & ((1 << PLACE_BITS) - 1) | places)
-    return with_origins(table, places)
+    changed = Block.store(scratch, with_origins(table, places), block.type).columns
+    size = block.bytes * len(new) // block.rows
+    return block.model_copy(update={"columns": block.columns | changed, "rows": len(new), "bytes": size})
 
 
 def _join_small(runner: Runner, blocks: list[Block]) -> list[Block]:

@@ -9,7 +9,6 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from graphbuilder_engine.storage import Location
 from graphbuilder_ops.sources.accounts import Read, Tally
 from graphbuilder_ops.sources.extractors.base import REDIRECTS, Extractor, Records
 from graphbuilder_ops.sources.extractors.choose import choose_extractor
@@ -74,8 +73,8 @@ def run_extractor(context: Context, records: OpenSource, intake: Intake) -> dict
     task = _ExtractorTask(reader, extractor, _targets(records, extractor), shared_folder(records))
     in_python = (extractor.holds_gil or any(input.holds_gil for input in inputs)) and not intake.is_sample
     done = context.map(group_splits(splits, part_bytes), task, holds_gil=in_python)
-    for uri in {uri for block in spooled for uri in block.columns.values()}:  # they are as big as the input
-        Location(uri).delete()
+    for file in {file for block in spooled for file in block.files()}:  # they are as big as the input
+        file.delete()
     intake.enter([result for result, _ in done])
     sources = {}
     for role, schema in extractor.schemas.items():

@@ -13,21 +13,21 @@ import pyarrow.compute as pc
 from graphbuilder_engine.base import Piece
 from graphbuilder_engine.buckets import range_of, scatter
 from graphbuilder_engine.errors import GraphBuilderError
-from graphbuilder_ops.sources.accounts import Tally, with_origins
+from graphbuilder_ops.sources.accounts import REJECTS, Tally, with_origins
 from graphbuilder_ops.sources.keys import is_filled, keys_of, refuse_empty
 from graphbuilder_ops.sources.rows import Rows
 from graphbuilder_ops.sources.values import TIMESTAMP, ValueType
 from graphbuilder_ops.stages.draft import DECLARED
 from graphbuilder_ops.stages.extract.plan import EntryPlan, MappingPlan, OrderPlan, TypePlan
 from graphbuilder_ops.tables import hashing
-from graphbuilder_ops.tables.arrays import holds, values
-from graphbuilder_ops.tables.blocks import ORDER, PLACE_BITS, ROW
+from graphbuilder_ops.tables.arrays import holds, sorted_edges, values
+from graphbuilder_ops.tables.blocks import ENDS, ORDER, PLACE_BITS, ROW, Codes
 from graphbuilder_ops.tables.merging import PREFERENCE
 
 MAX_TYPES = 1000
 _TEXT = ValueType(pa.string())
 _KEPT = -1  # in place of flags
-_SEEN_TASKS = 4  # the memory of keys already sent may be this many tasks' bytes
+_DECODING_BYTES = 8  # that an edge grows by when its codes are read as fingerprints
 
 
 class Tag(NamedTuple):
@@ -83,12 +83,17 @@ def map_rows(plan: MappingPlan, rows: Rows) -> Mapped:
 
 @dataclass
 class Mapper:
-    """One task's mappings. Its rows go to its output, and their keys become pieces for their shards."""
+    """One task's mappings. Its rows go to its output, and their keys become pieces for their shards.
+
+    Edges are stored with the codes that this task gives to keys, which are far shorter than fingerprints.
+    """
 
     tally: Tally
     salt: int
     shards: int
-    _seen: dict[tuple[str, int], hashing.Seen] = field(default_factory=dict)
+    memory: int
+    """The bytes that a codebook may take. A full one is closed, and keys are then sent again."""
+    _books: dict[tuple[str, int], hashing.Codebook] = field(default_factory=dict)
     _held: dict[Tag, list[tuple[pa.Table, np.ndarray]]] = field(default_factory=lambda: defaultdict(list))
     _held_bytes: int = 0
 
@@ -97,63 +102,84 @@ class Mapper:
         texts, types, edge_types, columns, places, accepted = map_rows(plan, rows)
         if not len(texts[0]):
             return accepted
+        if any(book.is_full(len(texts) * len(places)) for book in self._books.values()):
+            self._close_books()
         if edge_types is None:
             self._declare(texts[0], types[0], plan.entry.name, columns, places)
             return accepted
-        ends = [
-            self._send(text, type, "", plan.entry.mention_flags, {}) for text, type in zip(texts, types, strict=True)
-        ]
-        edges = pa.table({"src": ends[0], "dst": ends[1], **columns})
+        flags = plan.entry.mention_flags
+        src, dst = (self._send(text, type, "", flags, {}) for text, type in zip(texts, types, strict=True))
+        edges = pa.table({"src": src, "dst": dst, **columns})
+        if not columns and isinstance(edge_types, str) and places.min() >> PLACE_BITS == places.max() >> PLACE_BITS:
+            edges = sorted_edges(edges, ROW)  # their order means nothing, and sorted they pack into fewer bits
         for type, chosen in _by_type(edge_types):
-            self._keep(Tag(type, plan.entry.name, plan.entry.mention_flags), edges, places, chosen)
+            self._keep(Tag(type, plan.entry.name, flags), edges, places, chosen)
         return accepted
 
     def _declare(self, keys: pa.Array, types: str | pa.Array, entry: str, columns: dict, places: np.ndarray) -> None:
         for account, rows in self.tally.splits(places):
             account.declared += rows.stop - rows.start
-        prints = self._send(keys, types, entry, DECLARED, columns)
+        codes = self._send(keys, types, entry, DECLARED, columns)
         table = pa.table({"key": keys.cast(pa.string()), **columns})
         if not columns:  # once for each input, since any of them may be the one that stays
-            inputs = (places >> PLACE_BITS).view(np.uint64)
-            new = self._seen_by(entry, _KEPT).admit(hashing.hash_pairs(prints, inputs), prints)
+            pairs = places >> PLACE_BITS << 32 | codes
+            hashes = hashing.hash_pairs(pairs, pairs), hashing.hash_pairs(pairs, pairs, "check")
+            _, new = self._book(entry, _KEPT).encode(*hashes)
             table, places, types = table.take(new), places[new], types if isinstance(types, str) else types.take(new)
         for type, chosen in _by_type(types):
             self._keep(Tag(type, entry, DECLARED), table, places, chosen)
 
     def _keep(self, tag: Tag, table: pa.Table, places: np.ndarray, chosen: np.ndarray | None) -> None:
-        self.tally.output.add(str(tag), with_origins(_taken(table, chosen), _taken(places, chosen)))
+        table = with_origins(_taken(table, chosen), _taken(places, chosen))
+        self.tally.output.add(str(tag), table, 0 if tag.flags == DECLARED else _DECODING_BYTES * len(table))
 
-    def _seen_by(self, entry: str, flags: int) -> hashing.Seen:
-        return self._seen.setdefault((entry, flags), hashing.Seen(_SEEN_TASKS * self.tally.output.scratch.task_bytes))
+    def _book(self, entry: str, flags: int) -> hashing.Codebook:
+        if (entry, flags) not in self._books:
+            self._books[entry, flags] = hashing.Codebook(self.memory)
+        return self._books[entry, flags]
+
+    def _close_books(self) -> None:
+        """Store what the codes so far stand for, and tell the blocks of edges that have them."""
+        output = self.tally.output
+        codes = {
+            flags: Codes.store(output.scratch, book.close())
+            for (entry, flags), book in self._books.items()
+            if not entry
+        }
+        self._books.clear()
+        for block in output.finish().blocks:
+            if block.type != REJECTS and not block.codes and (own := codes.get(Tag.parse(block.type).flags)):
+                block.codes, block.bytes = dict.fromkeys(ENDS, own), block.bytes + _DECODING_BYTES * block.rows
 
     def _send(self, keys: pa.Array, types: str | pa.Array, entry: str, flags: int, columns: dict) -> np.ndarray:
-        """Hold the vertices for their shards, and return their fingerprints. A bare key is sent once."""
+        """Hold the vertices for their shards. A bare key is sent once, and only bare keys get the codes returned."""
         if pa.types.is_dictionary(keys.type):
             if columns or not isinstance(types, str):
                 return self._send(keys.dictionary_decode(), types, entry, flags, columns)
             picks, used = values(keys.indices), np.zeros(len(keys.dictionary), bool)
             used[picks] = True
-            prints = np.empty(len(used), np.uint64)
-            prints[used] = self._send(keys.dictionary.filter(used), types, entry, flags, {})
-            return prints.take(picks)
+            codes = np.empty(len(used), np.int32)
+            codes[used] = self._send(keys.dictionary.filter(used), types, entry, flags, {})
+            return codes.take(picks)
         prints, checks = hashing.hash_keys(keys, self.salt)
-        table = pa.table({"key": keys, **columns})
-        seen = self._seen_by(entry, flags)
+        table, codes = pa.table({"key": keys, **columns}), np.empty(len(keys), np.int32)
         for type, chosen in _by_type(types):
             rows = slice(None) if chosen is None else chosen
             print_tag, check_tag = hashing.type_tags(type, self.salt)
             prints[rows] ^= print_tag
             checks[rows] ^= check_tag
             if not columns:
-                new = seen.admit(prints[rows], checks[rows])
+                codes[rows], new = self._book(entry, flags).encode(prints[rows], checks[rows])
                 chosen = rows = new if chosen is None else chosen[new]
             held = _taken(table, chosen)
             self._held[Tag(type, entry, flags)].append((held, prints[rows]))
             self._held_bytes += held.nbytes
-        return prints
+        return codes
 
     def pieces(self, final: bool = False) -> Iterator[Piece]:
         """The held vertices, once they are many."""
+        if final:
+            self._close_books()
         if final or self._held_bytes >= self.tally.output.scratch.task_bytes // 4:
             for tag, held in self._held.items():
                 table, prints = pa.concat_tables(part for part, _ in held), np.concatenate([part for _, part in held])

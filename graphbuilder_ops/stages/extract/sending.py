@@ -22,6 +22,8 @@ from graphbuilder_ops.tables.joins import Lookup, endpoints
 from graphbuilder_ops.tables.merging import thin_vertices
 from graphbuilder_ops.tables.runner import Context
 
+_CODEBOOK_TASKS, _ALL_CODEBOOKS_TASKS = 4, 32  # in tasks' bytes: for one task, and for all tasks of one process
+
 
 class Declared(NamedTuple):
     """Rows that a `vertices` entry gave earlier."""
@@ -48,6 +50,12 @@ def kept_vertices(
     return [*declared, *(Mentioned(block, reached) for block in cache.vertices if by_flags)]
 
 
+def codebook_bytes(context: Context) -> int:
+    """A task that can remember all keys sends each only once."""
+    share = _ALL_CODEBOOKS_TASKS // context.engine.slots if context.engine.shares_memory else 0
+    return max(share, _CODEBOOK_TASKS) * context.scratch.task_bytes
+
+
 @dataclass(frozen=True)
 class Sender:
     reader: Reader
@@ -56,6 +64,7 @@ class Sender:
     salt: int
     rules: dict[str, dict[str, str]]
     """For merging, by entry."""
+    memory: int
 
     def __call__(self, item: list[Split] | Declared | Mentioned) -> Generator[Piece, None, Read]:
         tally = self.reader.new_tally()
@@ -64,7 +73,7 @@ class Sender:
         elif isinstance(item, Mentioned):
             yield from self._mentioned(*item)
         else:
-            mapper = Mapper(tally, self.salt, self.shards)
+            mapper = Mapper(tally, self.salt, self.shards, self.memory)
             for split in item:
                 for rows in self.reader.shaped(split, tally):
                     if accepted := [mapper.map(mapping, rows) for mapping in self.mappings[split.source]]:

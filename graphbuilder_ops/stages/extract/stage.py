@@ -25,7 +25,7 @@ from graphbuilder_ops.stages.extract.mapping import MAX_TYPES, Tag
 from graphbuilder_ops.stages.extract.pairs import add_pair_mappings
 from graphbuilder_ops.stages.extract.plan import Plan, make_plan
 from graphbuilder_ops.stages.extract.redirects import REDIRECT, add_redirect_mappings
-from graphbuilder_ops.stages.extract.sending import Sender, kept_vertices
+from graphbuilder_ops.stages.extract.sending import Sender, codebook_bytes, kept_vertices
 from graphbuilder_ops.stages.extract.summary import source_columns
 from graphbuilder_ops.stages.extract.verdicts import note_verdicts
 from graphbuilder_ops.stages.extract.vertices import Collision, Shard, ShardMerger, salts
@@ -135,8 +135,9 @@ def _merge_vertices(
     }
     for salt in salts(earlier.salt if earlier else 0):
         merger = ShardMerger(context.scratch, salt, rules, plan.aliases, intake.names, Spellings.of(context.spec))
+        sender = Sender(reader, plan.mappings, count, salt, rules, codebook_bytes(context))
         try:
-            results, shards = context.shuffle(items, Sender(reader, plan.mappings, count, salt, rules), merger, count)
+            results, shards = context.shuffle(items, sender, merger, count)
         except Collision:
             if earlier:
                 raise Outdated from None

@@ -23,12 +23,14 @@ from graphbuilder_ops.stages.serialize.statistics import Degrees, summarize
 from graphbuilder_ops.store import tables
 from graphbuilder_ops.store.manifest import Cut, DataFile, EdgeType, Statistics, VertexType
 from graphbuilder_ops.tables.arrays import conform, sorted_edges, values, weights, with_column
-from graphbuilder_ops.tables.blocks import ORDER, ROW, Block
+from graphbuilder_ops.tables.blocks import FINGERPRINT, ORDER, ROW, Block, compacted, unpacked
 from graphbuilder_ops.tables.joins import edge_buckets, shuffle_to_all
 from graphbuilder_ops.tables.runner import Runner
 from graphbuilder_ops.tables.scans import type_numbers
 from graphbuilder_ops.tables.shared_texts import SharedTexts, number_texts
 from graphbuilder_ops.tables.uids import write_retired
+
+_PACKING_TASKS = 16  # a shuffle of more tasks' bytes would spill, so its pieces are packed
 
 
 class SnapshotFiles(NamedTuple):
@@ -47,16 +49,37 @@ class _WrittenEdges(NamedTuple):
     replicas: Block
 
 
+class _Kinds(NamedTuple):
+    vertex_types: dict[str, VertexType]
+    edge_types: dict[str, EdgeType]
+
+
+class _VertexShare(NamedTuple):
+    """A block of vertices, with what it takes to write them."""
+
+    block: Block
+    first_id: int
+    windows: list[Block]
+    known_uids: Block | None
+    first_new_uid: int
+
+
 def serialize(context: Runner, spec: CutSpec, draft: Draft, uids: Uids, folder: Location) -> SnapshotFiles:
     """Edges are grouped by partition, sorted and written. Then the vertices, which learn from them where they are."""
     parts, buckets = spec.partition.parts, edge_buckets(context, draft.edges)
     ids = np.array(first_ids(draft.vertices))
     (edges, texts), ranges = number_texts(context, draft.edges), math.ceil(buckets / parts)
-    writer = _SnapshotWriter(folder, context.scratch, draft, uids, ids, parts, ranges, spec.seed, texts)
+    is_large = sum(block.bytes for block in edges) > _PACKING_TASKS * context.scratch.task_bytes
+    kinds = _Kinds(draft.vertex_types, draft.edge_types)
+    writer = _SnapshotWriter(folder, context.scratch, kinds, int(ids[-1]), parts, ranges, spec.seed, texts, is_large)
     _, by_bucket = context.shuffle(edges, writer.send_edges, writer.write_edges, parts * writer.ranges)
     edge_files = [file for files in by_bucket for file in files]
     _, windows = shuffle_to_all(context, edge_files, writer.send_replicas, writer.place, math.ceil(ids[-1] / WINDOW))
-    reduced = context.map(range(len(draft.vertices)), partial(writer.write_vertices, windows))
+    shares = [
+        _VertexShare(block, first, windows[first // WINDOW : math.ceil((first + block.rows) / WINDOW)], *own)
+        for block, first, *own in zip(draft.vertices, ids.tolist(), uids.known, uids.first_new, strict=False)
+    ]
+    reduced = context.map(shares, writer.write_vertices)
     rejected = context.map(draft.rejects, writer.write_rejected)
     retired = context.map(uids.retired, partial(write_retired, folder))
 
@@ -81,28 +104,29 @@ def serialize(context: Runner, spec: CutSpec, draft: Draft, uids: Uids, folder: 
 class _SnapshotWriter:
     folder: Location
     scratch: Scratch
-    draft: Draft
-    uids: Uids
-    first_ids: np.ndarray
+    kinds: _Kinds
+    vertices: int
     parts: int
     ranges: int
     """A partition too big for one task is cut into this many ranges of src."""
     seed: int
     texts: SharedTexts
+    packs: bool
 
     def send_edges(self, block: Block) -> Generator[Piece, None, None]:
         edges = block.read([name for name in block.columns if name != ORDER])
         buckets = values(edges["partition"]).astype(np.int32)
         if self.ranges > 1:
-            buckets = buckets * self.ranges + values(edges["src"]) // -(-self.first_ids[-1] // self.ranges)
-        yield from scatter(edges.drop_columns("partition"), buckets, block.type)
+            buckets = buckets * self.ranges + values(edges["src"]) // -(-self.vertices // self.ranges)
+        pieces = scatter(edges.drop_columns("partition"), buckets, block.type)
+        yield from compacted(pieces) if self.packs else pieces
 
     def write_edges(self, bucket: int, pieces: Iterator[Piece]) -> list[_WrittenEdges]:
         """Sorted by src and dst, with parallel edges in input order."""
         part, files = bucket // self.ranges, []
-        for type, edges in gather(pieces).items():
+        for type, edges in gather(unpacked(pieces)).items():
             src, dst = values(edges["src"]), values(edges["dst"])
-            edges, schema = sorted_edges(edges, ROW), tables.edge_schema(self.draft.edge_types[type])
+            edges, schema = sorted_edges(edges, ROW), tables.edge_schema(self.kinds.edge_types[type])
             stored = conform(with_column(self.texts.restore(type, edges), "weight", weights(edges)), schema)
             folder = f"edges/{tables.type_folder(type)}/partition={part}"
             file = tables.write_data_file(self.folder, folder, stored, part)
@@ -118,16 +142,17 @@ class _SnapshotWriter:
 
     def place(self, window: int, pieces: Iterator[Piece]) -> Block:
         first = window * WINDOW
-        count = min(WINDOW, int(self.first_ids[-1]) - first)
+        count = min(WINDOW, self.vertices - first)
         return Block.store(self.scratch, place(first, count, pieces, self.parts, self.seed), "")
 
-    def write_vertices(self, windows: list[Block], index: int) -> tuple[DataFile, DataFile, Degrees]:
-        block, first = self.draft.vertices[index], int(self.first_ids[index])
-        covering = windows[first // WINDOW : math.ceil((first + block.rows) / WINDOW)]
+    def write_vertices(self, share: _VertexShare) -> tuple[DataFile, DataFile, Degrees]:
+        block, first, covering, known, first_new = share
         placement = pa.concat_tables(window.read() for window in covering).slice(first % WINDOW, block.rows)
-        vertices = with_column(block.read(), "id", placement["id"])
-        vertices = with_column(vertices, "uid", read_uids(self.uids, index, block.rows))
-        stored = conform(vertices, tables.vertex_schema(self.draft.vertex_types[block.type]))
+        vertices = with_column(
+            block.read([name for name in block.columns if name != FINGERPRINT]), "id", placement["id"]
+        )
+        vertices = with_column(vertices, "uid", read_uids(known, first_new, block.rows))
+        stored = conform(vertices, tables.vertex_schema(self.kinds.vertex_types[block.type]))
         return (
             tables.write_data_file(self.folder, f"vertices/{tables.type_folder(block.type)}", stored),
             tables.write_data_file(self.folder, f"placement/{tables.type_folder(block.type)}", placement),
@@ -138,7 +163,7 @@ class _SnapshotWriter:
         return tables.write_data_file(self.folder, "rejected", block.read())
 
     def _endpoints(self, src: np.ndarray, dst: np.ndarray) -> set[tuple[str, str]]:
-        names, types = list(self.draft.vertex_types), partial(type_numbers, self.draft.vertex_types)
+        names, types = list(self.kinds.vertex_types), partial(type_numbers, self.kinds.vertex_types)
         sources, targets = (types(np.array([ids.min(), ids.max()])) for ids in (src, dst))
         if np.ptp(sources) or np.ptp(targets):
             sources, targets = types(src), types(dst)

@@ -1,5 +1,6 @@
 """Merging repeated edges, through a shuffle that a hub cannot skew."""
 
+from bisect import bisect
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -10,9 +11,10 @@ import pyarrow as pa
 from graphbuilder_engine.base import Piece
 from graphbuilder_engine.buckets import gather, range_of, scatter
 from graphbuilder_engine.scratch import Scratch
+from graphbuilder_ops.stages.compress.stage import first_ids
 from graphbuilder_ops.stages.draft import Draft
-from graphbuilder_ops.tables.arrays import sort_order, values, whole, with_column
-from graphbuilder_ops.tables.blocks import FINGERPRINT, ROW, Block
+from graphbuilder_ops.tables.arrays import counted_edges, sort_order, values, whole, with_column
+from graphbuilder_ops.tables.blocks import ENDS, FINGERPRINT, ROW, Block
 from graphbuilder_ops.tables.hashing import Index, group_pairs, hash_keys, hash_pairs
 from graphbuilder_ops.tables.joins import edge_buckets
 from graphbuilder_ops.tables.merging import Conflict, merge_groups, mostly_repeats, property_rules, thin_groups
@@ -80,6 +82,10 @@ def merge_edges(
 
 def name_vertices(draft: Draft, *wanted: int) -> list[str]:
     """Like "User '7'", for a message."""
+    if draft.has_ids:
+        firsts = first_ids(draft.vertices)
+        places = [(draft.vertices[at], id - firsts[at]) for id in wanted for at in [bisect(firsts, id) - 1]]
+        return [f"{block.type} {block.read(['key'])['key'][row].as_py()!r}" for block, row in places]
     prints, names = np.array(wanted, np.uint64), ["?"] * len(wanted)
     shards = set(range_of(prints, draft.shards).tolist())
     for block in (block for block in draft.vertices if block.shard in shards):
@@ -95,13 +101,20 @@ class _EdgeConflict(Exception):
 
 
 def _identity(edges: pa.Table, rule: EdgeRules) -> tuple[np.ndarray, np.ndarray]:
-    return hash_keys(whole(edges["key"]), 0) if rule.keyed else (values(edges["src"]), values(edges["dst"]))
+    if rule.keyed:
+        return hash_keys(whole(edges["key"]), 0)
+    src, dst = (values(edges[end]).astype(np.uint64, copy=False) for end in ENDS)
+    return src, dst
 
 
 def _merged(edges: pa.Table, type: str, rule: EdgeRules, output: Output) -> pa.Table:
     if rule.columns is None:
         order = sort_order(values(edges["src"]), values(edges[ROW]) if ROW in edges.column_names else None)
         return edges.take(order)
+    if rule.count and edges.column_names == [*ENDS] and edges["src"].type == pa.int32():
+        counted = counted_edges(edges)
+        output.outcome.dropped["duplicate edge"] += len(edges) - len(counted)
+        return counted
     groups, firsts = group_pairs(*_identity(edges, rule))
     output.outcome.dropped["duplicate edge"] += len(edges) - len(firsts)
     if rule.count and "weight" not in edges.column_names:
@@ -137,7 +150,8 @@ def _emit(
 def scatter_edges(edges: pa.Table, type: str, rule: EdgeRules, buckets: int, output: Output) -> Iterator[Piece]:
     """Repeats meet in one bucket. A piece that is mostly repeats shrinks first, so that a flood fills no task."""
     identity, identifying = partial(_identity, rule=rule), ["key"] if rule.keyed else ["src", "dst"]
-    for piece in scatter(edges, range_of(hash_pairs(*identity(edges)), buckets), type):
+    hashes = hash_pairs(*(identity(edges) if rule.keyed else (values(edges[end]) for end in ENDS)))
+    for piece in scatter(edges, range_of(hashes, buckets), type):
         if rule.columns is not None and mostly_repeats(piece.table.select(identifying), identity):
             rows = _with_tally(piece.table.combine_chunks(), rule)
             thinned = thin_groups(rows, identity, rule.for_columns(rows.column_names))

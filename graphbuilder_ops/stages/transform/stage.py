@@ -9,6 +9,8 @@ import pyarrow as pa
 from graphbuilder_engine.errors import GraphBuilderError, suggest
 from graphbuilder_engine.scratch import Scratch
 from graphbuilder_ops.spec.mappings import Policies
+from graphbuilder_ops.spec.model import Spec
+from graphbuilder_ops.stages.compress.stage import give_ids
 from graphbuilder_ops.stages.draft import CREATED, DECLARED, Draft
 from graphbuilder_ops.stages.transform import reroute
 from graphbuilder_ops.stages.transform.assertions import violations
@@ -161,12 +163,21 @@ def _clean_edges(context: Context, draft: Draft, conditions: dict[str, Condition
         if kind.keyed or policies[type].duplicates == "merge"
     }
     plain = {type for type in policies.keys() - rules if policies[type].self_loops == "drop" or type in conditions}
+    if (rules or plain) and not any(rule.keyed for rule in rules.values()) and not _needs_fingerprints(context.spec):
+        give_ids(context, draft)  # edges are then half the size
     merged = merge_edges(context, draft, [block for block in draft.edges if block.type in rules], rules, before, after)
     rewritten = context.rewrite(
         [block for block in draft.edges if block.type in plain],
         lambda edges, type, output: after(before(edges, type, output), type, output),
     )
     draft.edges = [block for block in draft.edges if block.type not in {*rules, *plain}] + merged + rewritten
+
+
+def _needs_fingerprints(spec: Spec) -> bool:
+    """Whether any step after the cleaning of edges meets them with their vertices."""
+    subgraph, gates = spec.transform.subgraph, spec.gates
+    limited = subgraph.min_degree or subgraph.max_degree is not None
+    return bool(limited or spec.transform.project or gates.properties or gates.degrees)
 
 
 def _tidy(policies: dict[str, Policies], edges: pa.Table, type: str, output: Output) -> pa.Table:
