@@ -2,9 +2,9 @@
 
 from pydantic import Field
 
-from graphbuilder_engine.storage import Location
+from graphbuilder_engine.storage import Location, unique_name
 from graphbuilder_ops.sources.accounts import CachedRows
-from graphbuilder_ops.store.manifest import EdgeType, Record, StageReport, VertexType
+from graphbuilder_ops.store.manifest import DataFile, EdgeType, Record, StageReport, VertexType
 from graphbuilder_ops.tables.blocks import Block, total_rows
 
 DECLARED = 1  # a vertex's flags: a `vertices` entry lists it,
@@ -16,6 +16,7 @@ PAIRS = "\0pairs of "  # before a type's name: the edges, and their ends, that i
 class ExtractionCache(Record):
     """What an extraction keeps, so that the next reads only what has changed. No step across files has touched it."""
 
+    id: str = Field(default_factory=unique_name)
     settings: str = ""
     """A digest of the code, and of the spec but for its paths."""
     plan: str
@@ -32,6 +33,40 @@ class ExtractionCache(Record):
 
     def blocks(self) -> list[Block]:
         return [*self.vertices, *(block for cached in (self.mapped, *self.feeds.values()) for block in cached.blocks)]
+
+
+class Lineage(Record):
+    """What a snapshot was made from."""
+
+    snapshot: str = ""
+    """Its folder."""
+    extraction: str
+    shards: int
+    vertices: list[Block]
+    """Their fingerprints."""
+    edges: list[str]
+    """A digest for each block."""
+
+
+class Growth(Record):
+    """What a draft shares with the snapshot before it, to which it only adds."""
+
+    folder: str
+    """The parent's."""
+    stored: dict[str, list[DataFile]]
+    """Its edge files, by type."""
+    edges: list[Block]
+    """The parent's edges as they were extracted, with fingerprints. They are not among the draft's own."""
+    new_ids: Block
+    """Today's id for each of the parent's."""
+    uids: list[Block | None]
+    """As `Uids.known`, by the parent's vertices alone."""
+    new_vertices: list[int]
+    """How many each block has."""
+
+    @property
+    def files(self) -> list[DataFile]:
+        return [file for files in self.stored.values() for file in files]
 
 
 class Draft(Record):
@@ -57,10 +92,21 @@ class Draft(Record):
     uids: "Uids | None" = None
     cache: ExtractionCache | None = None
     """Only straight after the extraction."""
+    extraction: str = ""
+    """The id of that cache."""
+    extends: str | None = None
+    """That of the earlier one, if the extraction has all its rows, and so has checked its keys for collisions."""
+    lineage: Lineage | None = None
+    growth: Growth | None = None
+
+    @property
+    def all_edges(self) -> list[Block]:
+        """For counting."""
+        return [*self.edges, *self.growth.edges] if self.growth else self.edges
 
     @property
     def rows(self) -> int:
-        return total_rows([*self.vertices, *self.edges])
+        return total_rows([*self.vertices, *self.all_edges])
 
     def end_types(self, edge_type: str, end: str) -> set[str] | None:
         """The vertex types that the spec allows at `src` or `dst`. None if the data decides."""
@@ -71,7 +117,8 @@ class Draft(Record):
     def files(self) -> set[Location]:
         uids = [*filter(None, self.uids.known), *self.uids.retired] if self.uids else []
         cached = self.cache.blocks() if self.cache else []
-        blocks = [*self.vertices, *self.edges, *self.declared, *self.rejects, *uids, *cached]
+        grown = [self.growth.new_ids, *filter(None, self.growth.uids)] if self.growth else []
+        blocks = [*self.vertices, *self.all_edges, *self.declared, *self.rejects, *uids, *cached, *grown]
         return {file for block in blocks for file in block.files()}
 
 

@@ -88,6 +88,18 @@ def sorted_edges(edges: pa.Table, ties: str) -> pa.Table:
     return edges.take(sort_order(keys, values(edges[ties]) if ties in edges.column_names else None))
 
 
+def merged_edges(runs: list[pa.Table]) -> pa.Table:
+    """Sorted runs of edges as one, with the first's columns. Of parallel edges, an earlier run's come first."""
+    if len(runs) == 1:
+        return runs[0]
+    edges = pa.concat_tables(conform(run, runs[0].schema) for run in runs)
+    pairs = _pairs(edges)  # NumPy's stable sort finds the runs, and only merges them
+    if edges.num_columns > 2:
+        return edges.take(pairs.argsort(kind="stable"))
+    pairs.sort(kind="stable")
+    return pa.table(_halves(pairs))
+
+
 def counted_edges(edges: pa.Table) -> pa.Table:
     """Each distinct pair of ids, in order, with its count as `weight`."""
     pairs = _sorted_pairs(edges)
@@ -99,11 +111,15 @@ def counted_edges(edges: pa.Table) -> pa.Table:
 
 
 def _sorted_pairs(edges: pa.Table) -> np.ndarray:
+    (pairs := _pairs(edges)).sort()
+    return pairs
+
+
+def _pairs(edges: pa.Table) -> np.ndarray:
     """A word for each edge, with src in its top half."""
     halves = np.empty((len(edges), 2), np.int32)
     halves[:, 1], halves[:, 0] = values(edges["src"]), values(edges["dst"])
-    (pairs := halves.view(np.int64).ravel()).sort()
-    return pairs
+    return halves.view(np.int64).ravel()
 
 
 def _halves(pairs: np.ndarray) -> dict[str, np.ndarray]:

@@ -41,7 +41,7 @@ class Codes(Record):
 
     def read(self) -> np.ndarray:
         def load() -> np.ndarray:
-            return values(file.read_table()["meaning"])
+            return values(file.read_table().column(0))
 
         return load() if (file := Location(self.uri)).is_local else _remote_codes.get(self.uri, 8 * self.count, load)
 

@@ -35,7 +35,7 @@ def require_gates(run: Run, draft: Draft, parent: Manifest | None) -> None:
 def _too_few(gates: Gates, draft: Draft) -> Iterator[str]:
     for what, least, types, blocks in (
         ("vertices", gates.min_vertices, draft.vertex_types, draft.vertices),
-        ("edges", gates.min_edges, draft.edge_types, draft.edges),
+        ("edges", gates.min_edges, draft.edge_types, draft.all_edges),
     ):
         for type, limit in least.items():
             if (found := total_rows(block for block in blocks if type in (ALL_TYPES, block.type))) < limit:
@@ -111,7 +111,7 @@ def _too_many_skipped(gates: Gates, draft: Draft) -> Iterator[str]:
 def _too_much_change(gates: Gates, draft: Draft, parent: Manifest, same_spec: bool) -> Iterator[str]:
     for what, before, now in (
         ("vertices", parent.statistics.vertices, total_rows(draft.vertices)),
-        ("edges", parent.statistics.edges, total_rows(draft.edges)),
+        ("edges", parent.statistics.edges, total_rows(draft.all_edges)),
     ):
         counts = f"The new graph has {now:,} {what} and the last had {before:,}"
         if gates.max_change is not None and before and abs(now - before) / before > gates.max_change:

@@ -12,7 +12,7 @@ from graphbuilder_engine.base import in_threads
 from graphbuilder_engine.storage import Location, delete_files, unique_name
 from graphbuilder_ops.jobs.building.run import Run
 from graphbuilder_ops.spec.model import STAGES
-from graphbuilder_ops.stages.draft import Draft, ExtractionCache
+from graphbuilder_ops.stages.draft import Draft, ExtractionCache, Lineage
 from graphbuilder_ops.store.entries import is_sealed, sealed
 from graphbuilder_ops.store.leases import WORK
 
@@ -36,6 +36,18 @@ def latest_cache(run: Run) -> ExtractionCache | None:
     return next((cache for cache in caches if cache and cache.settings == run.extraction_settings), None)
 
 
+def lineage(root: Location, extraction: str) -> Lineage | None:
+    """That of the snapshot which this extraction gave, while its vertices are still there."""
+    for folder in _extraction_folders(root):
+        with contextlib.suppress(FileNotFoundError, ValidationError):
+            if is_sealed(data := (folder / _PUBLISHED).read()):
+                found = Lineage.model_validate_json(data)
+                files = {file for block in found.vertices for file in block.files()}
+                if found.extraction == extraction and _are_there(files):
+                    return found
+    return None
+
+
 def attempt(run: Run, stage: str, work: Callable[[Location], Draft]) -> Draft:
     """Do the work in a folder of its own, and record it once it is whole."""
     folder = stage_folder(run, stage) / unique_name()
@@ -49,14 +61,15 @@ def attempt(run: Run, stage: str, work: Callable[[Location], Draft]) -> Draft:
     return draft
 
 
-def tidy(run: Run) -> None:
+def tidy(run: Run, made_from: Lineage | None = None) -> None:
     """After a commit only this run's extraction is worth its space, and those of runs that are still to commit."""
     in_threads(STAGES[1:], lambda stage: remove(stage_folder(run, stage)))
     if ((own := stage_folder(run, "extract")) / _DONE).exists():
         spent = {folder for folder in _extraction_folders(run.root) if (folder / _PUBLISHED).exists()} - {own}
         if any(source.is_versioned for source in run.spec.used_sources().values()):
             with contextlib.suppress(FileNotFoundError):  # a twin is tidying too
-                (own / _PUBLISHED).write(b"")
+                if made_from or not (own / _PUBLISHED).exists():
+                    (own / _PUBLISHED).write(sealed(made_from, indent=None) if made_from else b"")
         else:  # no other run could use it
             spent.add(own)
         _release(run.root, spent)
@@ -129,12 +142,14 @@ def _files_of(folders: Iterable[Location]) -> set[Location]:
 def _whole(folder: Location) -> Draft | None:
     if not (folder / _DONE).exists():
         return None
-    if draft := _recorded(folder):
-        needed = draft.files()
-        if needed <= {file for attempt in {file.parent for file in needed} for file in attempt.files()}:
-            return draft
+    if (draft := _recorded(folder)) and _are_there(draft.files()):
+        return draft
     (folder / _DONE).delete()
     return None
+
+
+def _are_there(files: set[Location]) -> bool:
+    return files <= {file for attempt in {file.parent for file in files} for file in attempt.files()}
 
 
 def _last_write(folder: Location) -> float:

@@ -33,31 +33,39 @@ def compress(context: Context, draft: Draft) -> Draft:
     return draft
 
 
-def give_ids(context: Context, draft: Draft) -> None:
-    """Vertices are numbered by type and then by fingerprint. The blocks are in that order, so no vertex moves."""
+def sort_vertices(draft: Draft) -> None:
+    """Vertices are numbered by type and then by fingerprint. Each block is in that order, so no vertex moves."""
     if (count := total_rows(draft.vertices)) > MAX_VERTICES:
         raise GraphBuilderError(
             f"The graph has {count:,} vertices, and the limit is {MAX_VERTICES:,}. Build it in parts."
         )
     draft.vertex_types = dict(sorted(draft.vertex_types.items()))
     draft.vertices.sort(key=lambda block: (block.type, block.shard))
-    shards: dict[int, list[Callable[[], pa.Table]]] = defaultdict(list)
-    for block, first in zip(draft.vertices, first_ids(draft.vertices), strict=False):
-        shards[block.shard].append(partial(_dictionary, block, first))
+
+
+def give_ids(context: Context, draft: Draft) -> None:
+    sort_vertices(draft)
     first = 0
     for name, kind in draft.vertex_types.items():
         kind.first_id, kind.count = first, total_rows(block for block in draft.vertices if block.type == name)
         first += kind.count
+    draft.edges, draft.has_ids = with_ids(context, draft, draft.edges), True
+
+
+def with_ids(context: Context, draft: Draft, edges: list[Block]) -> list[Block]:
+    shards: dict[int, list[Callable[[], pa.Table]]] = defaultdict(list)
+    *firsts, count = first_ids(draft.vertices)
+    for block, first in zip(draft.vertices, firsts, strict=True):
+        shards[block.shard].append(partial(_dictionary, block.only([FINGERPRINT]), first))
     dictionary = Lookup(dict(shards), partial(range_of, ranges=draft.shards), count * _DICTIONARY_ROW_BYTES)
     # With one type, a vertex's row in the whole dictionary is its id.
     plain_rows = count if len({block.type for block in draft.vertices}) == 1 else -1
     undirected = {name for name, kind in draft.edge_types.items() if not kind.directed}
-    coded, plain = ([block for block in draft.edges if (len(block.codes) == 2) == both] for both in (True, False))
+    coded, plain = ([block for block in edges if (len(block.codes) == 2) == both] for both in (True, False))
     books = {codes.uri: codes for block in coded for codes in block.codes.values()}
     ids = dict(zip(books, recode(context, list(books.values()), dictionary), strict=True))
-    draft.edges = [_recoded(block, ids, block.type in undirected) for block in coded]
-    draft.edges += join(context, plain, dictionary, ENDS, partial(_translate, undirected, plain_rows))
-    draft.has_ids = True
+    recoded = [_recoded(block, ids, block.type in undirected) for block in coded]
+    return recoded + join(context, plain, dictionary, ENDS, partial(_translate, undirected, plain_rows))
 
 
 def _recoded(block: Block, ids: dict[str, Codes], is_undirected: bool) -> Block:
@@ -69,7 +77,7 @@ def _recoded(block: Block, ids: dict[str, Codes], is_undirected: bool) -> Block:
 
 def _sizes(draft: Draft, vertices: int) -> tuple[int, int]:
     """In memory: the edges' endpoints as keys of mean length; and as ids, with each key once in the dictionary."""
-    key_bytes, ends = sum(block.key_bytes for block in draft.vertices), 2 * total_rows(draft.edges)
+    key_bytes, ends = sum(block.key_bytes for block in draft.vertices), 2 * total_rows(draft.all_edges)
     return ends * key_bytes // max(vertices, 1), ends * 4 + key_bytes
 
 

@@ -62,7 +62,11 @@ def assign_uids(context: Context, draft: Draft, ledger: Graph | None) -> Uids:
     if ledger:
         files = ledger_files(ledger)
         retired = [file.block.model_copy(update={"type": file.salt}) for file in files if file.salt]
-        retired += _match_keys(context, draft, keys, [file for file in files if not file.salt], salts[0])
+        if (growth := draft.growth) and growth.folder == ledger.folder.uri:
+            found = zip(keys, growth.new_vertices, growth.uids, strict=True)
+            keys = [own._replace(new=new, known=known) for own, new, known in found]
+        else:
+            retired += _match_keys(context, draft, keys, [file for file in files if not file.salt], salts[0])
         retired = _match_digests(context, draft.shards, keys, retired) if retired else []
     *first_new, next_uid = accumulate((own.new for own in keys), initial=ledger.manifest.next_uid if ledger else 0)
     known = [own.known for own in keys]

@@ -105,6 +105,7 @@ def _extract(
         feeds=intake.feeds,
         fields=fields.found,
     )
+    draft.extraction, draft.extends = draft.cache.id, earlier.id if earlier and not intake.has_lost else None
     context.report.notes.source_columns = source_columns(sources, plan)
     narrow_properties(context, draft, sources)
     if unmapped := {name: columns for name, source in sources.items() if (columns := source.unmapped())}:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -22,14 +23,15 @@ from graphbuilder_ops.stages.partition.placement import WINDOW, place, replicas,
 from graphbuilder_ops.stages.serialize.statistics import Degrees, summarize
 from graphbuilder_ops.store import tables
 from graphbuilder_ops.store.manifest import Cut, DataFile, EdgeType, Statistics, VertexType
-from graphbuilder_ops.tables.arrays import conform, sorted_edges, values, weights, with_column
-from graphbuilder_ops.tables.blocks import FINGERPRINT, ORDER, ROW, Block, compacted, unpacked
+from graphbuilder_ops.tables.arrays import conform, merged_edges, sorted_edges, values, weights, with_column
+from graphbuilder_ops.tables.blocks import ENDS, FINGERPRINT, ORDER, ROW, Block, Codes, compacted, unpacked
 from graphbuilder_ops.tables.joins import edge_buckets, shuffle_to_all
 from graphbuilder_ops.tables.runner import Runner
-from graphbuilder_ops.tables.scans import type_numbers
+from graphbuilder_ops.tables.scans import stored_block, type_numbers
 from graphbuilder_ops.tables.shared_texts import SharedTexts, number_texts
 from graphbuilder_ops.tables.uids import write_retired
 
+_INHERITED = "\0"  # starts the tag of the parent's edges
 _PACKING_TASKS = 16  # a shuffle of more tasks' bytes would spill, so its pieces are packed
 
 
@@ -66,13 +68,19 @@ class _VertexShare(NamedTuple):
 
 def serialize(context: Runner, spec: CutSpec, draft: Draft, uids: Uids, folder: Location) -> SnapshotFiles:
     """Edges are grouped by partition, sorted and written. Then the vertices, which learn from them where they are."""
-    parts, buckets = spec.partition.parts, edge_buckets(context, draft.edges)
+    inherited = _inherited(draft)
+    # As they would be with ids and partitions, so that the same graph gives the same files however it was built.
+    unread = [
+        block.model_copy(update={"bytes": block.bytes - 6 * block.rows})
+        for block in draft.all_edges[len(draft.edges) :]
+    ]
+    parts, buckets = spec.partition.parts, edge_buckets(context, draft.edges + unread)
     ids = np.array(first_ids(draft.vertices))
     (edges, texts), ranges = number_texts(context, draft.edges), math.ceil(buckets / parts)
-    is_large = sum(block.bytes for block in edges) > _PACKING_TASKS * context.scratch.task_bytes
+    is_large = sum(block.bytes for block in edges + unread) > _PACKING_TASKS * context.scratch.task_bytes
     kinds = _Kinds(draft.vertex_types, draft.edge_types)
     writer = _SnapshotWriter(folder, context.scratch, kinds, int(ids[-1]), parts, ranges, spec.seed, texts, is_large)
-    _, by_bucket = context.shuffle(edges, writer.send_edges, writer.write_edges, parts * writer.ranges)
+    _, by_bucket = context.shuffle(inherited + edges, writer.send_edges, writer.write_edges, parts * writer.ranges)
     edge_files = [file for files in by_bucket for file in files]
     _, windows = shuffle_to_all(context, edge_files, writer.send_replicas, writer.place, math.ceil(ids[-1] / WINDOW))
     shares = [
@@ -100,6 +108,20 @@ def serialize(context: Runner, spec: CutSpec, draft: Draft, uids: Uids, folder: 
     return SnapshotFiles(vertex_types, edge_types, rejected, retired, *summary)
 
 
+def _inherited(draft: Draft) -> list[Block]:
+    """The edges that stay in the parent's partitions. They are read with today's ids, and are still sorted then."""
+    if not (growth := draft.growth):
+        return []
+    codes, blocks = dict.fromkeys(ENDS, Codes(uri=growth.new_ids.columns["id"], count=growth.new_ids.rows)), []
+    for type, files in growth.stored.items():
+        for file in files:
+            kind = draft.edge_types[type]
+            block = stored_block(Location(growth.folder), file, tables.edge_schema(kind), type)
+            block = block.only(name for name in block.columns if name != "weight" or kind.weighted)
+            blocks.append(block.model_copy(update={"codes": codes}))
+    return blocks
+
+
 @dataclass(frozen=True)
 class _SnapshotWriter:
     folder: Location
@@ -114,27 +136,41 @@ class _SnapshotWriter:
     packs: bool
 
     def send_edges(self, block: Block) -> Generator[Piece, None, None]:
+        pieces = self._scattered(block) if "partition" in block.columns else self._sliced(block)
+        yield from compacted(pieces) if self.packs else pieces
+
+    @property
+    def _range_ids(self) -> int:
+        return -(-self.vertices // self.ranges)
+
+    def _scattered(self, block: Block) -> Iterator[Piece]:
         edges = block.read([name for name in block.columns if name != ORDER])
         buckets = values(edges["partition"]).astype(np.int32)
         if self.ranges > 1:
-            buckets = buckets * self.ranges + values(edges["src"]) // -(-self.vertices // self.ranges)
-        pieces = scatter(edges.drop_columns("partition"), buckets, block.type)
-        yield from compacted(pieces) if self.packs else pieces
+            buckets = buckets * self.ranges + values(edges["src"]) // self._range_ids
+        return scatter(edges.drop_columns("partition"), buckets, block.type)
+
+    def _sliced(self, inherited: Block) -> Iterator[Piece]:
+        edges = inherited.read()
+        firsts = np.minimum(np.arange(self.ranges + 1) * self._range_ids, self.vertices).astype(np.int32)
+        for index, (start, stop) in enumerate(pairwise(np.searchsorted(values(edges["src"]), firsts).tolist())):
+            if start < stop:
+                yield Piece(inherited.shard * self.ranges + index, edges[start:stop], _INHERITED + inherited.type)
 
     def write_edges(self, bucket: int, pieces: Iterator[Piece]) -> list[_WrittenEdges]:
         """Sorted by src and dst, with parallel edges in input order."""
-        part, files = bucket // self.ranges, []
-        for type, edges in gather(unpacked(pieces)).items():
-            src, dst = values(edges["src"]), values(edges["dst"])
-            edges, schema = sorted_edges(edges, ROW), tables.edge_schema(self.kinds.edge_types[type])
-            stored = conform(with_column(self.texts.restore(type, edges), "weight", weights(edges)), schema)
-            folder = f"edges/{tables.type_folder(type)}/partition={part}"
-            file = tables.write_data_file(self.folder, folder, stored, part)
-            files.append(
-                _WrittenEdges(
-                    type, file, self._endpoints(src, dst), Block.store(self.scratch, replicas(edges), "", part)
-                )
+        part, files, held = bucket // self.ranges, [], gather(unpacked(pieces))
+        for type in sorted({tag.removeprefix(_INHERITED) for tag in held}):
+            runs = [held.pop(_INHERITED + type)] if _INHERITED + type in held else []
+            if type in held:
+                runs.append(self.texts.restore(type, sorted_edges(held.pop(type), ROW)))
+            edges, schema = merged_edges(runs), tables.edge_schema(self.kinds.edge_types[type])
+            stored = conform(with_column(edges, "weight", weights(edges)), schema)
+            file = tables.write_data_file(
+                self.folder, f"edges/{tables.type_folder(type)}/partition={part}", stored, part
             )
+            endpoints = self._endpoints(values(edges["src"]), values(edges["dst"]))
+            files.append(_WrittenEdges(type, file, endpoints, Block.store(self.scratch, replicas(edges), "", part)))
         return files
 
     def send_replicas(self, file: _WrittenEdges) -> Generator[Piece, None, None]:
