@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextvars import ContextVar, copy_context
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import pyarrow as pa
@@ -69,6 +70,17 @@ class Engine(ABC):
     def map_python(self, items: Sequence[Item], function: Callable[[Item], Result]) -> list[Result]:
         """As `map`, for a function that holds the GIL for most of its time."""
         return self.map(items, function)
+
+    def map_then(
+        self,
+        items: Sequence[Item],
+        first: Callable[[Item], Emitted],
+        count: int,
+        second: Callable[[list[Emitted], int], Result],
+    ) -> tuple[list[Emitted], list[Result]]:
+        """Two maps as one job: `second` runs for each number below `count`, and gets all the results of `first`."""
+        results = self.map(items, first)
+        return results, self.map(range(count), partial(second, results))
 
     @abstractmethod
     def shuffle(

@@ -5,17 +5,20 @@ import threading
 import weakref
 from collections.abc import Sequence
 from contextvars import ContextVar
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from graphbuilder_engine.base import in_threads
 from graphbuilder_engine.cache import BoundedCache
 from graphbuilder_engine.cuts import wide_count
 from graphbuilder_engine.storage import Location, mapped_copy, unique_name
 
 _SMALL_JOB_TASKS = 16
+_REQUESTS = 32  # to S3 at once, from one task
+_ALIGNMENT = 64
 _downloads = BoundedCache(4 << 30)  # of a worker's local disk, for what it has read from S3
 
 
@@ -76,7 +79,7 @@ class Stored:
     def __getitem__(self, rows: slice) -> "Stored":
         start, stop, _ = rows.indices(len(self))
         offset = self.offset + start * (self.nbytes // max(len(self), 1))
-        return replace(self, shape=(stop - start, *self.shape[1:]), offset=offset)
+        return Stored((stop - start, *self.shape[1:]), self.dtype, self.held, self.scratch, self.name, offset)
 
     def read(self) -> np.ndarray:
         """The array, read-only."""
@@ -100,6 +103,14 @@ class Stored:
             array = np.frombuffer(data, self.dtype)
         array.flags.writeable = False
         return array.reshape(self.shape)
+
+
+def read_all(handles: Sequence[Stored]) -> list[np.ndarray]:
+    """As `read` of each. Those on S3 are asked for together."""
+    if sum(bool(it.scratch and it.nbytes and not it.scratch.folder.is_local) for it in handles) < 2:
+        return [handle.read() for handle in handles]
+    _count_read(sum(handle.nbytes for handle in handles))
+    return in_threads(handles, Stored._array, _REQUESTS)
 
 
 def _count_read(size: int) -> None:
@@ -140,14 +151,26 @@ class Scratch:
 
     def put(self, array: np.ndarray) -> Stored:
         """The caller must not change the array afterwards."""
-        array = np.ascontiguousarray(array).view()
-        if usage := task_usage.get():
-            usage.bytes_written += array.nbytes
-        if not array.size or (self.budget and self.budget.lend(array)):
-            return Stored(array.shape, array.dtype.str, held=array)
-        name = unique_name()
-        (self.folder / name).write(pa.py_buffer(array))
-        return Stored(array.shape, array.dtype.str, scratch=self, name=name)
+        return self.put_all([array])[0]
+
+    def put_all(self, arrays: Sequence[np.ndarray]) -> list[Stored]:
+        """As `put` of each, but those that go to a file share one."""
+        handles, name, written, size = [], unique_name(), [], 0
+        for given in arrays:
+            array = np.ascontiguousarray(given).view()
+            if usage := task_usage.get():
+                usage.bytes_written += array.nbytes
+            if not array.size or (self.budget and self.budget.lend(array)):
+                handles.append(Stored(array.shape, array.dtype.str, held=array))
+                continue
+            padding = bytes(-size % _ALIGNMENT)
+            handles.append(Stored(array.shape, array.dtype.str, scratch=self, name=name, offset=size + len(padding)))
+            written += [padding, pa.py_buffer(array)]
+            size += len(padding) + array.nbytes
+        if written:
+            with (self.folder / name).create() as file:
+                file.writelines(written)
+        return handles
 
 
 _own_folders: "weakref.WeakValueDictionary[Location, Scratch]" = weakref.WeakValueDictionary()

@@ -1,9 +1,11 @@
 """How the Spark engine sets Spark up, and how it assigns buckets to Spark's tasks."""
 
+import functools
 import os
 import re
 import shutil
 import sys
+from typing import Any
 
 import numpy as np
 
@@ -12,13 +14,23 @@ from graphbuilder_engine.errors import GraphBuilderError
 
 BATCH_ROWS = "spark.sql.execution.arrow.maxRecordsPerBatch"
 DEFAULT_BATCH_ROWS = 8
+# The JVM only passes bytes on, and its optimizing compiler would take a core from the Python workers.
+JAVA_OPTIONS = "-XX:+UseParallelGC -XX:TieredStopAtLevel=1"
 LOCAL_DEFAULTS = {
     "spark.driver.memory": "2g",
-    # The JVM only passes bytes on, and its optimizing compiler would take a core from the Python workers.
-    "spark.driver.defaultJavaOptions": "-XX:+UseParallelGC -XX:TieredStopAtLevel=1",
+    "spark.driver.defaultJavaOptions": JAVA_OPTIONS,
     "spark.sql.adaptive.enabled": "false",
     "spark.shuffle.compress": "false",  # nothing crosses a network
 }
+# A session has these while one of our jobs runs. Its plans are tiny, and fixed, and have few rows.
+JOB_SETTINGS = {
+    BATCH_ROWS: str(DEFAULT_BATCH_ROWS),
+    "spark.sql.adaptive.enabled": "false",  # it would make each stage a job, and plan again after each
+    "spark.sql.codegen.wholeStage": "false",
+    "spark.sql.codegen.factoryMode": "NO_CODEGEN",
+    "spark.sql.ui.explainMode": "simple",
+}
+_GUESSED_CORES, _MOST_CORES = 32, 1024
 
 
 def spark_kind(local: bool) -> str:
@@ -29,6 +41,25 @@ def local_cores(master: str) -> int | None:
     """None for a cluster's master."""
     local = re.match(r"local(\[(\d+)?|$)", master)
     return local and (int(local[2]) if local[2] else usable_cores() if local[1] else 1)
+
+
+def cluster_cores(session: Any) -> int:
+    """The cores that a cluster has or may grow to. A Connect client cannot count them, and guesses unless it is told."""
+
+    def number(key: str, default: int = 0) -> int:
+        return int(session.conf.get(f"spark.{key}", None) or default)
+
+    if stated := number("default.parallelism"):
+        return stated
+    if str(session.conf.get("spark.dynamicAllocation.enabled", None)).lower() == "true":
+        most = number("dynamicAllocation.maxExecutors") * number("executor.cores", 1)
+        return min(most, _MOST_CORES) or _GUESSED_CORES
+    asked = number("cores.max") or number("executor.instances") * number("executor.cores", 1)
+    if type(session).__module__.startswith("pyspark.sql.connect"):
+        return asked or _GUESSED_CORES
+    context = session.sparkContext
+    has_executors = context._jsc.sc().getExecutorMemoryStatus().size() > 1  # the driver is among them
+    return max(asked, context.defaultParallelism) if has_executors or asked else _GUESSED_CORES
 
 
 def local_settings(threads: int | None = None) -> dict[str, str]:
@@ -49,6 +80,7 @@ def local_settings(threads: int | None = None) -> dict[str, str]:
     }
 
 
+@functools.cache
 def task_keys(tasks: int) -> list[int]:
     """For each task, an int that Spark's `repartition` sends to it.
 

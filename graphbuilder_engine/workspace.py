@@ -103,6 +103,21 @@ class Workspace:
         with one_blas_thread() if len(items) > 1 else nullcontext():
             return self._counted(run(items, functools.partial(_task, self._marker, function)))
 
+    def map_then(
+        self,
+        items: Sequence[Item],
+        first: Callable[[Item], Emitted],
+        count: int,
+        second: Callable[[list[Emitted], int], Result],
+    ) -> tuple[list[Emitted], list[Result]]:
+        """As the engine's `map_then`."""
+        self.require_open()
+        tasks = functools.partial(_task, self._marker, first), functools.partial(_then, self._marker, second)
+        with one_blas_thread():
+            firsts, seconds = self.engine.map_then(items, tasks[0], count, tasks[1])
+        results = self._counted([*firsts, *seconds])
+        return results[: len(items)], results[len(items) :]
+
     def fits_one_task(self, data_bytes: int, working_bytes: int) -> bool:
         """Whether a problem is small enough that an iteration should run whole in one task."""
         return data_bytes <= 2 * self.block_bytes and working_bytes <= self.memory
@@ -143,7 +158,7 @@ class Workspace:
         count = max(math.ceil(blocks), min(4, int(blocks * 32)), wide_count(length * row_bytes, self.block_bytes))
         return even_cuts(length, count + count % 2 * (count > 1))
 
-    def _counted(self, results: list[tuple[Result, Usage]]) -> list[Result]:
+    def _counted(self, results: Sequence[tuple[Any, Usage]]) -> list[Any]:
         self.usage.jobs += 1
         for _, usage in results:
             self.usage.add(usage)
@@ -171,6 +186,12 @@ def _until_cancelled(items: Sequence[Item]) -> Iterator[Item]:
     for item in items:
         stop_if_cancelled()
         yield item
+
+
+def _then(
+    marker: Location | None, function: Callable[..., Result], firsts: list[tuple[Any, Usage]], index: int
+) -> tuple[Result, Usage]:
+    return _task(marker, function, [result for result, _ in firsts], index)
 
 
 def _task(marker: Location | None, function: Callable[..., Result], *arguments: Any) -> tuple[Result, Usage]:

@@ -10,10 +10,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from graphbuilder_engine.cuts import Cuts, spans
-from graphbuilder_engine.scratch import Scratch, Stored
+from graphbuilder_engine.cuts import Cuts
+from graphbuilder_engine.scratch import Scratch, Stored, read_all
 
-Published = Stored | list[Stored]
+
+class Bundle(NamedTuple):
+    """Rows for each of several blocks, in one array."""
+
+    rows: Stored
+    bounds: list[int]
+
+    def part(self, block: int) -> Stored:
+        return self.rows[self.bounds[block] : self.bounds[block + 1]]
+
+
+Published = Stored | Bundle
 """An owner's rows: all of them, or for each reader those that it mirrors."""
 
 
@@ -44,15 +55,20 @@ class Mirrors(NamedTuple):
 
     def fetch(self, owners: Sequence[Published], reader: int) -> np.ndarray:
         """A copy of the mirrored rows. `reader` is this block's place among those that `publish` was given."""
-        parts = [rows[reader] if isinstance(rows, list) else rows for rows in owners]
-        out = np.empty((self.rows, *parts[0].shape[1:]), parts[0].dtype)
-        for owner, part in enumerate(parts):
-            own = self.within(owner)
-            if isinstance(owners[owner], list):
-                out[own] = part.read()
-            else:
-                part.take(self.places[own].read(), out[own])
+        copies = [rows.part(reader) for rows in owners if isinstance(rows, Bundle)]
+        whole = [rows for rows in owners if isinstance(rows, Stored)]
+        if not whole:
+            return np.concatenate(read_all(copies))
+        out, places = np.empty((self.rows, *whole[0].shape[1:]), whole[0].dtype), self.places.read()
+        for owner, rows in enumerate(whole):
+            rows.take(places[self.within(owner)], out[self.within(owner)])
         return out
+
+
+def mirrored_places(owner: int, blocks: Sequence[Mirrors]) -> tuple[np.ndarray, list[int]]:
+    """The places of the owner's rows that each block mirrors, one block after another, and the blocks' bounds."""
+    places = read_all([block.places[block.within(owner)] for block in blocks])
+    return np.concatenate([np.empty(0, np.int32), *places]), list(itertools.accumulate(map(len, places), initial=0))
 
 
 def publish(
@@ -61,13 +77,14 @@ def publish(
     """Offer an owner's rows, which may be `stored` already. No more crosses a network than the readers mirror."""
     if stored is not None and not scratch.is_remote:
         return stored
-    places = [reader.places[reader.within(owner)].read() for reader in readers]
-    copies = scratch.put(rows.take(np.concatenate([np.empty(0, np.int32), *places]), axis=0))
-    return [copies[start:stop] for start, stop in spans(tuple(itertools.accumulate(map(len, places), initial=0)))]
+    places, bounds = mirrored_places(owner, readers)
+    return Bundle(scratch.put(rows.take(places, axis=0)), bounds)
 
 
 def collect(owner: int, senders: Iterable[Mirrors], sent: Iterable[Stored]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """From each block, the places of the owner's rows that it mirrors, and its values for them."""
-    for mirrors, values in zip(senders, sent, strict=True):
-        own = mirrors.within(owner)
-        yield mirrors.places[own].read(), values[own].read()
+    handles = [
+        rows[mirrors.within(owner)] for mirrors, values in zip(senders, sent, strict=True) for rows in (mirrors.places, values)
+    ]
+    arrays = read_all(handles)
+    return zip(arrays[::2], arrays[1::2], strict=True)

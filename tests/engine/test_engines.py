@@ -88,7 +88,7 @@ def test_the_first_error_stops_the_other_tasks():
 
 
 def test_a_worker_with_other_code_is_refused(spark_engine, monkeypatch):
-    monkeypatch.setattr("graphbuilder_engine.spark.code_version", lambda: "0.0.0+other")
+    monkeypatch.setattr("graphbuilder_engine.spark_tasks.code_version", lambda: "0.0.0+other")
     with fails("0.0.0+other", "Install the same"):
         spark_engine.map([1], abs)
 
@@ -121,3 +121,12 @@ def test_spark_gives_each_task_as_many_buckets(spark_engine):
 
     engine = SparkEngine(spark_engine.session, settings=EngineSettings(tasks_per_core=3))
     assert engine.shuffle([0], emit, task_number, 6)[1] == [bucket % (3 * engine.slots) for bucket in range(6)]
+
+
+def test_the_second_of_two_maps_gets_all_results_of_the_first(engine):
+    firsts, seconds = engine.map_then(range(5), lambda item: -item, 3, lambda found, index: (index, found))
+    assert (firsts, seconds) == ([0, -1, -2, -3, -4], [(index, firsts) for index in range(3)])
+
+
+def test_large_items_reach_their_tasks_in_order(spark_engine):
+    assert spark_engine.map([bytes(400_000 + item) for item in range(3)], len) == [400_000, 400_001, 400_002]

@@ -2,25 +2,30 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from graphbuilder_engine.base import stop_if_cancelled
-from graphbuilder_engine.cuts import Cuts, even_cuts, runs
+from graphbuilder_engine.cuts import Cuts, even_cuts, runs, wide_count
 from graphbuilder_engine.errors import GraphBuilderError
-from graphbuilder_engine.scratch import Scratch, Stored
+from graphbuilder_engine.scratch import Scratch, Stored, read_all
 from graphbuilder_ops.analytics.job import AnalysisJob
 from graphbuilder_ops.analytics.programs.kernels import group, renumber
 from graphbuilder_ops.analytics.programs.program import Program
 from graphbuilder_ops.spec.refresh import RefreshJob
 from graphbuilder_ops.tables.edges import EdgeFile, edge_files, is_weighted, read_edges
+from linalg_ops import Workspace
 from linalg_ops.matrices.coordinates import EntryBlock
 from linalg_ops.matrices.exchange import Mirrors
 from linalg_ops.matrices.tiles import Entries
 
-_LEAST_OWNERS = 4
+_LEAST_OWNERS, _LEAST_BLOCKS = 4, 8
+_UNEVEN = 1.2  # how much larger than the mean a partition may be, and still be one block
+_LEAST_SPLIT_EDGES = 1 << 20
 _MOST_BLOCK_EDGES = 1 << 30  # offsets are 32-bit
+
+Part = TypeVar("Part", EntryBlock, EdgeFile)
 
 
 class Csr(NamedTuple):
@@ -32,7 +37,7 @@ class Csr(NamedTuple):
     """Empty if all are 1."""
 
     def read(self) -> list[np.ndarray]:
-        return [array.read() for array in self]
+        return read_all(self)
 
 
 class EdgeBlock(NamedTuple):
@@ -67,7 +72,7 @@ def lay_out(
     addition: Addition | None = None,
     allow_negative: bool = False,
 ) -> Layout:
-    """Needs no shuffle. Small partitions share a block, and a big one has several."""
+    """Needs no shuffle."""
     space, count = job.space, job.graph.manifest.statistics.vertices
     read = partial(_read_file, settings.weight, allow_negative)
     partitions = [
@@ -84,14 +89,24 @@ def lay_out(
     if is_whole:
         groups, cuts = [parts] * bool(parts), even_cuts(count, 1)
     else:
-        limit = space.block_bytes // 4
-        pieces = [piece for own in partitions for piece in runs(own, lambda part: part.entries, limit)]
-        groups = [[part for piece in run for part in piece] for run in runs(pieces, _entries, min(limit, edges // 8))]
-        cuts = max(space.cuts(count, vertex_bytes), even_cuts(count, _LEAST_OWNERS), key=len)
+        groups, cuts = grouped(space, partitions), owner_cuts(space, count, vertex_bytes)
     # Where not all has room, the edges go to disk: they are written once, and the vertices in every step.
     scratch = space.new_scratch(on_disk=needed > space.memory)
     blocks = space.map(groups, partial(_block, scratch, _Wanted.of(program), cuts))
     return Layout(blocks, cuts, is_whole)
+
+
+def grouped(space: Workspace, partitions: Sequence[Sequence[Part]]) -> list[list[Part]]:
+    """The parts for each block. Small partitions share a block, and a big one has several."""
+    edges = sum(map(_entries, partitions))
+    share = int(_UNEVEN * edges / max(_LEAST_BLOCKS, wide_count(16 * edges, space.block_bytes)))
+    limit = min(space.block_bytes // 4, max(share, _LEAST_SPLIT_EDGES))
+    pieces = [piece for own in partitions for piece in runs(own, lambda part: part.entries, limit)]
+    return [[part for piece in run for part in piece] for run in runs(pieces, _entries, min(limit, share))]
+
+
+def owner_cuts(space: Workspace, vertices: int, vertex_bytes: int) -> Cuts:
+    return max(space.cuts(vertices, vertex_bytes), even_cuts(vertices, _LEAST_OWNERS), key=len)
 
 
 class _Wanted(NamedTuple):
@@ -107,7 +122,7 @@ class _Wanted(NamedTuple):
         return cls(program.direction == "backward", program.newest, program.every_step, program.reads)
 
 
-def _entries(parts: Sequence[EntryBlock]) -> int:
+def _entries(parts: Sequence[Part]) -> int:
     return sum(part.entries for part in parts)
 
 
@@ -127,7 +142,7 @@ def _block(scratch: Scratch, wanted: _Wanted, cuts: Cuts, parts: list[EntryBlock
     def rows(count: int, end: np.ndarray, other: np.ndarray, weights: np.ndarray) -> Csr:
         offsets, others, moved = np.zeros(count + 2, np.int32), np.empty_like(other), np.empty_like(weights)
         group(end, other, weights, offsets, others, moved)
-        return Csr(*map(scratch.put, (offsets[:-1], others, moved)))
+        return Csr(*scratch.put_all([offsets[:-1], others, moved]))
 
     return EdgeBlock(
         Mirrors.of(scratch, source_ids, cuts),

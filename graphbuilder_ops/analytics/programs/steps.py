@@ -12,7 +12,7 @@ import pyarrow as pa
 from graphbuilder_engine.base import stop_if_cancelled
 from graphbuilder_engine.cuts import Cuts
 from graphbuilder_engine.errors import GraphBuilderError
-from graphbuilder_engine.scratch import Scratch, Stored
+from graphbuilder_engine.scratch import Scratch, Stored, read_all
 from graphbuilder_ops.analytics.base import Iterative
 from graphbuilder_ops.analytics.job import AnalysisJob, Column
 from graphbuilder_ops.analytics.programs.compiled import Compiled
@@ -101,12 +101,10 @@ class _Loop:
                     "steps. Raise max_steps, or set `steps` to take the state as it is then."
                 )
             gathered = gathered * (not tasks.code.program.every_step)  # frees what will not be used again
-            gathered = space.map(
-                range(len(layout.blocks)), partial(tasks.gather, space.new_scratch(), owners, gathered)
-            )
-            apply = partial(tasks.apply, space.new_scratch(), owners, gathered, self._step(progress))
-            owners = space.map(range(len(owners)), apply)
-            del apply
+            gather = partial(tasks.gather, space.new_scratch(), owners, gathered)
+            apply = partial(tasks.apply, space.new_scratch(), owners, self._step(progress))
+            gathered, owners = space.map_then(range(len(layout.blocks)), gather, len(owners), apply)
+            del gather, apply
             progress = Progress(
                 progress.steps + 1, progress.updates + sum(owner.updates for owner in owners), _sums(owners)
             )
@@ -151,9 +149,8 @@ class _Loop:
         scratch = self.space.new_scratch()
 
         def restore(owner: int) -> OwnerState:
-            return self.tasks.publish(
-                scratch, owner, [array.read() for array in saved.arrays[owner]], self.blank_step, 0
-            )
+            arrays = read_all(saved.arrays[owner])
+            return self.tasks.publish(scratch, self.tasks.routes(scratch, owner), arrays, self.blank_step, 0)
 
         return self.space.map(range(len(saved.arrays)), restore), Progress(**saved.progress)
 

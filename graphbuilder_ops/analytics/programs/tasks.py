@@ -3,17 +3,19 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 
-from graphbuilder_engine.scratch import Scratch, Stored
+from graphbuilder_engine.cuts import spans
+from graphbuilder_engine.scratch import Scratch, Stored, read_all
 from graphbuilder_ops.analytics.programs import loops
 from graphbuilder_ops.analytics.programs.compiled import Compiled
 from graphbuilder_ops.analytics.programs.inputs import Input
 from graphbuilder_ops.analytics.programs.kernels import wake
 from graphbuilder_ops.analytics.programs.layout import EdgeBlock, Layout
-from linalg_ops.matrices.exchange import Published, collect, publish
+from linalg_ops.matrices.exchange import Bundle, Published, mirrored_places
 
 _NO_MARKS = np.empty(0, np.uint8)
 
@@ -27,11 +29,20 @@ class VertexState(NamedTuple):
     active: Stored
 
 
+class Routes(NamedTuple):
+    """The places in a row block that each block sends to, and reads."""
+
+    inward: Bundle
+    outward: Bundle | None
+    """None if blocks take what they mirror straight from this process's memory."""
+
+
 class OwnerState(NamedTuple):
     state: VertexState
+    routes: Routes
     shown: Published
     flags: Published
-    """Whether each vertex is active. Nothing is offered if all are, in every step."""
+    """Whether each vertex is active. Nothing reads it if all are, in every step."""
     active: int
     updates: int
     sums: dict[str, float]
@@ -58,7 +69,14 @@ class StepTasks:
             vertices[name] = read(first, last)
         shown, active = program.zeros(len(vertices)), np.zeros(len(vertices), np.uint8)
         self.code.run(loops.start_all, vertices, step, shown, active)
-        return self.publish(scratch, owner, (vertices, shown, active), step, 0)
+        return self.publish(scratch, self.routes(scratch, owner), (vertices, shown, active), step, 0)
+
+    def routes(self, scratch: Scratch, owner: int) -> Routes:
+        inward, bounds = mirrored_places(owner, [block.targets for block in self.layout.blocks])
+        if not scratch.is_remote:
+            return Routes(Bundle(scratch.put(inward), bounds), None)
+        outward, other_bounds = mirrored_places(owner, [block.sources for block in self.layout.blocks])
+        return Routes(*map(Bundle, scratch.put_all([inward, outward]), (bounds, other_bounds)))
 
     def gather(
         self, scratch: Scratch, owners: Sequence[OwnerState], before: Sequence[Gathered], index: int
@@ -69,47 +87,52 @@ class StepTasks:
             assert block.by_target
             partials = np.empty((block.targets.rows, len(program.zeros(1)[0])), program.zeros(0).dtype)
             self.code.run(loops.pull, *block.by_target.read(), shown(), _NO_MARKS, partials)
-            return Gathered(scratch.put(partials), scratch.put(_NO_MARKS), True)
+            return Gathered(*scratch.put_all([partials, _NO_MARKS]), is_new=True)
         active, last = block.sources.fetch([owner.flags for owner in owners], index), before[index] if before else None
         if last and not active.any():
             return last._replace(is_new=False)
         values, marks = shown(), np.zeros(block.targets.rows, np.uint8)
         partials = (self._spread if program.newest else self._pull)(block, values, active, marks, last)
-        return Gathered(scratch.put(partials), scratch.put(marks), True)
+        return Gathered(*scratch.put_all([partials, marks]), is_new=True)
 
     def apply(
-        self, scratch: Scratch, owners: Sequence[OwnerState], gathered: Sequence[Gathered], step: np.ndarray, owner: int
+        self, scratch: Scratch, owners: Sequence[OwnerState], step: np.ndarray, gathered: Sequence[Gathered], owner: int
     ) -> OwnerState:
-        program, before, senders = self.code.program, owners[owner], [block.targets for block in self.layout.blocks]
-        marks = [
-            found.marks[sender.within(owner)].read() if found.is_new else _NO_MARKS
-            for found, sender in zip(gathered, senders, strict=True)
-        ]
-        if not (program.every_step or before.active or any(map(np.any, marks))):
-            return before._replace(updates=0, sums=dict.fromkeys(program.sums, 0.0))
-        count = len(before.state.vertices)
-        totals, woken, active = program.zeros(count), np.zeros(count, np.uint8), np.zeros(count, np.uint8)
-        sent = collect(owner, senders, [found.partials for found in gathered])
-        for (places, partials), marked in zip(sent, marks, strict=True):
-            self.code.run(loops.combine_into, totals, woken, places, partials, marked)
-        vertices, step = records(before.state.vertices.read().copy(), program.vertex_type), step.copy()
+        program, before = self.code.program, owners[owner]
+        own = [block.targets.within(owner) for block in self.layout.blocks]
+        marks = [_NO_MARKS] * len(own)
+        if not program.every_step:
+            marks = read_all([it.marks[rows if it.is_new else slice(0)] for it, rows in zip(gathered, own, strict=True)])
+            if not (before.active or any(map(np.any, marks))):
+                return before._replace(updates=0, sums=dict.fromkeys(program.sums, 0.0))
+        # A vertex that keeps the best value has no use for those that it has seen.
+        heard = [not program.newest or marked.any() for marked in marks]
+        sent = [found.partials[rows] for found, rows in compress(zip(gathered, own, strict=True), heard)]
+        rows, places, *partials = read_all([before.state.vertices, before.routes.inward.rows, *sent])
+        totals, woken, active = program.zeros(len(rows)), np.zeros(len(rows), np.uint8), np.zeros(len(rows), np.uint8)
+        senders = compress(zip(spans(tuple(before.routes.inward.bounds)), marks, strict=True), heard)
+        for ((start, stop), marked), values in zip(senders, partials, strict=True):
+            self.code.run(loops.combine_into, totals, woken, places[start:stop], values, marked)
+        vertices, step = records(rows.copy(), program.vertex_type), step.copy()
         shown = np.empty_like(totals) if program.every_step else before.state.shown.read().copy()
         self.code.run(loops.apply_all, vertices, totals, woken, step, shown, active)
-        updates = count if program.every_step else int(np.count_nonzero(woken))
-        return self.publish(scratch, owner, (vertices, shown, active), step, updates)
+        updates = len(rows) if program.every_step else int(np.count_nonzero(woken))
+        return self.publish(scratch, before.routes, (vertices, shown, active), step, updates)
 
     def publish(
-        self, scratch: Scratch, owner: int, arrays: Sequence[np.ndarray], step: np.ndarray, updates: int
+        self, scratch: Scratch, routes: Routes, arrays: Sequence[np.ndarray], step: np.ndarray, updates: int
     ) -> OwnerState:
         """`arrays` are those of a VertexState."""
-        vertices, shown, active = arrays
-        rows = vertices.view(np.uint8).reshape(len(vertices), self.code.program.vertex_type.itemsize)
-        program, readers = self.code.program, [block.sources for block in self.layout.blocks]
-        state = VertexState(*map(scratch.put, (rows, shown, active)))
-        values = publish(scratch, shown, owner, readers, state.shown)
-        flags = [] if program.every_step else publish(scratch, active, owner, readers, state.active)
+        program, (vertices, shown, active) = self.code.program, arrays
+        kept = [vertices.view(np.uint8).reshape(len(vertices), program.vertex_type.itemsize), shown, active]
+        if routes.outward:
+            places = routes.outward.rows.read()
+            kept += [shown.take(places, axis=0), _NO_MARKS if program.every_step else active.take(places)]
+        stored = scratch.put_all(kept)
+        offered = [Bundle(rows, routes.outward.bounds) if routes.outward else rows for rows in stored[-2:]]
         sums = {name: float(step[name][0]) for name in program.sums}
-        return OwnerState(state, values, flags, int(np.count_nonzero(active)), updates, sums)
+        counts = int(np.count_nonzero(active)), updates
+        return OwnerState(VertexState(*stored[:3]), routes, offered[0], offered[1], *counts, sums)
 
     def _pull(
         self, block: EdgeBlock, values: np.ndarray, active: np.ndarray, marks: np.ndarray, last: Gathered | None

@@ -116,10 +116,10 @@ def test_a_failed_run_goes_on_from_its_checkpoint(tail, monkeypatch, layout):
     assert (summary["resumed_at"], summary["steps"], summary["updates"]) == (5, 12, 23)
     assert sum(by_key(tail, "core").values()) == 30
 
-    def interrupted(tasks, scratch, stripes, gathered, step, stripe):
+    def interrupted(tasks, scratch, owners, step, gathered, owner):
         if step["number"] == 4:
             raise KeyboardInterrupt
-        return apply(tasks, scratch, stripes, gathered, step, stripe)
+        return apply(tasks, scratch, owners, step, gathered, owner)
 
     apply, settings = StepTasks.apply, {"iterations": 6, "checkpoint_seconds": 0, **layout}
     rank(tail, name=f"whole{len(layout)}", **settings)
