@@ -22,7 +22,7 @@ from replay_spark import Span, makespan, read_events, replay, stages_of
 import graphbuilder_ops
 from graphbuilder_engine.base import Piece
 from graphbuilder_engine.choose import open_engine
-from graphbuilder_engine.spark_setup import JAVA_OPTIONS
+from graphbuilder_engine.spark_setup import JAVA_OPTIONS, START_DEFAULTS
 from graphbuilder_engine.storage import unique_name
 
 JOBS = {"build": {}, "rank": {"iterations": 20}, "components": {}, "embed": {"dim": 32}}
@@ -82,7 +82,7 @@ def main(folder: Path, edges: int, jobs: list[str], cores: int, stages: bool) ->
     here = {job: embedded(spec, graph, job, name) for job, name in names.items()}
     shutil.rmtree(log, ignore_errors=True)
     log.mkdir()
-    settings = {
+    settings = START_DEFAULTS | {
         "spark.default.parallelism": str(cores),
         "spark.driver.defaultJavaOptions": JAVA_OPTIONS,
         "spark.executor.defaultJavaOptions": JAVA_OPTIONS,
@@ -98,7 +98,9 @@ def main(folder: Path, edges: int, jobs: list[str], cores: int, stages: bool) ->
     events = read_events(log)
     start = sum(makespan(tasks, cores) for tasks in stages_of(events, (0, ready)))
     print(f"{edges:,} edges. Each projection includes {start:.1f} s for starting the workers.\n")
-    print(f"| Job | Embedded | {cores} cores | Faster | Embedded CPU | Tasks' time | Over CPU | Driver | Longest task |")
+    print(
+        f"| Job | Embedded | {cores} cores | Faster | Embedded CPU | Tasks' time | Over CPU | Driver | Longest task |"
+    )
     print("|---" * 9 + "|")
     for job, window in windows.items():
         found, (seconds, cpu, _) = replay(events, cores, window), here[job]

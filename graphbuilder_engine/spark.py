@@ -28,6 +28,7 @@ from graphbuilder_engine.spark_setup import (
     local_cores,
     local_settings,
     spark_kind,
+    submitted_settings,
     task_keys,
 )
 from graphbuilder_engine.spark_tasks import Batches, Items, Row
@@ -63,7 +64,7 @@ class SparkEngine(Engine):
                 settings = {**local_settings(self._settings.threads), **self._settings.spark}
                 self._started = builder.appName("graphbuilder").config(map=settings).getOrCreate()
             else:
-                self._started = builder.config(map=dict(self._settings.spark)).getOrCreate()
+                self._started = builder.config(map=submitted_settings(self._settings.spark)).getOrCreate()
         return self._given or self._started
 
     @property
@@ -165,7 +166,7 @@ class SparkEngine(Engine):
         marker = secrets.token_hex(16)  # so that no text in the data can pose as an error
         conf, schema = self.session.conf, from_arrow_schema(spark_tasks.ROW)
         settings = settings or {key: self._settings.spark.get(key, value) for key, value in JOB_SETTINGS.items()}
-        users = {key: own for key, value in settings.items() if (own := conf.get(key)) != value}
+        users = {key: own for key, value in settings.items() if (own := conf.get(key, None)) != value}
         for key in users:
             conf.set(key, settings[key])
         self.on_progress(0, 0)
@@ -180,4 +181,4 @@ class SparkEngine(Engine):
             raise
         finally:
             for key, value in users.items():
-                conf.set(key, value)
+                conf.unset(key) if value is None else conf.set(key, value)

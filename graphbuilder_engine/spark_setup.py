@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import sys
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,14 @@ BATCH_ROWS = "spark.sql.execution.arrow.maxRecordsPerBatch"
 DEFAULT_BATCH_ROWS = 8
 # The JVM only passes bytes on, and its optimizing compiler would take a core from the Python workers.
 JAVA_OPTIONS = "-XX:+UseParallelGC -XX:TieredStopAtLevel=1"
-LOCAL_DEFAULTS = {
+# For any Spark that we start, unless the user sets them. A running session cannot change them.
+START_DEFAULTS = {
+    "spark.shuffle.checksum.algorithm": "CRC32",  # processors compute it, and Adler-32 takes a third of a shuffle
+    "spark.shuffle.sort.bypassMergeThreshold": "1",  # or each task writes a file for each other, and then copies them
+    "spark.shuffle.file.buffer": "256k",
+    "spark.buffer.pageSize": "4m",  # each task zeroes a page, however little it sorts
+}
+LOCAL_DEFAULTS = START_DEFAULTS | {
     "spark.driver.memory": "2g",
     "spark.driver.defaultJavaOptions": JAVA_OPTIONS,
     "spark.sql.adaptive.enabled": "false",
@@ -29,8 +37,22 @@ JOB_SETTINGS = {
     "spark.sql.codegen.wholeStage": "false",
     "spark.sql.codegen.factoryMode": "NO_CODEGEN",
     "spark.sql.ui.explainMode": "simple",
+    # A retried task names its files anew, and Spark would take that for a different result.
+    "spark.sql.shuffle.orderIndependentChecksum.enabled": "false",
+    "spark.sql.shuffle.orderIndependentChecksum.enableFullRetryOnMismatch": "false",
 }
 _GUESSED_CORES, _MOST_CORES = 32, 1024
+
+
+def submitted_settings(own: Mapping[str, str]) -> dict[str, str]:
+    """For a Spark that spark-submit or the environment sets up: `own`, and our defaults for what neither sets."""
+    if "SPARK_REMOTE" in os.environ:
+        return dict(own)
+    from pyspark import SparkConf, SparkContext
+
+    SparkContext._ensure_initialized(conf=SparkConf().setAll(list(own.items())))  # only the JVM knows what was set
+    submitted = SparkConf()
+    return {key: value for key, value in START_DEFAULTS.items() if not submitted.contains(key)} | dict(own)
 
 
 def spark_kind(local: bool) -> str:

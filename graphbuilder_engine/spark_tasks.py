@@ -21,12 +21,10 @@ Batches = Iterator[pa.RecordBatch]
 Items = Callable[[Batches], Iterator[tuple[int, Any]]]
 """From a task's input to its items, each with its number."""
 
-ROW = pa.schema(
-    {"bucket": pa.int64(), "item": pa.int64(), "turn": pa.int64(), "data": pa.binary(), "task": pa.int32()}
-)
+ROW = pa.schema({"bucket": pa.int64(), "item": pa.int64(), "turn": pa.int64(), "data": pa.binary(), "task": pa.int32()})
 RETURNED = -1  # the bucket of what emitters return
 # The JVM copies each row about eight times. Small rows and batches stay in the processor's cache while it does.
-_ROW_BYTES = 128 << 10
+_ROW_BYTES = 256 << 10
 _BATCH_BYTES = 512 << 10
 _frozen_modules = 0
 

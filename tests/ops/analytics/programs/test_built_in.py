@@ -6,6 +6,7 @@ import math
 import networkx as nx
 import pytest
 
+from graphbuilder_engine.embedded import EmbeddedEngine
 from graphbuilder_ops import components, load_spec, paths, rank
 from graphbuilder_ops.jobs.results.analyse import run_refresh
 from tests.ops.analytics.programs.graphs import LAYOUTS, SPREAD, build_both, by_key, groups, random_edges
@@ -104,9 +105,18 @@ def test_graphalytics(public_data, tmp_path, directed, layout):
 def test_a_long_chain_takes_two_steps(tmp_path):
     edges = [(str(a), str(b), 1) for a, b in itertools.pairwise(range(20_000))]
     graph, _ = build_both(tmp_path, range(20_000), edges)
-    assert {key: components(graph).summary[key] for key in ("steps", "components")} == {"steps": 2, "components": 1}
     assert paths(graph, sources="0").summary["steps"] == 2
     assert reached(graph) == {str(key): key for key in range(20_000)}
+
+
+def test_the_jobs_for_components_grow_only_with_the_logarithm_of_a_chain(tmp_path, monkeypatch):
+    edges = [(str(a), str(b), 1) for a, b in itertools.pairwise(range(5000)) if b != 1000]
+    graph, _ = build_both(tmp_path, range(5000), edges)
+    maps, run = [], EmbeddedEngine.map
+    monkeypatch.setattr(EmbeddedEngine, "map", lambda *arguments: maps.append(1) or run(*arguments))
+    assert components(graph, **SPREAD).summary["largest"] == [4000, 1000]
+    assert len(maps) < 12 * math.log2(5000)
+    assert groups(by_key(graph, "components")) == {frozenset(map(str, it)) for it in (range(1000), range(1000, 5000))}
 
 
 def test_a_warm_start_reaches_the_same_ranks_sooner(tmp_path):
