@@ -19,7 +19,7 @@ import pyarrow.parquet as pq
 from graphbuilder_engine import spark_tasks
 from graphbuilder_engine.base import Emit, Emitted, Engine, Item, Reduce, Result
 from graphbuilder_engine.cuts import even_cuts, spans
-from graphbuilder_engine.errors import TransientError, import_extra
+from graphbuilder_engine.errors import GraphBuilderError, TransientError, import_extra
 from graphbuilder_engine.settings import DEFAULTS, EngineSettings
 from graphbuilder_engine.spark_setup import (
     BATCH_ROWS,
@@ -49,7 +49,7 @@ class SparkEngine(Engine):
         super().__init__()
         self._sessions = import_extra("pyspark.sql", "spark").SparkSession
         self._given = session or (None if remote else self._sessions.getActiveSession())
-        self._remote, self._started = remote, None
+        self._remote, self._started, self._refused = remote, None, set[tuple[str, str]]()
         self._settings, self._is_own = settings, not (self._given or remote or _SET_UP_BY & os.environ.keys())
         self.kind = "Spark Connect" if remote else spark_kind(self._is_own)
 
@@ -69,7 +69,7 @@ class SparkEngine(Engine):
 
     @property
     def slots(self) -> int:
-        return self._local_cores() or cluster_cores(self.session)
+        return self._local_cores() or cluster_cores(self.session, partial(self._conf, "get"))
 
     def close(self) -> None:
         if self._started and self._remote:
@@ -138,7 +138,22 @@ class SparkEngine(Engine):
                 pq.write_table(to_arrow_schema(frame.schema).empty_table(), sink)
 
     def _local_cores(self) -> int | None:
-        return local_cores(self.session.conf.get("spark.master", ""))
+        return local_cores(self._conf("get", "spark.master") or "")
+
+    def _conf(self, verb: str, name: str, value: str | None = None) -> str | None:
+        """Get, set or unset a setting. Serverless Spark refuses that for most settings, and is asked only once."""
+        from pyspark.errors import PySparkException
+
+        try:
+            if (verb, name) not in self._refused:
+                return getattr(self.session.conf, verb)(name, *[value] * (verb != "unset"))
+        except PySparkException as error:
+            if "CONFIG" not in str(error):
+                raise
+            if verb == "set" and name in self._settings.spark:
+                raise GraphBuilderError(f"This Spark refuses {name}. Remove it from tasks.spark.") from error
+            self._refused.add((verb, name))
+        return None
 
     def _task_count(self, items: int) -> int:
         """A task costs Spark as much as a small block does, so items share tasks, in whole waves over the cores."""
@@ -164,11 +179,11 @@ class SparkEngine(Engine):
         from pyspark.sql.pandas.types import from_arrow_schema
 
         marker = secrets.token_hex(16)  # so that no text in the data can pose as an error
-        conf, schema = self.session.conf, from_arrow_schema(spark_tasks.ROW)
+        schema = from_arrow_schema(spark_tasks.ROW)
         settings = settings or {key: self._settings.spark.get(key, value) for key, value in JOB_SETTINGS.items()}
-        users = {key: own for key, value in settings.items() if (own := conf.get(key, None)) != value}
+        users = {key: own for key, value in settings.items() if (own := self._conf("get", key)) != value}
         for key in users:
-            conf.set(key, settings[key])
+            self._conf("set", key, settings[key])
         self.on_progress(0, 0)
         try:
             yield lambda frame, function: frame.mapInArrow(spark_tasks.as_task(function, marker), schema)
@@ -181,4 +196,4 @@ class SparkEngine(Engine):
             raise
         finally:
             for key, value in users.items():
-                conf.unset(key) if value is None else conf.set(key, value)
+                self._conf("unset" if value is None else "set", key, value)

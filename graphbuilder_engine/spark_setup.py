@@ -5,7 +5,7 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -65,19 +65,19 @@ def local_cores(master: str) -> int | None:
     return local and (int(local[2]) if local[2] else usable_cores() if local[1] else 1)
 
 
-def cluster_cores(session: Any) -> int:
+def cluster_cores(session: Any, setting: Callable[[str], str | None]) -> int:
     """The cores that a cluster has or may grow to. A Connect client cannot count them, and guesses unless it is told."""
 
     def number(key: str, default: int = 0) -> int:
-        return int(session.conf.get(f"spark.{key}", None) or default)
+        return int(setting(f"spark.{key}") or default)
 
     if stated := number("default.parallelism"):
         return stated
-    if str(session.conf.get("spark.dynamicAllocation.enabled", None)).lower() == "true":
+    if str(setting("spark.dynamicAllocation.enabled")).lower() == "true":
         most = number("dynamicAllocation.maxExecutors") * number("executor.cores", 1)
         return min(most, _MOST_CORES) or _GUESSED_CORES
     asked = number("cores.max") or number("executor.instances") * number("executor.cores", 1)
-    if type(session).__module__.startswith("pyspark.sql.connect"):
+    if type(session).__module__ != "pyspark.sql.session":
         return asked or _GUESSED_CORES
     context = session.sparkContext
     has_executors = context._jsc.sc().getExecutorMemoryStatus().size() > 1  # the driver is among them

@@ -15,6 +15,7 @@ import pyarrow as pa
 
 from graphbuilder_engine.base import Drained, Emit, Piece, Reduce, read_ipc, write_ipc
 from graphbuilder_engine.cuts import Cuts
+from graphbuilder_engine.storage import writing_behind
 from graphbuilder_engine.version import code_version
 
 Batches = Iterator[pa.RecordBatch]
@@ -62,7 +63,8 @@ def as_task(function: Callable[[Batches], Iterator[Row]], marker: str) -> Callab
 def run_task(payload: bytes, marker: str, batches: Batches) -> Batches:
     _freeze_modules()
     try:
-        yield from _batched(pickle.loads(payload)(iter(batches)))
+        with writing_behind():
+            yield from _batched(pickle.loads(payload)(iter(batches)))
     except Exception as error:
         raise RuntimeError(f"{marker}<{base64.b64encode(cloudpickle.dumps(error)).decode()}>") from error
 
