@@ -19,7 +19,7 @@ from graphbuilder_ops.analytics.components.sizes import Sizes, condensed, summar
 from graphbuilder_ops.analytics.programs.inputs import Input, read_rows
 from graphbuilder_ops.analytics.programs.kernels import renumber
 from graphbuilder_ops.analytics.programs.layout import grouped, owner_cuts
-from graphbuilder_ops.tables.arrays import values
+from graphbuilder_ops.tables.arrays import values, with_column
 from graphbuilder_ops.tables.blocks import FINGERPRINT, Block, total_rows
 from graphbuilder_ops.tables.components import components
 from graphbuilder_ops.tables.edges import EdgeFile
@@ -110,11 +110,11 @@ def _name_groups(
     named = join(space, groups, Lookup.of_blocks(least, shards), [FINGERPRINT], _named)
 
     def send_home(block: Block) -> Generator[Piece, None, None]:
-        rows = block.read()
+        rows = block.read(["place", "uid"])
         yield from scatter(rows, block_of(values(rows["place"]), cuts))
 
     def in_order(_owner: int, pieces: Iterator[Piece]) -> Stored:
-        return outbox.put(values(gather(pieces)[""].sort_by("place")["name"]))
+        return outbox.put(values(gather(pieces)[""].sort_by("place")["uid"]))
 
     names = space.shuffle(named, send_home, in_order, len(cuts) - 1).reduced
     return names, space.map(sizes, lambda block: condensed(values(block.read()["total"])))
@@ -125,4 +125,4 @@ def _terms(column: str, groups: pa.Table) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _named(groups: pa.Table, _type: str, match: Match, _output: Output) -> pa.Table:
-    return pa.table({"place": groups["place"], "name": match.take("total")})
+    return with_column(groups, "uid", match.take("total"))
