@@ -14,6 +14,7 @@ import pyarrow as pa
 from graphbuilder_engine.base import Piece
 from graphbuilder_engine.buckets import gather, scatter
 from graphbuilder_engine.cuts import Cuts, block_of
+from graphbuilder_engine.forests import flatten, unite
 from graphbuilder_engine.scratch import Scratch, Stored, joined
 from graphbuilder_ops.analytics.components.sizes import Sizes, condensed, summarised
 from graphbuilder_ops.analytics.programs.inputs import Input, read_rows
@@ -23,7 +24,6 @@ from graphbuilder_ops.tables.arrays import values, with_column
 from graphbuilder_ops.tables.blocks import FINGERPRINT, Block, total_rows
 from graphbuilder_ops.tables.components import components
 from graphbuilder_ops.tables.edges import EdgeFile
-from graphbuilder_ops.tables.forests import flatten, unite
 from graphbuilder_ops.tables.hashing import group_pairs
 from graphbuilder_ops.tables.joins import Lookup, Match, aggregate, join, replaced
 from graphbuilder_ops.tables.runner import Output, Runner

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from graphbuilder_engine.base import stop_if_cancelled
+from graphbuilder_engine.forests import flatten, unite
 from graphbuilder_engine.scratch import Scratch, Stored
 from graphbuilder_ops.analytics.components import Components
 from graphbuilder_ops.analytics.components.sizes import Sizes, condensed, summarised
 from graphbuilder_ops.analytics.job import AnalysisJob
 from graphbuilder_ops.analytics.programs.inputs import Input, column_input, read_rows
 from graphbuilder_ops.tables.edges import EdgeFile, edge_files
-from graphbuilder_ops.tables.forests import flatten, unite
 from linalg_ops import Workspace
 
 _VERTEX_BYTES, _FOREST_BYTES = 24, 4
