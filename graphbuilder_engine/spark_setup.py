@@ -66,7 +66,7 @@ def local_cores(master: str) -> int | None:
 
 
 def cluster_cores(session: Any, setting: Callable[[str], str | None]) -> int:
-    """The cores that a cluster has or may grow to. A Connect client cannot count them, and guesses unless it is told."""
+    """The cores that a cluster has or may grow to. A Connect client cannot count them, so it has to guess."""
 
     def number(key: str, default: int = 0) -> int:
         return int(setting(f"spark.{key}") or default)

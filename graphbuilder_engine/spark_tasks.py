@@ -70,7 +70,7 @@ def run_task(payload: bytes, marker: str, batches: Batches) -> Batches:
 
 
 def _freeze_modules() -> None:
-    """Spark collects a worker's garbage after each task, which takes 60 ms if it has to look through Numba and SciPy."""
+    """Spark collects a worker's garbage after each task, which takes 60 ms with Numba and SciPy to look through."""
     global _frozen_modules
     if len(sys.modules) != _frozen_modules:
         _frozen_modules = len(sys.modules)
@@ -103,7 +103,10 @@ def send(items: Items, emit: Emit[Any, Any], keys: Sequence[int], batches: Batch
 
 def receive(reduce: Reduce[Any], batches: Batches) -> Iterator[Row]:
     for bucket, rows in itertools.groupby(_rows(batches), attrgetter("bucket")):
-        yield from rows if bucket == RETURNED else [Row(bucket, 0, 0, pickle.dumps(reduce(bucket, _pieces(rows))))]
+        if bucket == RETURNED:
+            yield from rows
+        else:
+            yield Row(bucket, 0, 0, pickle.dumps(reduce(bucket, _pieces(rows))))
 
 
 def tell_all(items: Items, function: Callable[[Any], Any], keys: Sequence[int], batches: Batches) -> Iterator[Row]:

@@ -84,7 +84,9 @@ def publish(
 def collect(owner: int, senders: Iterable[Mirrors], sent: Iterable[Stored]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """From each block, the places of the owner's rows that it mirrors, and its values for them."""
     handles = [
-        rows[mirrors.within(owner)] for mirrors, values in zip(senders, sent, strict=True) for rows in (mirrors.places, values)
+        rows[mirrors.within(owner)]
+        for mirrors, values in zip(senders, sent, strict=True)
+        for rows in (mirrors.places, values)
     ]
     arrays = read_all(handles)
     return zip(arrays[::2], arrays[1::2], strict=True)

@@ -13,11 +13,11 @@ import pyarrow as pa
 
 from graphbuilder_engine.base import Piece
 from graphbuilder_engine.buckets import gather, scatter
-from graphbuilder_engine.cuts import Cuts, block_of
+from graphbuilder_engine.cuts import Cuts, block_of, spans
 from graphbuilder_engine.forests import flatten, unite
 from graphbuilder_engine.scratch import Scratch, Stored, joined
 from graphbuilder_ops.analytics.components.sizes import Sizes, condensed, summarised
-from graphbuilder_ops.analytics.programs.inputs import Input, read_rows
+from graphbuilder_ops.analytics.programs.inputs import Input
 from graphbuilder_ops.analytics.programs.kernels import renumber
 from graphbuilder_ops.analytics.programs.layout import grouped, owner_cuts
 from graphbuilder_ops.tables.arrays import values, with_column
@@ -60,10 +60,12 @@ def find_by_blocks(
     names, sizes = space.run(partial(_name_groups, space, scratch, cuts, groups, links), is_small)
 
     def labels(start: int, stop: int) -> np.ndarray:
-        touched = range(*(block_of(np.array([start, stop - 1]), cuts) + [0, 1]))
-        spans = [(owner, max(start, cuts[owner]), min(stop, cuts[owner + 1])) for owner in touched]
-        group_of = partial(read_rows, [it.group_of for it in owners], cuts)
-        return joined([names[owner].read()[group_of(low, high)] for owner, low, high in spans])
+        parts = [
+            named.read()[owner.group_of[max(start - first, 0) : stop - first].read()]
+            for owner, named, (first, last) in zip(owners, names, spans(cuts), strict=True)
+            if first < stop and start < last
+        ]
+        return joined(parts)
 
     return labels, summarised(sizes) | {"blocks": len(blocks)}
 

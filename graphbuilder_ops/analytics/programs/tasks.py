@@ -102,7 +102,9 @@ class StepTasks:
         own = [block.targets.within(owner) for block in self.layout.blocks]
         marks = [_NO_MARKS] * len(own)
         if not program.every_step:
-            marks = read_all([it.marks[rows if it.is_new else slice(0)] for it, rows in zip(gathered, own, strict=True)])
+            marks = read_all(
+                [it.marks[rows if it.is_new else slice(0)] for it, rows in zip(gathered, own, strict=True)]
+            )
             if not (before.active or any(map(np.any, marks))):
                 return before._replace(updates=0, sums=dict.fromkeys(program.sums, 0.0))
         # A vertex that keeps the best value has no use for those that it has seen.
