@@ -1,6 +1,7 @@
 """The lengths of shortest paths from the nearest source."""
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,12 +12,13 @@ from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_ops.analytics.job import AnalysisJob, Column, Computed
 from graphbuilder_ops.analytics.paths import Paths
 from graphbuilder_ops.analytics.programs.inputs import source_input
-from graphbuilder_ops.analytics.programs.layout import lay_out
+from graphbuilder_ops.analytics.programs.layout import can_be_whole, lay_out
 from graphbuilder_ops.analytics.programs.program import Program
-from graphbuilder_ops.analytics.programs.steps import run
+from graphbuilder_ops.analytics.programs.steps import Progress, run
 from graphbuilder_ops.spec.refresh import UNWEIGHTED
 
 _LONGEST = float(np.finfo(np.float64).max)
+_PATIENCE, _LEAST_PACE = 8, 0.005  # steps, and the share of the vertices that a mean step must reach
 
 
 def start(vertex: Any, step: Any) -> bool:
@@ -38,6 +40,11 @@ def apply(vertex: Any, total: float, step: Any) -> bool:
     return shorter
 
 
+def _crawls(vertices: int, progress: Progress) -> bool:
+    """As on roads that the cut has scattered: each step goes a few edges further, and one task would be far quicker."""
+    return progress.steps >= _PATIENCE and progress.updates < _LEAST_PACE * progress.steps * vertices
+
+
 def compute(job: AnalysisJob, settings: Paths) -> Computed:
     program = Program(
         state={"distance": float},
@@ -52,7 +59,11 @@ def compute(job: AnalysisJob, settings: Paths) -> Computed:
         apply=apply,
     )
     inputs = {"source": source_input(job, settings)}
-    finished = run(job, settings, program, lay_out(job, settings, program), inputs=inputs)
+    layout = lay_out(job, settings, program)
+    gives_up = partial(_crawls, layout.cuts[-1]) if can_be_whole(job.space, program, layout) else None
+    if not (finished := run(job, settings, program, layout, inputs=inputs, gives_up=gives_up)).is_at_rest:
+        layout = lay_out(job, settings, program, edges_on_disk=True)
+        finished = run(job, settings, program, layout, inputs=inputs)
     read, kind = finished.field("distance"), pa.int64() if settings.weight == UNWEIGHTED else pa.float64()
 
     def distances(start: int, stop: int) -> pa.Array:

@@ -1,12 +1,13 @@
 """A snapshot's edges laid out for a program: a block for each partition, over the vertices that it mirrors."""
 
-from collections.abc import Sequence
+import tempfile
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from graphbuilder_engine.base import stop_if_cancelled
+from graphbuilder_engine.base import in_threads, stop_if_cancelled
 from graphbuilder_engine.cuts import Cuts, even_cuts, runs, wide_count
 from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_engine.scratch import Scratch, Stored, read_all
@@ -21,6 +22,7 @@ from linalg_ops.matrices.exchange import Mirrors
 from linalg_ops.matrices.tiles import Entries
 
 _LEAST_OWNERS, _LEAST_BLOCKS = 4, 8
+_MOST_READERS = 8
 _UNEVEN = 1.2  # how much larger than the mean a partition may be, and still be one block
 _LEAST_SPLIT_EDGES = 1 << 20
 _MOST_BLOCK_EDGES = 1 << 30  # offsets are 32-bit
@@ -71,10 +73,11 @@ def lay_out(
     program: Program,
     addition: Addition | None = None,
     allow_negative: bool = False,
+    edges_on_disk: bool = False,
 ) -> Layout:
-    """Needs no shuffle."""
-    space, count = job.space, job.graph.manifest.statistics.vertices
-    read = partial(_read_file, settings.weight, allow_negative)
+    """Needs no shuffle. With `edges_on_disk` the layout is whole, which `can_be_whole` must allow."""
+    space, count, weighted = job.space, job.graph.manifest.statistics.vertices, is_weighted(job.graph, settings)
+    read = partial(_read_file, settings.weight, allow_negative) if weighted else _read_ends
     partitions = [
         [EntryBlock(partial(read, file), file.entries) for file in own]
         for own in edge_files(job.graph, settings, lambda kind: program.direction == "both" or not kind.directed)
@@ -82,18 +85,30 @@ def lay_out(
     if addition:
         count, partitions = count + addition.vertices, [*partitions, addition.parts]
     parts = [part for own in partitions for part in own]
-    edges, vertex_bytes = _entries(parts), program.vertex_type.itemsize + 3 * program.zeros(1).nbytes
-    needed = edges * (32 if is_weighted(job.graph, settings) else 16) + count * vertex_bytes + 1
+    edges, vertex_bytes = _entries(parts), _vertex_bytes(program)
+    needed = edges * (32 if weighted else 16) + count * vertex_bytes + 1
     # Newest values cross a whole graph in one step, which is worth more than a second core.
-    is_whole = edges <= _MOST_BLOCK_EDGES and space.fits_one_task(0 if program.newest else 16 * edges, needed)
-    if is_whole:
+    fits = edges <= _MOST_BLOCK_EDGES and space.fits_one_task(0 if program.newest else 16 * edges, needed)
+    if is_whole := fits or edges_on_disk:
         groups, cuts = [parts] * bool(parts), even_cuts(count, 1)
     else:
         groups, cuts = grouped(space, partitions), owner_cuts(space, count, vertex_bytes)
     # Where not all has room, the edges go to disk: they are written once, and the vertices in every step.
     scratch = space.new_scratch(on_disk=needed > space.memory)
-    blocks = space.map(groups, partial(_block, scratch, _Wanted.of(program), cuts))
-    return Layout(blocks, cuts, is_whole)
+    readers = min(space.engine.slots, _MOST_READERS) if is_whole and space.engine.shares_memory else 1
+    flags = program.direction == "backward", program.newest, program.every_step
+    wanted = _Wanted(*flags, program.reads, is_whole, readers, _mapped_array if edges_on_disk else np.empty)
+    return Layout(space.map(groups, partial(_block, scratch, wanted, cuts)), cuts, is_whole)
+
+
+def can_be_whole(space: Workspace, program: Program, layout: Layout) -> bool:
+    """Whether one task has room for the vertices, if it keeps the edges on its disk."""
+    edges = sum(len(rows.others) for block in layout.blocks if (rows := block.by_source or block.by_target))
+    return edges <= _MOST_BLOCK_EDGES and space.fits_one_task(0, layout.cuts[-1] * _vertex_bytes(program) + 1)
+
+
+def _vertex_bytes(program: Program) -> int:
+    return program.vertex_type.itemsize + 3 * program.zeros(1).nbytes
 
 
 def grouped(space: Workspace, partitions: Sequence[Sequence[Part]]) -> list[list[Part]]:
@@ -110,16 +125,22 @@ def owner_cuts(space: Workspace, vertices: int, vertex_bytes: int) -> Cuts:
 
 
 class _Wanted(NamedTuple):
-    """All that a layout's tasks need of the program."""
+    """All that a layout's tasks need to know."""
 
     backward: bool
     newest: bool
     every_step: bool
     reads: Sequence[str]
+    is_whole: bool
+    readers: int
+    """Threads that read a block's files."""
+    allocate: Callable[[int, Any], np.ndarray]
+    """For the arrays with an item for each edge."""
 
-    @classmethod
-    def of(cls, program: Program) -> "_Wanted":
-        return cls(program.direction == "backward", program.newest, program.every_step, program.reads)
+
+def _mapped_array(length: int, dtype: Any) -> np.ndarray:
+    with tempfile.TemporaryFile(prefix="graphbuilder-") as file:
+        return np.asarray(np.memmap(file, dtype, "w+", shape=length + 1))[:length]
 
 
 def _entries(parts: Sequence[Part]) -> int:
@@ -127,9 +148,11 @@ def _entries(parts: Sequence[Part]) -> int:
 
 
 def _block(scratch: Scratch, wanted: _Wanted, cuts: Cuts, parts: list[EntryBlock]) -> EdgeBlock:
-    ends, weights = _read(parts)
+    ends, weights = _read(parts, wanted)
     src, dst = ends[::-1] if wanted.backward else ends
-    if wanted.newest:
+    if wanted.is_whole:
+        source_ids = target_ids = np.arange(cuts[-1], dtype=np.int32)
+    elif wanted.newest:
         source_ids = target_ids = renumber(cuts[-1], src, dst)
     else:
         source_ids, target_ids = renumber(cuts[-1], src), renumber(cuts[-1], dst)
@@ -140,7 +163,8 @@ def _block(scratch: Scratch, wanted: _Wanted, cuts: Cuts, parts: list[EntryBlock
         return scratch.put(np.bincount(end, weights if len(weights) else None, count))
 
     def rows(count: int, end: np.ndarray, other: np.ndarray, weights: np.ndarray) -> Csr:
-        offsets, others, moved = np.zeros(count + 2, np.int32), np.empty_like(other), np.empty_like(weights)
+        offsets = np.zeros(count + 2, np.int32)
+        others, moved = wanted.allocate(len(other), np.int32), wanted.allocate(len(weights), np.float64)
         group(end, other, weights, offsets, others, moved)
         return Csr(*scratch.put_all([offsets[:-1], others, moved]))
 
@@ -164,15 +188,27 @@ def _read_file(weight: str, allow_negative: bool, file: EdgeFile) -> Entries:
     return entries
 
 
-def _read(parts: list[EntryBlock]) -> tuple[np.ndarray, np.ndarray]:
-    """The sources and the targets as two rows, and the weights, which are empty if all are 1."""
-    ends, weights, count = np.empty((2, _entries(parts)), np.int32), np.empty(0), 0
-    for part in parts:
+def _read_ends(file: EdgeFile) -> Entries:
+    """For edges that all weigh 1, so it gives no values."""
+    src, dst = (column.to_numpy() for column in file.read().columns)
+    if file.mirrored:
+        apart = src != dst
+        src, dst = np.concatenate([src, dst[apart]]), np.concatenate([dst, src[apart]])
+    return Entries(src, dst, np.empty(0))
+
+
+def _read(parts: list[EntryBlock], wanted: _Wanted) -> tuple[list[np.ndarray], np.ndarray]:
+    """The sources and the targets, and the weights, which are empty if all are 1."""
+    most = _entries(parts)
+    ends, weights, count = [wanted.allocate(most, np.int32) for _ in range(2)], np.empty(0), 0
+    for first in range(0, len(parts), wanted.readers):
         stop_if_cancelled()
-        src, dst, values = part.read()
-        own = slice(count, count + len(src))
-        ends[0, own], ends[1, own], count = src, dst, own.stop
-        if (values != 1).any():
-            weights = weights if len(weights) else np.ones(ends.shape[1])
-            weights[own] = values
-    return ends[:, :count], weights[:count]
+        some = parts[first : first + wanted.readers]
+        for src, dst, values in in_threads(some, lambda part: part.read()) if some[1:] else [some[0].read()]:
+            own = slice(count, count + len(src))
+            ends[0][own], ends[1][own], count = src, dst, own.stop
+            if (values != 1).any():
+                if not len(weights):
+                    (weights := wanted.allocate(most, np.float64)).fill(1)
+                weights[own] = values
+    return [end[:count] for end in ends], weights[:count]

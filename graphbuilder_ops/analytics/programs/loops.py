@@ -66,11 +66,13 @@ def spread(offsets: I32, targets: I32, weights: F64, due: I32, values: MutValues
     """Pass the values of the `due` vertices on as far as they go, the best first, as in Dijkstra's algorithm.
 
     A vertex sends once at most, so the step ends whatever `gather` does. A value that passes an edge unchanged is as
-    good as any that waits, so it goes by a stack and not by the heap.
+    good as any that waits, so it goes by a stack and not by the heap. Values that come in order wait in a line, so
+    with equal weights this is a breadth-first search.
     """
     room = len(due) + len(targets)  # pages that are never touched cost nothing
     heap, keys = np.empty(room, np.int32), np.empty(WIDTH * room, values.dtype)
     stack, progress = np.empty(len(marks), np.int32), np.zeros(len(marks), np.uint8)
+    line, line_keys, head, tail = np.empty(len(marks), np.int32), np.empty(WIDTH * len(marks), values.dtype), 0, 0
     queued, settled, size, last = 1, 2, 0, len(targets) - 1
     for vertex in due:  # most improve no neighbour, and finding that out in order is far cheaper than by the heap
         value = load(values, vertex, ZERO)
@@ -88,10 +90,16 @@ def spread(offsets: I32, targets: I32, weights: F64, due: I32, values: MutValues
                 vertex, key = heap[entry], load(keys, entry, ZERO)
                 if progress[vertex] == queued and not _better(load(values, vertex, ZERO), key):
                     size = _push(heap, keys, size, vertex, key)
-        stack[0], depth = heap[0], 1
-        size = _pop(heap, keys, size)
-        prefetch(targets, offsets[heap[0]])
-        prefetch(values, WIDTH * heap[0])
+        if head < tail and not (size and _better(load(keys, 0, ZERO), load(line_keys, head, ZERO))):
+            stack[0], depth, head = line[head], 1, head + 1
+            prefetch(offsets, line[min(head + 8, tail - 1)])
+            prefetch(values, WIDTH * line[min(head + 8, tail - 1)])
+            prefetch(targets, offsets[line[min(head + 4, tail - 1)]])
+        else:
+            stack[0], depth = heap[0], 1
+            size = _pop(heap, keys, size)
+            prefetch(targets, offsets[heap[0]])
+            prefetch(values, WIDTH * heap[0])
         if progress[stack[0]] == settled:
             continue
         progress[stack[0]], waiting = settled, waiting - 1
@@ -110,9 +118,13 @@ def spread(offsets: I32, targets: I32, weights: F64, due: I32, values: MutValues
                 if offer == value:
                     waiting -= progress[target] == queued
                     stack[depth], depth, progress[target] = target, depth + 1, settled
+                    continue
+                waiting, progress[target] = waiting + (progress[target] != queued), queued
+                if tail < len(line) and (head == tail or not _better(offer, load(line_keys, tail - 1, ZERO))):
+                    store(line_keys, tail, offer)
+                    line[tail], tail = target, tail + 1
                 else:
-                    waiting += progress[target] != queued
-                    size, progress[target] = _push(heap, keys, size, target, offer), queued
+                    size = _push(heap, keys, size, target, offer)
 
 
 def _better(one: Any, other: Any) -> bool:

@@ -38,6 +38,7 @@ class Finished(NamedTuple):
     vertex_type: np.dtype
     progress: Progress
     summary: dict[str, Any]
+    is_at_rest: bool
 
     def records(self, start: int, stop: int) -> np.ndarray:
         return records(read_rows(self.vertices, self.cuts, start, stop), self.vertex_type)
@@ -62,16 +63,18 @@ def run(
     steps: int | None = None,
     max_steps: int | None = None,
     variant: object = None,
+    gives_up: Callable[[Progress], bool] | None = None,
 ) -> Finished:
     """`inputs` fill fields of the vertices. If they follow from more than the snapshot and the settings, `variant` must
-    say from what, so that no other run's checkpoint is taken. `steps` stops the run, and `max_steps` fails it."""
+    say from what, so that no other run's checkpoint is taken. `steps` stops the run, as `gives_up` may, and
+    `max_steps` fails it."""
     space, code, given = job.space, Compiled(program), dict(inputs or {})
     given |= {name: standard_input(name, job, settings, layout) for name in program.reads if name not in given}
     step = np.zeros(1, program.step_type)
     for name, value in {"vertices": layout.cuts[-1], **program.parameters, **(parameters or {})}.items():
         step[name] = value
     checkpoints = job.checkpoints(code.digest, program.direction, layout.cuts, step.tolist(), variant)
-    whole = _Loop(space, StepTasks(code, layout), given, step, checkpoints, until, steps, max_steps)
+    whole = _Loop(space, StepTasks(code, layout), given, step, checkpoints, until, steps, max_steps, gives_up)
     return space.run(partial(whole.finish, space.new_scratch()), in_one_task=layout.is_whole)
 
 
@@ -85,6 +88,7 @@ class _Loop:
     until: Callable[[dict[str, float]], bool] | None
     steps: int | None
     max_steps: int | None
+    gives_up: Callable[[Progress], bool] | None
 
     def finish(self, outbox: Scratch) -> Finished:
         """The vertices end up in `outbox` if the caller is another process."""
@@ -121,10 +125,11 @@ class _Loop:
         vertices = [owner.state.vertices for owner in owners]
         if layout.is_whole and outbox.is_remote:
             vertices = [outbox.put(block.read()) for block in vertices]
-        return Finished(layout.cuts, vertices, tasks.code.program.vertex_type, progress, summary)
+        is_at_rest = not any(owner.active for owner in owners)
+        return Finished(layout.cuts, vertices, tasks.code.program.vertex_type, progress, summary, is_at_rest)
 
     def _is_done(self, owners: list[OwnerState], progress: Progress) -> bool:
-        if progress.steps == self.steps:
+        if progress.steps == self.steps or (self.gives_up and self.gives_up(progress)):
             return True
         if not progress.steps and self.tasks.code.program.every_step:
             return False

@@ -119,6 +119,13 @@ def test_the_jobs_for_components_grow_only_with_the_logarithm_of_a_chain(tmp_pat
     assert groups(by_key(graph, "components")) == {frozenset(map(str, it)) for it in (range(1000), range(1000, 5000))}
 
 
+def test_paths_that_crawl_over_the_cut_finish_in_one_task(tmp_path):
+    edges = [(str(a), str(b), 1 + a % 3) for a, b in itertools.pairwise(range(4000))]
+    graph, oracle = build_both(tmp_path, range(4000), edges, directed=False)
+    assert paths(graph, sources="0", memory=200_000).summary["steps"] == 2  # room for the vertices, not the edges
+    assert reached(graph) == nx.single_source_dijkstra_path_length(oracle, "0")
+
+
 def test_a_warm_start_reaches_the_same_ranks_sooner(tmp_path):
     edges = [(str(key), str((key + step) % 300), 1) for key in range(300) for step in (1, 2)] + random_edges(300, 30, 0)
     rank(build_both(tmp_path, range(300), edges)[0])
