@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Iterator
+from itertools import groupby, pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -11,44 +12,55 @@ from graphbuilder_engine.jit.kernel import I32, I64, MutI32, MutI64, kernel
 from graphbuilder_ops.store.tables import EDGE_GROUP_ROWS, IN_GROUPS, PLACEMENT, group_bits
 from graphbuilder_ops.tables.arrays import values
 from graphbuilder_ops.tables.hashing import secret
+from graphbuilder_ops.tables.packing import binary_array, pack_numbers, unpack_numbers
 
 WINDOW = 1 << 18  # ids that are placed together. It is fixed, so that owners do not depend on the size of tasks.
 _OWNER_ROUNDS = 2
+_MARK_BITS = 6
 
 
 def replicas(edges: pa.Table) -> pa.Table:
-    """The vertices of a file's edges, which are sorted by src: id, how many edges go `in` and `out`, and IN_GROUPS."""
+    """The ends of a file's edges, which are sorted by src: a row for each window of ids, with its ends packed.
+
+    A target is marked, in its six low bits, with its row group's bit in IN_GROUPS.
+    """
     src, dst = values(edges["src"]), values(edges["dst"])
     marked = dst.astype(np.uint32 if dst.max() < 1 << 26 else np.int64)  # narrow numbers sort twice as fast
-    marked <<= 6
+    marked <<= _MARK_BITS
     marked |= group_bits(src[::EDGE_GROUP_ROWS]).repeat(EDGE_GROUP_ROWS)[: len(src)]
     marked.sort()
-    ids, ins, outs = (np.empty(2 * len(edges), np.int32) for _ in range(3))
-    groups = np.empty(2 * len(edges), np.int64)
-    count = _merge_ends(src, marked.astype(np.int64, copy=False), ids, ins, outs, groups)
-    return pa.table({"id": ids[:count], "in": ins[:count], "out": outs[:count], IN_GROUPS: groups[:count]})
+    columns = {"window": np.arange(max(int(src[-1]), int(marked[-1]) >> _MARK_BITS) // WINDOW + 1)}
+    for name, ends, shift in (("sources", src, 0), ("targets", marked, _MARK_BITS)):
+        firsts = columns["window"][: (int(ends[-1]) >> shift) // WINDOW + 1] * WINDOW << shift
+        bounds = np.full(len(columns["window"]) + 1, len(ends))
+        bounds[: len(firsts)] = np.searchsorted(ends, firsts.astype(ends.dtype))
+        columns[f"{name} count"] = np.diff(bounds)
+        columns[name] = binary_array([pack_numbers(ends[start:stop]) for start, stop in pairwise(bounds.tolist())])
+    return pa.table(columns)
 
 
 def send_replicas(table: pa.Table, part: int) -> Iterator[Piece]:
-    """A partition's `replicas`, each to the bucket of its window of ids."""
-    ids = values(table["id"])
-    bounds = np.append(np.searchsorted(ids, np.arange(0, int(ids[-1]) + 1, WINDOW).astype(np.int32)), len(ids))
-    for bucket in np.flatnonzero(np.diff(bounds)).tolist():
-        yield Piece(bucket, table.slice(bounds[bucket], bounds[bucket + 1] - bounds[bucket]), str(part))
+    """A partition's `replicas`, each row to the bucket of its window."""
+    for window in np.flatnonzero(values(table["sources count"]) + values(table["targets count"])).tolist():
+        yield Piece(window, table.slice(window, 1), str(part))
 
 
 def place(first: int, count: int, pieces: Iterator[Piece], parts: int, seed: int) -> pa.Table:
     """PLACEMENT for `count` ids from `first`. Each partition owns as even a share of them as their replicas allow."""
-    ins, outs, sizes, groups = (np.zeros(count, np.int64) for _ in range(4))
-    last = np.full(count, -1, np.int32)
-    held = sorted(((int(tag), table) for _, table, tag in pieces), key=lambda piece: piece[0])
-    for part, table in held:
-        _tally(values(table["id"]), values(table["in"]), values(table["out"]), first, part, ins, outs, sizes, last)
-        _join_groups(values(table["id"]), values(table[IN_GROUPS]), first, groups)
-    offsets = np.concatenate([[0], np.cumsum(sizes)])
+    ins, outs, groups = (np.zeros(count, np.int64) for _ in range(3))
+    sizes, last, held = np.zeros(count, np.int32), np.full(count, -1, np.int32), []
+    for part, own in groupby(sorted(pieces, key=lambda piece: int(piece.tag)), lambda piece: int(piece.tag)):
+        vertices, found = np.empty(count + 1, np.int32), 0
+        for _, row, _ in own:
+            for name, shift, degrees in (("sources", 0, outs), ("targets", _MARK_BITS, ins)):
+                if size := row[f"{name} count"][0].as_py():
+                    ends = unpack_numbers(row[name][0].as_buffer(), size)
+                    found = _tally(ends, shift, first, part, degrees, groups, sizes, last, vertices, found)
+        held.append((part, vertices[:found].copy()))
+    offsets = np.concatenate([[0], np.cumsum(sizes, dtype=np.int64)])
     holders, filled = np.empty(offsets[-1], np.int32), offsets[:-1].copy()
-    for part, table in held:
-        _list_holders(values(table["id"]), first, part, offsets, filled, holders)
+    while held:
+        _list_holders(*held.pop(0), filled, holders)
     owners, loads = np.full(count, -1, np.int32), np.zeros(parts, np.int64)
     fewest_first = np.argsort(sizes.astype(np.int16), kind="stable")
     isolated, present = np.split(fewest_first, [count - np.count_nonzero(sizes)])
@@ -69,52 +81,36 @@ def _fill_up(loads: np.ndarray, count: int) -> np.ndarray:
 
 
 @kernel
-def _merge_ends(src: I32, marked_dst: I64, ids: MutI32, ins: MutI32, outs: MutI32, groups: MutI64) -> int:
-    """Merge two sorted arrays of one length into their distinct ids, with the count in each. It does not branch.
-
-    The low six bits of `marked_dst` name the bit to set in `groups`.
-    """
-    left = right = arriving = leaving = bits = 0
-    count, previous, size = -1, -1, len(src)
-    for _ in range(2 * size):
-        one = src[left] if left < size else 2**31
-        mark = marked_dst[right] if right < size else 2**37
-        other = mark >> 6
-        vertex, from_src = min(one, other), one <= other
-        same = vertex == previous
-        count += not same
-        leaving, arriving = leaving * same + from_src, arriving * same + (not from_src)
-        bits = bits * same | np.int64(not from_src) << (mark & 63)
-        ids[count], outs[count], ins[count], groups[count] = vertex, leaving, arriving, bits
-        left, right, previous = left + from_src, right + (not from_src), vertex
-    return count + 1
-
-
-@kernel
 def _tally(
-    ids: I32, arriving: I32, leaving: I32, first: int, part: int, ins: MutI64, outs: MutI64, sizes: MutI64, last: MutI32
-) -> None:
-    for row in range(len(ids)):
-        vertex = ids[row] - first
-        ins[vertex] += arriving[row]
-        outs[vertex] += leaving[row]
-        sizes[vertex] += last[vertex] != part
-        last[vertex] = part
+    ends: I64,
+    shift: int,
+    first: int,
+    part: int,
+    degrees: MutI64,
+    groups: MutI64,
+    sizes: MutI32,
+    last: MutI32,
+    vertices: MutI32,
+    found: int,
+) -> int:
+    """Count the ends, and add those that are new to the partition to the `found` in `vertices`. It does not branch."""
+    for end in ends:
+        vertex = np.uint64((end >> shift) - first)
+        degrees[vertex] += 1
+        if shift:
+            groups[vertex] |= 1 << (end & 63)
+        is_new = last[vertex] != part
+        sizes[vertex] += is_new
+        last[vertex], vertices[np.uint64(found)] = part, vertex
+        found += is_new
+    return found
 
 
 @kernel
-def _join_groups(ids: I32, bits: I64, first: int, groups: MutI64) -> None:
-    for row in range(len(ids)):
-        groups[ids[row] - first] |= bits[row]
-
-
-@kernel
-def _list_holders(ids: I32, first: int, part: int, offsets: I64, filled: MutI64, holders: MutI32) -> None:
-    for row in range(len(ids)):
-        vertex = ids[row] - first
-        if filled[vertex] == offsets[vertex] or holders[filled[vertex] - 1] != part:
-            holders[filled[vertex]] = part
-            filled[vertex] += 1
+def _list_holders(part: int, vertices: I32, filled: MutI64, holders: MutI32) -> None:
+    for vertex in vertices:
+        holders[filled[vertex]] = part
+        filled[vertex] += 1
 
 
 @kernel

@@ -56,7 +56,7 @@ def keep_cut(context: Context, draft: Draft, parent: Graph) -> Draft | None:
 
 
 def _keep(context: Context, draft: Draft, parent: Graph) -> str | None:
-    spec, manifest, edges = context.spec, parent.manifest, total_rows(draft.edges)
+    spec, manifest, edges = context.spec, parent.manifest, total_rows(draft.all_edges)
     notes, before, parts = manifest.stages["partition"].notes, manifest.statistics.edges, spec.partition.parts
     given = Partition.model_validate(manifest.spec.get("partition", {})), manifest.spec.get("seed", 0)
     if given != (spec.partition, spec.seed) or manifest.partition.parts != parts:
@@ -67,15 +67,10 @@ def _keep(context: Context, draft: Draft, parent: Graph) -> str | None:
         or notes.turnover_since_cut + abs(edges - before) / before > spec.incremental.max_turnover
     ):
         return too_much
-    buckets = edge_buckets(context, draft.edges)
-    today = [partial(read_ids_and_uids, draft, index) for index in range(len(draft.vertices))]
-    moved = match_by_uid(context, today, [block.only(KEYS.names) for block in stored_vertices(parent)], "today")
-    new_ids, ranges = context.map(
-        [parent], partial(_survey, context.scratch, moved, total_rows(draft.vertices), buckets)
-    )[0]
-    work = _Matching(context.scratch, new_ids, ranges, parts)
-    items = [*((_OLD, block) for block in stored_edges(parent)), *(("", block) for block in draft.edges)]
-    matched = context.shuffle(items, work.emit, work.reduce, buckets).reduced
+    if draft.growth:  # the parent's edges all stay, and `draft.edges` are the new ones
+        new_ids, matched = draft.growth.new_ids, [_Matched([], draft.edges, np.array(manifest.partition.edges))]
+    else:
+        new_ids, matched = _match_edges(context, draft, parent)
     kept = int(sum(match.loads.sum() for match in matched))
     turnover = notes.turnover_since_cut + (before + edges - 2 * kept) / before
     if turnover > spec.incremental.max_turnover:
@@ -83,6 +78,7 @@ def _keep(context: Context, draft: Draft, parent: Graph) -> str | None:
     # Hashing promises no balance, so a cut may stay as uneven as it was.
     hashed = manifest.partition.method in ("random", "grid")
     limit = max(most_edges(edges, parts), int(hashed * manifest.partition.balance * edges / parts))
+    limit = max(limit, *manifest.partition.edges) if draft.growth else limit
     matched = _without_excess(context, matched, limit)
     loose, loads = (
         [block for match in matched for block in match.loose],
@@ -100,6 +96,18 @@ def _keep(context: Context, draft: Draft, parent: Graph) -> str | None:
     own.method, own.replication_factor_when_cut, own.turnover_since_cut = manifest.partition.method, fresh, turnover
     own.edges_that_kept_their_partition = int(np.sum(loads))
     return None
+
+
+def _match_edges(context: Context, draft: Draft, parent: Graph) -> tuple[Block, list[_Matched]]:
+    buckets = edge_buckets(context, draft.edges)
+    today = [partial(read_ids_and_uids, draft, index) for index in range(len(draft.vertices))]
+    moved = match_by_uid(context, today, [block.only(KEYS.names) for block in stored_vertices(parent)], "today")
+    new_ids, ranges = context.map(
+        [parent], partial(_survey, context.scratch, moved, total_rows(draft.vertices), buckets)
+    )[0]
+    work = _Matching(context.scratch, new_ids, ranges, context.spec.partition.parts)
+    items = [*((_OLD, block) for block in stored_edges(parent)), *(("", block) for block in draft.edges)]
+    return new_ids, context.shuffle(items, work.emit, work.reduce, buckets).reduced
 
 
 def _survey(
