@@ -63,7 +63,8 @@ class Level:
     def _move(self, labels: np.ndarray, inertia: float, random: np.random.Generator, sweeps: int) -> float:
         """Changes the labels in place, and gives the gain."""
         volumes, pulls, count = self.volumes.read(), self.pulls.read(), len(labels)
-        totals, sizes = np.bincount(labels, volumes, count), np.bincount(labels, minlength=count).astype(np.int32)
+        totals: np.ndarray = np.bincount(labels, volumes, count)
+        sizes = np.bincount(labels, minlength=count).astype(np.int32)
         stirred, gained = np.ones(count, np.uint8), 0.0
         for _ in range(sweeps):
             salt, gain = int(random.integers(1 << 62)), 0.0
@@ -87,12 +88,13 @@ class Level:
 
     def _proposed(
         self, labels: np.ndarray, totals: np.ndarray, due: np.ndarray, within: np.ndarray, turn: tuple[int, int, int]
-    ) -> list[np.ndarray]:
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """One job. The nodes that want to move, their targets, and the weight of the links that they would gain."""
         stop_if_cancelled()
         state = [self.lists.space.new_scratch().put(array) for array in (labels, totals, due, within)]
         found = self.lists.map(partial(_propose, [*state, self.volumes, self.pulls], turn))
-        return [np.concatenate(column) for column in zip(*found, strict=True)]
+        nodes, targets, gains = map(np.concatenate, zip(*found, strict=True))
+        return nodes, targets, gains
 
     def _coarsened(self, clusters: np.ndarray, count: int) -> "Level":
         lists, space = self.lists, self.lists.space

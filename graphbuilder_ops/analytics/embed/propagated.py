@@ -65,7 +65,7 @@ def factorize(
             return (x.block(index) / np.maximum(whole.block(index), np.float32(1e-30))).T @ block
 
         middle, parts = links.times(x).map(_scaled, whole).persist_and(agreement)
-        return links.times(middle).map(_scaled, half), np.sum(parts, axis=0, dtype=np.float64)
+        return links.times(middle).map(_scaled, half), np.add.reduce(parts, dtype=np.float64)
 
     factor, agreement = (start, np.empty(0)) if start else square(signs.map(_scaled, half), rounds == 1)
     factor, gramian = with_gramian(factor)

@@ -70,7 +70,7 @@ class Walker:
         lists, degrees, work = self.lists, self.degrees.read(), _work(self.lists.vertices, count)
         near, like = rows_of(lists.block(block), rows), rows_of(self.similar.block(block), rows)
         rules = degrees, self.hubs, self.rules.types(), self.rules.allowed.ravel(), len(self.rules.counts)
-        costs = sum(row_sums(own, degrees.take(own.others) + 2 * _SIMILAR) for own in (near, like))
+        costs = np.add(*(row_sums(own, degrees.take(own.others) + 2 * _SIMILAR) for own in (near, like)))
         for start, stop in lists.batches(costs):
             batch = (rows[start:stop] + lists.cuts[block]).astype(np.int32)
             reached = [batch, *(own.others[own.offsets[start] : own.offsets[stop]] for own in (near, like))]
@@ -82,7 +82,7 @@ class Walker:
                 yield Candidates(vertices, found, evidence, degrees)
 
 
-def _work(vertices: int, best: int) -> tuple[np.ndarray, ...]:
+def _work(vertices: int, best: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """Pages that are never touched cost nothing."""
     slots, met = np.zeros((2, vertices + 1), np.int32)
     sums, scores = np.zeros((vertices + 1) * EVIDENCE, np.float32), np.empty(vertices + 1, np.float32)

@@ -28,11 +28,11 @@ def known_rows(column: pa.ChunkedArray) -> np.ndarray:
 def placed(job: AnalysisJob, result: Result, marked: RowMatrix) -> tuple[RowMatrix, int]:
     """Each new vertex gets the mean vector of its neighbours that have one, hop by hop. Also how many got one."""
     settings = result.manifest.settings if result.manifest.job == "embed" else {"weight": UNWEIGHTED}
-    length, cuts = settings.get("length"), marked.row_cuts
+    length, cuts = float(settings.get("length", 0)), marked.row_cuts
 
     def lacks(block: np.ndarray) -> np.ndarray:
         """An embedding's zeros stand for a vertex that had no edge."""
-        return ~block[:, :-1].any(axis=1, keepdims=True) if length else block[:, -1:] == NEW
+        return (block[:, :-1] == 0).all(axis=1, keepdims=True) if length else block[:, -1:] == NEW
 
     def offered(block: np.ndarray) -> np.ndarray:
         return block * ((block[:, -1:] > 0) & ~lacks(block))
