@@ -1,6 +1,8 @@
-"""A string-keyed edge list to a partitioned graph, beside DuckDB and Spark SQL. Whole processes are timed.
+"""A string-keyed edge list to a partitioned graph, beside DuckDB, Polars and Spark SQL.
 
-usage: python benchmarks/build.py FOLDER [--edges N] [--hub N] [--runs N] [--spark]
+Whole processes are timed.
+
+usage: python benchmarks/build.py FOLDER [--edges N] [--hub N] [--runs N] [--method M]... [--spark] [--against PYTHON]
 """
 
 import argparse
@@ -12,11 +14,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
-from measure import GRAPHBUILDER, HERE, measure, side_by_side
+from measure import GRAPHBUILDER, HERE, describe_disk, measure_disk, side_by_side
 
 import graphbuilder_ops
 
 SETTINGS = ["transform.self_loops=drop", "transform.duplicates=merge", "partition.parts=32"]
+PEERS = {"DuckDB": "duckdb", "Polars": "polars"}
 
 
 def write_input(folder: Path, edges: int, hub: int) -> None:
@@ -42,39 +45,41 @@ def main() -> None:
     parser.add_argument("--edges", type=int, default=10_000_000)
     parser.add_argument("--hub", type=int, default=0)
     parser.add_argument("--runs", type=int, default=3)
-    parser.add_argument("--method", default="grid")
+    parser.add_argument("--method", action="append", help="grid and auto by default")
     parser.add_argument("--spark", action="store_true", help="also time Spark SQL and --engine spark")
     parser.add_argument("--alone", action="store_true", help="time no peer")
+    parser.add_argument("--against", type=Path, help="also time the GraphBuilder that this Python has")
     options = parser.parse_args()
-    source = options.folder / f"edges-{options.edges}-{options.hub}"
-    graph, duckdb, spark = (options.folder / name for name in ("graph", "duckdb", "spark"))
+    source, graph = options.folder / f"edges-{options.edges}-{options.hub}", options.folder / "graph"
     if not source.exists():
         write_input(source, options.edges, options.hub)
-    ours = [*GRAPHBUILDER, "build", source, "--as", "edges", "--out", graph]
-    ours += [f"--set={setting}" for setting in [*SETTINGS, f"partition.method={options.method}"]]
-    demo = [*GRAPHBUILDER, "demo", "--out", graph]
-    measure(demo, graph)  # compiles the kernels
-    commands = {"demo": (demo, graph), "graphbuilder": (ours, graph)}
+    build = ["build", source, "--as", "edges", "--out", graph, *(f"--set={setting}" for setting in SETTINGS)]
+    builds = {method: [*build, f"--set=partition.method={method}"] for method in options.method or ["grid", "auto"]}
+    ours = {method: [*GRAPHBUILDER, *arguments] for method, arguments in builds.items()}
+    for method, command in ours.items():  # this also compiles the kernels
+        print(f"{method}: {describe_disk(measure_disk(command, graph)[1], graph, options.edges)}", flush=True)
     if options.spark:
-        commands["graphbuilder on Spark"] = ([*ours, "--engine", "spark"], graph)
-        commands["Spark SQL"] = ([sys.executable, HERE / "peers/build_spark_sql.py", source, spark], spark)
-    if not options.alone:
-        commands["DuckDB"] = ([sys.executable, HERE / "peers/build_duckdb.py", source, duckdb], duckdb)
+        ours |= {f"{method} on Spark": [*command, "--engine", "spark"] for method, command in ours.items()}
+    commands = {}
+    if options.against:
+        other = [options.against, "-P", "-m", "graphbuilder_ops"]
+        commands |= {f"{method}, the other's": ([*other, *arguments], graph) for method, arguments in builds.items()}
+    commands |= {name: (command, graph) for name, command in ours.items()}
+    peers = {} if options.alone else PEERS | ({"Spark SQL": "spark_sql"} if options.spark else {})
+    for peer, script in peers.items():
+        out = options.folder / script
+        commands[peer] = ([sys.executable, HERE / f"peers/build_{script}.py", source, out], out)
     times = {name: result.seconds for name, result in side_by_side(commands, options.runs).items()}
-    for peer, own in (
-        ("DuckDB", "graphbuilder"),
-        ("Spark SQL", "graphbuilder"),
-        ("Spark SQL", "graphbuilder on Spark"),
-    ):
-        if peer in times:
-            print(f"{own} is {times[peer] / times[own]:.2f}x as fast as {peer}")
+    for name in ours if peers else ():
+        print(f"{name} is " + ", ".join(f"{times[peer] / times[name]:.2f}x as fast as {peer}" for peer in peers))
     built = graphbuilder_ops.open_graph(graph)
     statistics = built.manifest.statistics
     print(f"{statistics.edges:,} edges, greatest degree {statistics.max_degree:,}")
     print(f"edge files: {megabytes(Path(built.folder.path) / 'edges'):.1f} MB")
-    if not options.alone:
-        assert statistics.edges == sum(pq.read_metadata(file).num_rows for file in duckdb.glob("edges/*/*.parquet"))
-        print(f"DuckDB's: {megabytes(duckdb / 'edges'):.1f} MB")
+    for peer in PEERS.keys() & peers:
+        edges = options.folder / PEERS[peer] / "edges"
+        assert statistics.edges == sum(pq.read_metadata(file).num_rows for file in edges.glob("*/*.parquet"))
+        print(f"{peer}'s: {megabytes(edges):.1f} MB")
 
 
 if __name__ == "__main__":

@@ -5,7 +5,10 @@ import shutil
 import statistics
 import subprocess
 import sys
+import tempfile
+import threading
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -38,9 +41,46 @@ def measure(command: list, out: Path | None = None, settle: float = SETTLE_SECON
     return Measured(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
 
 
-def side_by_side(commands: dict[str, tuple[list, Path | None]], runs: int) -> dict[str, Measured]:
+def bytes_in(folder: Path) -> int:
+    total = 0
+    for parent, _, names in os.walk(folder):
+        for name in names:
+            with suppress(FileNotFoundError):
+                total += Path(parent, name).stat().st_size
+    return total
+
+
+def measure_disk(command: list, out: Path) -> tuple[Measured, int]:
+    """As `measure`, with the most bytes that `out` and the command's temporary files were seen to take."""
+    shutil.rmtree(out, ignore_errors=True)
+    done, sizes = threading.Event(), [0]
+
+    def watch() -> None:
+        while not done.wait(0.05 + len(sizes) / 1000):  # less often as the command goes on
+            sizes.append(bytes_in(out) + bytes_in(Path(temporary)))
+
+    with tempfile.TemporaryDirectory(dir=out.parent) as temporary:
+        (watcher := threading.Thread(target=watch)).start()
+        try:
+            return measure(["env", f"TMPDIR={temporary}", *command], settle=0), max(*sizes, bytes_in(out))
+        finally:
+            done.set()
+            watcher.join()
+
+
+def describe_disk(peak: int, graph: Path, edges: int) -> str:
+    work, snapshot = bytes_in(graph / "_work"), bytes_in(graph / "snapshots")
+    return (
+        f"disk: {peak / 1e9:.2f} GB at the peak, or {peak / edges:.1f} bytes an edge; "
+        f"the snapshot has {snapshot / 1e9:.2f} GB, and _work {work / snapshot:.2f}x that"
+    )
+
+
+def side_by_side(
+    commands: dict[str, tuple[list, Path | None]], runs: int, settle: float = SETTLE_SECONDS
+) -> dict[str, Measured]:
     """Run the (command, output) pairs in turn, `runs` times over, and print each one's medians."""
-    rounds = [{name: measure(*job) for name, job in commands.items()} for _ in range(runs)]
+    rounds = [{name: measure(*job, settle) for name, job in commands.items()} for _ in range(runs)]
     medians = {}
     for name in commands:
         own = [results[name] for results in rounds]

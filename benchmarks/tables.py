@@ -57,7 +57,7 @@ def main() -> None:
         "DuckDB": ([sys.executable, HERE / "peers/tables_duckdb.py", source, peer], peer),
     }
     results = side_by_side(commands, options.runs)
-    print(f"graphbuilder takes {results['graphbuilder'].seconds / results['DuckDB'].seconds:.2f}x DuckDB's time")
+    print(f"graphbuilder is {results['DuckDB'].seconds / results['graphbuilder'].seconds:.2f}x as fast as DuckDB")
     ours, theirs = (duckdb.sql(CHECKSUM % it).fetchall() for it in (graphbuilder_ops.open_graph(graph).folder, peer))
     assert ours == theirs, (ours, theirs)
 
