@@ -8,6 +8,7 @@ _SOURCES = "source src from start origin subject subj sender citing follower cal
 _TARGETS = "target tgt trg dst dest destination to end object obj receiver recipient cited"
 _TARGETS += " followee followed callee payee t v o"
 _SIDES = {**dict.fromkeys(_SOURCES.split(), "source"), **dict.fromkeys(_TARGETS.split(), "target")}
+_PLAIN_SIDES = {"source", "src", "from", "target", "dst", "dest", "destination", "to"}
 # These name two ends without saying which is which: a head is a triple's source, and an arc's target.
 _TWINS = [{"head", "tail"}, {"parent", "child"}, {"left", "right"}, {"1", "2"}, {"0", "1"}, {"a", "b"}, {"i", "j"}]
 _KEY_WORDS = {"node", "vertex", "id", "key", "entity", "name", "idx", "index", "uid"}
@@ -75,9 +76,10 @@ def endpoint_pairs(names: list[str]) -> list[EndpointPair]:
     return [pair for _, pair in sorted(ranked)]
 
 
-def names_endpoints(fields: list[str]) -> bool:
-    """Whether the first two are named as the ends of an edge."""
-    return any(pair.is_sure for pair in endpoint_pairs(fields[:2]))
+def side_of(name: str) -> str | None:
+    """`source` or `target`, if the name says so whatever the other end is called."""
+    own = " ".join(word for word in words(name) if word not in _KEY_WORDS)
+    return _SIDES[own] if own in _PLAIN_SIDES else None
 
 
 def is_like_name(field: str) -> bool:

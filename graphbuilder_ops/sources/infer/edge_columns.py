@@ -5,13 +5,22 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from graphbuilder_engine.errors import GraphBuilderError
-from graphbuilder_ops.sources.infer.columns import endpoint_pairs, is_predicate, is_row_number, is_weight, two_types
+from graphbuilder_ops.sources.infer.columns import (
+    endpoint_pairs,
+    is_like_name,
+    is_predicate,
+    is_row_number,
+    is_weight,
+    side_of,
+    two_types,
+)
 from graphbuilder_ops.sources.infer.layout import NUMBER
 from graphbuilder_ops.spec.presets import EDGE, OPEN_ENDS, VERTEX
 
 _TIME = re.compile(r"\d{4}-\d\d-\d\d|\d\d?[/.]\d\d?[/.]\d{4}|\d\d?:\d\d(:\d\d)?$")
 _EPOCH = re.compile(r"[1-9]\d{8,18}(\.\d*)?|(19|20)\d\d[01]\d[0-3]\d|[1-9](\.\d+)?[eE]\+?(0?9|1[0-8])")
 _MOST_TYPE_BYTES, _MOST_TYPES = 80, 500
+_LEAST_ROWS = 6  # fewer share values by chance
 
 
 @dataclass
@@ -100,7 +109,16 @@ def _endpoints(sample: ColumnSample, stated: list[str], may_ask: bool) -> tuple[
             return one, other
     if len(names) > 2 and may_ask and not counted:
         _refuse_other_pair(sample, names)
-    return ("$1", "$2") if sample.first_is_unnamed and not counted else plain
+        if joins_later_pair(sample):
+            raise GraphBuilderError(
+                f"{sample.file}: the second and third columns look more like an edge's ends than the first two do. If "
+                f"they are, add {_setting('source.key', 2)} {_setting('target.key', 3)}. If the first two are, add "
+                f"{_setting('target.key', 2)}."
+            )
+    if sample.first_is_unnamed and not counted:
+        return "$1", "$2"
+    is_turned = tuple(map(side_of, plain)) in (("target", None), (None, "source"))
+    return (plain[1], plain[0]) if is_turned else plain
 
 
 def _holds_fractions(sample: ColumnSample, name: str) -> bool:
@@ -126,14 +144,33 @@ def _is_tree(sample: ColumnSample, name: str, second: str) -> bool:
 def _refuse_other_pair(sample: ColumnSample, names: list[str]) -> None:
     """In a triple, and in id, name and manager, the first column's values recur in the third, and not in the second."""
     first, second, third = names[:3]
-    apart = not sample.shared(second, first) and not sample.shared(second, third) and not sample.all(second)
-    if apart and sample.filled(second) and sample.shared(third, first) > 0 and not is_weight(third):
-        setting = f"--set 'edges.{EDGE}.{{}}=${{}}'"
+    apart = not sample.shared(second, first) and not sample.shared(second, third) and sample.filled(second)
+    if not apart or (sample.all(second) and not _holds_fractions(sample, second)) or is_weight(third):
+        return
+    if sample.shared(third, first) or (side_of(third) == "target" and not sample.all(third)):
         raise GraphBuilderError(
-            f"{sample.file}: the first column shares values with the third, and none with the second, so the edges "
-            f"may join either pair. Say which: {setting.format('target.key', 3)} or {setting.format('target.key', 2)}. "
-            f"If the second column is each edge's type, add {setting.format('type.column', 2)}."
+            f"{sample.file}: the third column looks more like the targets than the second does, so the edges may join "
+            f"either pair. Say which: {_setting('target.key', 3)} or {_setting('target.key', 2)}. "
+            f"If the second column is each edge's type, add {_setting('type.column', 2)}."
         )
+
+
+def joins_later_pair(sample: ColumnSample) -> bool:
+    """Lists of contacts start each row with its time, road maps with its number, and DIMACS with a letter."""
+    first, second, third = list(sample.columns)[:3]
+    starts = sample.filled(first)
+    is_named = sample.has_names and (is_like_name(first) or is_weight(third) or side_of(second) == "target")
+    if len(starts) < _LEAST_ROWS or is_named:
+        return False
+    alike = min(sample.shared(second, third), sample.shared(third, second))
+    is_apart = 3 * max(sample.shared(first, second), sample.shared(second, first)) < alike > 0.2
+    is_count = alike > 0.5 and any(starts == [str(base + row) for row in range(len(starts))] for base in (0, 1))
+    is_letter = len(set(starts)) == len(starts[0]) == 1 and starts[0].isalpha() and sample.all(second)
+    return is_apart or is_count or (is_letter and sample.all(third))
+
+
+def _setting(name: str, position: int) -> str:
+    return f"--set 'edges.{EDGE}.{name}=${position}'"
 
 
 def refuse_matrix(sample: ColumnSample) -> None:
@@ -156,7 +193,7 @@ def refuse_matrix(sample: ColumnSample) -> None:
         raise GraphBuilderError(
             f"{sample.file} looks like an adjacency matrix, with a column for each vertex, and not like a list of "
             "edges. Write one edge on each row, or save it as Matrix Market. If it is a list, name its endpoints: "
-            f"--set 'edges.{EDGE}.source.key=$1'."
+            f"{_setting('source.key', 1)}."
         )
 
 

@@ -9,7 +9,14 @@ from typing import Any, NamedTuple
 from graphbuilder_ops.sources.infer.columns import is_predicate, is_weight, words
 from graphbuilder_ops.sources.infer.naming import Name, edge_name, singular, type_name
 from graphbuilder_ops.sources.infer.profile import SampledColumn, SampledTable
-from graphbuilder_ops.sources.infer.references import Listing, Reference, find_reference, named_ends, possible_keys
+from graphbuilder_ops.sources.infer.references import (
+    Listing,
+    Reference,
+    find_reference,
+    named_ends,
+    possible_keys,
+    same_things,
+)
 from graphbuilder_ops.store.tables import free_name
 
 _AMOUNT_NAME = re.compile(r"(?i)rating|score|count|amount|quantity|qty|strength|weight")
@@ -135,15 +142,20 @@ class Guesser:
         if listing.table.primary_key:
             return None
 
-        def rank(own: Listing) -> tuple[bool, bool, int, int]:
-            return own.is_own, not own.table.parent, own.table.rows, -self.tables.index(own.table)
-
-        better = [other for other in self._listings.values() if rank(other) > rank(listing)]
+        better = self._better(listing)
         if listing.is_own:
             better = [other for other in better if other.table.phrase == listing.table.phrase]
             return next((other for other in better if listing.table.parent or _overlap(listing.key, other.key)), None)
         found = find_reference(listing.key[0], listing.table, better)
         return found.targets[0] if found and not found.doubt else None
+
+    def _better(self, listing: Listing) -> list[Listing]:
+        """Those with a better claim to list the vertices that it lists."""
+
+        def rank(own: Listing) -> tuple[bool, bool, int, int]:
+            return own.is_own, not own.table.parent, own.table.rows, -self.tables.index(own.table)
+
+        return [other for other in self._listings.values() if rank(other) > rank(listing)]
 
     def _name_types(self) -> None:
         bases = {listing: self._extended(listing) for listing in self._listings.values()}
@@ -167,6 +179,8 @@ class Guesser:
     def _map_vertices(self, table: SampledTable, references: list[Reference]) -> None:
         listing = self._listings[table]
         own, used = _End(listing.key, [listing.type]), {*listing.key}
+        if not table.parent and (other := same_things(listing, self._better(listing))):
+            references = [Reference(listing.key, [other]), *references]
         for reference in references:
             if self._add_reference(table, own, reference):
                 used |= {*reference.columns}
@@ -215,7 +229,7 @@ class Guesser:
         else:
             ends = self._ends(table, references)
         if len(ends) < 2:
-            self._give_up(table)
+            self._give_up(table, ends)
             return
         used, name = {column for end in ends for column in end.columns}, self._verb(table, *ends[:2])
         for reference in (reference for reference in references if not used >= {*reference.columns}):
@@ -264,12 +278,13 @@ class Guesser:
             ends.append(_End([column], [free_name(name, self._types())]))
         return sorted(ends[:2], key=lambda end: table.columns.index(end.columns[0]))
 
-    def _give_up(self, table: SampledTable) -> None:
+    def _give_up(self, table: SampledTable, known: list[_End]) -> None:
         if len(table.columns) == 1 and any(inner.parent is table for inner in self.tables):
             return
         reason = f"Nothing is mapped from {table.name}: it has no key, and no two columns that are clearly keys."
-        columns = [column for column in table.columns if column.kind != "other"][:2]
-        ends = [_End([column], [type_name(column.words.stem)]) for column in columns]
+        taken = {column for end in known for column in end.columns}
+        columns = [column for column in table.columns if column.kind != "other" and column not in taken]
+        ends = [*known, *(_End([column], [type_name(column.words.stem)]) for column in columns)][:2]
         self.doubts.append((edge_name(words(table.name)), Guess(reason, _joining(table, *ends) if ends[1:] else {})))
 
     def _verb(self, table: SampledTable, source: _End, target: _End) -> str:

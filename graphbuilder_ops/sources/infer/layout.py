@@ -30,6 +30,7 @@ from graphbuilder_ops.store.manifest import InputFile
 
 NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|\.\d+)([eE][+-]?\d+)?")
 _SAMPLE_ROWS, _LONG_SAMPLE_ROWS = 30, 1000
+_LEAST_ALIKE = 5
 _PLAIN_COMMENT = re.compile(rb"([#%])(\1|\s|$)")
 _MARKS = (b"#", b"%")
 
@@ -180,6 +181,7 @@ class _Top:
         if source.skip is None:
             self._refuse_rows_among(comments[: -1 if named else None], delimiter, width)
             self._refuse_title(rows)
+            self._refuse_preamble(rows)
             self._refuse_counts(rows, delimiter)
         if named:
             return self._layout(delimiter, rows, False, named)
@@ -226,6 +228,19 @@ class _Top:
             raise GraphBuilderError(
                 f"{self.input.name}:{rows[0].line}: this looks like a title. "
                 f"Set the source's `skip: {header.line - 1}`."
+            )
+
+    def _refuse_preamble(self, rows: list[Row]) -> None:
+        """Lines of other lengths that end in a count, as `p edge 11 20` does, above rows that are all alike."""
+        size = next(at for at, row in enumerate(rows) if len(row.fields) == len(rows[-1].fields))
+        if self.source.header or self.source.ragged or not size or len(rows) - size < _LEAST_ALIKE:
+            return
+        last, widths = rows[size - 1], {len(row.fields) for row in rows[size:]}
+        if len(widths) == 1 and min(widths) > 1 and any(map(str.isdecimal, last.fields)):
+            raise GraphBuilderError(
+                f"{self.input.name}:{last.line}: {' '.join(last.fields)[:80]!r} is shorter or longer than the rows "
+                f"below it, like a line of counts. Set the source's `skip: {last.line}` if the rows start after it, or "
+                "`ragged: true` if it is one of them."
             )
 
     def _refuse_counts(self, rows: list[Row], delimiter: str) -> None:
@@ -371,6 +386,8 @@ def _stands_out(fields: list[str], below: list[list[str]], keys: Counter[str]) -
     if _is_of_a_series(fields, keys):
         return False
     if all(map(is_like_name, fields)) or (endpoint_pairs(fields) and min(map(len, fields)) > 2):
+        return True
+    if any(map(is_like_name, fields)) and not any(map(is_like_name, keys)):
         return True
     shapes = {_shape(key) for key in keys}
     if (

@@ -49,7 +49,7 @@ def singular(word: str) -> str:
         return _IRREGULAR.get(word, word)
     word = re.sub(r"(?<=l)ves$", "f", word)
     word = re.sub(r"(?<=[^aeiouv])(?<!cook)(?<!calor)ies$", "y", word)
-    return re.sub(r"(?:(?<=ss)|(?<=ch)|(?<=sh)|(?<=x)|(?<=tus)|(?<=bus))es$|s$", "", word)
+    return re.sub(r"(?:(?<=ss)|(?<=ch)|(?<=sh)|(?<=x)|(?<=tus)|(?<=bus)|(?<=ato)|(?<=hero))es$|s$", "", word)
 
 
 def noun(name: str) -> tuple[str, ...]:

@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from graphbuilder_ops.sources.infer.columns import endpoint_pairs
+from graphbuilder_ops.sources.infer.edge_columns import ColumnSample, joins_later_pair
 from graphbuilder_ops.sources.infer.naming import Name, singular
 from graphbuilder_ops.sources.infer.profile import SampledColumn, SampledTable
 
@@ -119,6 +120,10 @@ def _starts_with_two_ends(table: SampledTable) -> bool:
 def named_ends(table: SampledTable) -> tuple[SampledColumn, SampledColumn] | None:
     """The two columns that are named like a source and a target, or are all that an edge list has."""
     columns = table.columns
+    if columns[2:] and table.settings.get("header") is False and not columns[0].is_unique:
+        top = {column.name: column.values[:1000].to_pylist() for column in columns[:3]}
+        if columns[1].kind == columns[2].kind != "other" and joins_later_pair(ColumnSample(table.name, top, False)):
+            return columns[1], columns[2]
     for pair in endpoint_pairs([column.name for column in columns]):
         one, other = columns[pair.source], columns[pair.target]
         if "other" in (one.kind, other.kind):
@@ -210,6 +215,17 @@ def _judged(column: SampledColumn, table: SampledTable, listing: Listing, end: i
         return Candidate(Evidence.PERSON_ROLE, 0, share, listing)
     could_be = is_end or (column.is_id and share == 1 and not column.is_unique and listing.table is not table)
     return Candidate(Evidence.VALUES_FIT, 0, share, listing) if could_be else None
+
+
+def same_things(listing: Listing, others: list[Listing]) -> Listing | None:
+    """A table with a row for each of this one's, to judge by keys that are too far apart to agree by chance."""
+    [key, *more] = listing.key
+    if more or key.kind != "integer" or listing.table.foreign_keys is not None:
+        return None
+    single = (other for other in others if len(other.key) == 1 and other.type != listing.type)
+    return next(
+        (own for own in single if _chance(key, own.key[0], key.share_in(own.key[0].distinct)) < _LITTLE_CHANCE), None
+    )
 
 
 def _names_end(table: tuple[str, ...], phrase: tuple[str, ...], end: int | None) -> bool:

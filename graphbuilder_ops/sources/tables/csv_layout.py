@@ -1,6 +1,5 @@
 """How a delimited file is laid out: its dialect, its header, and what stands above that."""
 
-import re
 from collections import Counter
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -83,14 +82,3 @@ def column_names(file: str, line: int, source: Source, spelt: list[str], wanted:
                     "List new names for all in the source's `columns`."
                 )
     return names
-
-
-_ENDPOINT_NAME = re.compile(
-    r"[#~:]? ?(src|source|from|start|origin|head|subject|dst|dest|destination|target|to|end|tail|object|node|vertex|id)"
-    r"[ _]?(node|vertex)?[ _]?(id|key)?[ _]?[12ab]?",
-    re.IGNORECASE,
-)
-
-
-def names_endpoints(fields: list[str]) -> bool:
-    return len(fields) > 1 and all(_ENDPOINT_NAME.fullmatch(field.strip()) for field in fields[:2])

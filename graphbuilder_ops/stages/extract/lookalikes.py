@@ -110,5 +110,6 @@ class _Search:
                 alike = holds(pc.equal(keys[_PLAIN], plain))
                 one = max(keys["key"].filter(alike & unlisted).to_pylist())
                 other = min(set(keys["key"].filter(alike).to_pylist()) - {one})
-                found.append((type, plain, *sorted([one, other], key=lambda key: (len(key), key))))
+                one, other = sorted([one, other], key=lambda key: (len(key), key))
+                found.append((type, plain, one, other))
         return found

@@ -151,6 +151,32 @@ def test_values_alone_find_keys_that_are_text_or_far_apart(tmp_path):
     )
 
 
+def test_two_tables_with_the_same_sparse_ids_are_joined_and_two_that_count_from_one_are_not(tmp_path):
+    files = {
+        "films.csv": table("id,rating", ((n * 7919, "PG") for n in range(1, 30))),
+        "tomatoes.csv": table("id,rating", ((n * 7919, n / 4) for n in range(1, 20))),
+        "shops.csv": table("id,town", ((n, "Oslo") for n in range(1, 30))),
+        "vans.csv": table("id,make", ((n, "Ford") for n in range(1, 20))),
+    }
+    assert schema(built(tmp_path, files)) == (
+        {"Film": 29, "Tomato": 19, "Shop": 29, "Van": 19},
+        {("Tomato", "HAS_FILM", "Film"): 19},
+    )
+
+
+def test_a_bare_list_of_contacts_starts_with_the_time(tmp_path):
+    text = "".join(f"{1000 + n // 2 * 20} {n + 1} {(n + 1) % 8 + 1}\n" for n in range(8))
+    assert counts(built(tmp_path, {"contacts.txt": text})) == (8, 8)
+
+
+def test_a_doubtful_table_names_the_type_that_it_points_at(tmp_path):
+    files = {
+        "ports.csv": "code,city\nOSL,Oslo\nBGO,Bergen\nTRD,Trondheim\n",
+        "rain.csv": table("origin,year,month,day,mm", ((port, 2020, 1, 1, 2) for port in ["OSL", "BGO", "TRD"] * 2)),
+    }
+    assert "# RAIN: {from: rain, source: {type: Port, key: origin}" in guessed(tmp_path, files)
+
+
 def test_ends_may_lie_in_several_tables(tmp_path):
     files = {
         "people.csv": "id,name\np1,Ann\np2,Bob\n",
