@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import neo4j
 
 from tests.servers import running
-from tests.support import ROOT, free_port
+from tests.support import ROOT, free_port, wait_for_port
 
 PASSWORD = "dummy-p4ss"
 
@@ -51,7 +51,8 @@ class Neo4jHome:
         places = [f"--home-dir={self.folder}", f"--config-dir={self.folder}/conf"]
         command = [*self.java, "org.neo4j.server.CommunityEntryPoint", *places]
         with (
-            running(command, self.port, env=self.environment, stdout=subprocess.DEVNULL),
+            running(command, env=self.environment, stdout=subprocess.DEVNULL) as server,
             neo4j.GraphDatabase.driver(self.uri, auth=("neo4j", PASSWORD), telemetry_disabled=True) as driver,
         ):
+            wait_for_port(self.port, server, 600)
             yield lambda cypher: [list(record) for record in driver.execute_query(cypher).records]

@@ -9,6 +9,7 @@ from collections import Counter
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pytest
 
 from graphbuilder_ops import build, export, open_graph
 from tests.handoff.neo4j_server import PASSWORD, Neo4jHome
@@ -84,6 +85,7 @@ def imported(graph, folder):
     return home
 
 
+@pytest.mark.timeout(2 * PATIENCE)
 def test_an_import_and_three_nights_of_deltas_equal_a_fresh_import(tmp_path, request):
     dags, graph, port = tmp_path / "dags", tmp_path / "graph", free_port()
     write(dags, {"graphbuilder_dags.py": (ROOT / "dags/graphbuilder_dags.py").read_text()})
