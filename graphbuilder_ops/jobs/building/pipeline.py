@@ -17,9 +17,10 @@ from graphbuilder_ops.jobs.building.run import Run
 from graphbuilder_ops.jobs.lifecycle import Job
 from graphbuilder_ops.sources.accounts import ALWAYS
 from graphbuilder_ops.spec.model import STAGES
-from graphbuilder_ops.stages.compress.stage import compress
+from graphbuilder_ops.stages.compress.growth import lineage_of, set_aside_inherited
+from graphbuilder_ops.stages.compress.stage import compress, with_ids
 from graphbuilder_ops.stages.compress.uids import assign_uids
-from graphbuilder_ops.stages.draft import Draft
+from graphbuilder_ops.stages.draft import Draft, Lineage
 from graphbuilder_ops.stages.erased import keep_out
 from graphbuilder_ops.stages.extract.stage import extract
 from graphbuilder_ops.stages.partition.stage import partition
@@ -37,7 +38,7 @@ from graphbuilder_ops.tables.blocks import total_rows
 from graphbuilder_ops.tables.runner import Context
 
 Result = TypeVar("Result")
-_STEPS = {"tabulate": tabulate, "transform": transform, "compress": compress}
+_STEPS = {"tabulate": tabulate, "transform": transform}
 _RESTARTS = 8
 
 
@@ -45,6 +46,7 @@ _RESTARTS = 8
 class Pipeline:
     run: Run
     job: Job
+    _made_from: Lineage | None = None
 
     @property
     def log(self) -> Log:
@@ -58,7 +60,9 @@ class Pipeline:
     def publish(self) -> Committed:
         holds_at = self.run.as_of if self.run.dated else None
         committed = self._restarting(partial(commit_snapshot, self.run.root, self._attempt, holds_at))
-        stage_cache.tidy(self.run)
+        if self._made_from:
+            self._made_from.snapshot = committed.graph.folder.uri
+        stage_cache.tidy(self.run, self._made_from)
         return committed
 
     def _restarting(self, action: Callable[[], Result]) -> Result:
@@ -111,10 +115,7 @@ class Pipeline:
             draft = self._extract(context)
         else:
             context.report.rows_in, earlier.cache = earlier.rows, None
-            draft = self._partition(context, earlier) if stage == "partition" else _STEPS[stage](context, earlier)
-        if stage == "compress":
-            with self._if_whole():  # `serialize` tries again, and has other means
-                draft.uids = assign_uids(context, draft, self._ledger(self.log.head()))
+            draft = {**_STEPS, "compress": self._compress, "partition": self._partition}[stage](context, earlier)
         context.report.rows_out, context.report.seconds = draft.rows, time.perf_counter() - started
         context.report.dropped = +context.report.dropped
         context.report.notes.run = self.run.id
@@ -130,9 +131,27 @@ class Pipeline:
         draft.cache.settings = run.extraction_settings
         return keep_out(context, draft, erasures(run.root))
 
+    def _compress(self, context: Context, draft: Draft) -> Draft:
+        head, draft.lineage = self.log.head(), lineage_of(draft)
+        if head and draft.lineage and draft.extends and self.run.spec.incremental.partition:
+            before = stage_cache.lineage(self.run.root, draft.extends)
+            with self._if_whole():
+                if before and (parent := Graph.at(self.log, head.latest)).folder.uri == before.snapshot:
+                    set_aside_inherited(context, draft, parent, before)
+        draft = compress(context, draft)
+        with self._if_whole():  # `serialize` tries again, and has other means
+            draft.uids = assign_uids(context, draft, self._ledger(head))
+        return draft
+
     def _partition(self, context: Context, draft: Draft) -> Draft:
         head = self.log.head()
         parent = self._open(head.latest) if head and draft.uids and self.run.spec.incremental.partition else None
+        if growth := draft.growth:
+            if parent and parent.folder.uri == growth.folder and self._is_whole(parent):
+                if kept := keep_cut(context, draft, parent):
+                    return kept
+                parent = None
+            draft.edges, draft.growth = with_ids(context, draft, growth.edges) + draft.edges, None
         with self._if_whole():
             if parent and _looks_whole(parent) and (kept := keep_cut(context, draft, parent)):
                 return kept
@@ -157,9 +176,14 @@ class Pipeline:
         return next((graph for graph in graphs if self._gives(graph) and is_whole(graph)), None)
 
     def _attempt(self, head: Entry | None, folder: Location) -> Manifest | Graph:
+        self._made_from = None
         if existing := self._existing(head, self._is_whole):
             return existing
         draft = self._draft("partition")
+        if draft.growth and self.job.damaged(Location(draft.growth.folder), draft.growth.files):
+            stage_cache.remove(stage_cache.stage_folder(self.run, "partition"))
+            draft = self._draft("partition")
+        self._made_from = draft.lineage
         replaced = self._open(head.latest) if head and not head.latest.outlasts(self.run.as_of) else None
         require_gates(self.run, draft, replaced.manifest if replaced else None)
         with self.job.step("serialize"):

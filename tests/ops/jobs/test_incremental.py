@@ -6,14 +6,16 @@ import shutil
 from collections import Counter
 from datetime import date, timedelta
 from itertools import count
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from graphbuilder_engine.storage import Location
-from graphbuilder_ops.jobs.building import stage_cache
+from graphbuilder_ops.jobs.building import pipeline, stage_cache
 from graphbuilder_ops.jobs.maintenance.verify import verify
 from graphbuilder_ops.sources.reading import Reader
+from graphbuilder_ops.stages.serialize.stage import serialize
 from tests.support import TINY_TASKS, build, edges, fails, vertices, write
 
 LENIENT = {"gates.max_loss": 1, "gates.max_rejected": 1000, "gates.max_created": 1, "partition.method": "grid"}
@@ -122,6 +124,58 @@ def test_tables_after_any_changes_to_their_files(tmp_path, opened, seed, overrid
     [record] = (tmp_path / "graph/_work").glob("*/done.json")
     kept = stage_cache.Draft.model_validate_json(record.read_bytes()).files()
     assert {it for it in Location(str(tmp_path / "graph/_work")).files() if it.name.endswith(".arrow")} == kept
+
+
+GROWING = """
+sources: {people: people, calls: calls, likes: likes}
+vertices: {Person: {from: people, key: id}}
+edges:
+  CALLED: {from: calls, source: {type: Person, key: a}, target: {type: Person, key: b}, weight: w, properties: [note]}
+  KNOWS: {from: likes, source: {type: Fan, key: a}, target: {type: Person, key: b}, direction: undirected}
+transform: {dangling: create}
+partition: {parts: 3}
+incremental: {max_turnover: 100%, max_drift: 100%}
+"""
+
+
+@pytest.mark.parametrize("overrides", [{}, {"tasks.size": 16384}])
+def test_added_files_are_merged_into_the_last_snapshot(tmp_path, monkeypatch, overrides):
+    rng, inherited = random.Random(0), []
+
+    def add(kind, number, rows):
+        ends = [(rng.randrange(30 + 9 * number), rng.randrange(30)) for _ in range(rows)]
+        lines = "".join(f"p{a},p{a},p{b},{rng.random()},{next(_times):09}\n" for a, b in ends)
+        write(tmp_path, {f"{kind}/{number}.csv": f"id,a,b,w,note\n{lines}"})
+
+    def spy(context, spec, draft, *rest):
+        inherited.append(draft.growth is not None)
+        return serialize(context, spec, draft, *rest)
+
+    def placed(graph):
+        uids, rows = graph.vertices()["uid"].to_pylist(), graph.edges().to_pylist()
+        return Counter((uids[row["src"]], uids[row["dst"]], row["note"], row["partition"]) for row in rows)
+
+    monkeypatch.setattr(pipeline, "serialize", spy)
+    for kind in ("people", "calls", "likes"):
+        add(kind, 0, 300)
+    graph = build(tmp_path, GROWING, overrides=LENIENT | overrides)
+    for number, kind in enumerate(["likes", "calls", "calls"], 1):
+        add(kind, number, 20)
+        inherited.clear()
+        before, graph = graph, as_fresh(tmp_path, GROWING, overrides)
+        assert inherited == [True, False]
+        assert placed(before) <= placed(graph)
+        uids = [{(row["type"], row["key"], row["uid"]) for row in it.vertices().to_pylist()} for it in (before, graph)]
+        assert uids[0] < uids[1]
+    assert verify(graph) == []
+    calls = graph.edges("CALLED").select(["partition", "src", "dst", "note"])
+    assert calls.equals(calls.sort_by([(name, "ascending") for name in calls.column_names]))
+    matched = build(tmp_path, GROWING, overrides=LENIENT | overrides | {"incremental.extract": False})
+    files = [[file.sha256 for file in it.manifest.edge_types["KNOWS"].files] for it in (graph, matched)]
+    assert files[0] == files[1]
+    add("calls", 4, 20)
+    next(Path(matched.folder.path).glob("edges/*/*/*.parquet")).write_bytes(b"damaged")
+    as_fresh(tmp_path, GROWING, overrides)
 
 
 def dump(rng, _kind):
