@@ -27,6 +27,7 @@ from graphbuilder_engine.storage import unique_name
 
 JOBS = {"build": {}, "rank": {"iterations": 20}, "components": {}, "embed": {"dim": 32}}
 PARTS = 64
+OUR_SETTINGS = START_DEFAULTS | {f"spark.{side}.defaultJavaOptions": JAVA_OPTIONS for side in ("driver", "executor")}
 
 
 def write_spec(folder: Path, edges: int) -> Path:
@@ -82,10 +83,8 @@ def main(folder: Path, edges: int, jobs: list[str], cores: int, stages: bool) ->
     here = {job: embedded(spec, graph, job, name) for job, name in names.items()}
     shutil.rmtree(log, ignore_errors=True)
     log.mkdir()
-    settings = START_DEFAULTS | {
+    settings = OUR_SETTINGS | {
         "spark.default.parallelism": str(cores),
-        "spark.driver.defaultJavaOptions": JAVA_OPTIONS,
-        "spark.executor.defaultJavaOptions": JAVA_OPTIONS,
         "spark.eventLog.enabled": "true",
         "spark.eventLog.compress": "false",
         "spark.eventLog.rolling.enabled": "false",

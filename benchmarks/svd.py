@@ -81,7 +81,7 @@ def compare(folder: str, *contenders: str) -> None:
 
 def run(folder: str, contender: str) -> None:
     name, _, method = contender.partition(":")
-    found = _scipy(folder) if name == "scipy" else _ours(folder, name, method or "auto")
+    found = _scipy(folder) if name == "scipy" else ours(folder, name, method or "auto")
     print(json.dumps(found | {"peak_mb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024}))
 
 
@@ -95,7 +95,7 @@ def product(side: str) -> None:
     print(f"NumPy {numpy_seconds:.2f} s, blocks {seconds:.2f} s, largest difference {error:.0e}")
 
 
-def _ours(folder: str, name: str, method: str) -> dict:
+def ours(folder: str, name: str, method: str) -> dict:
     engine, read = "embedded" if name == "embedded" else "spark", {"rows": la.read_rows, "entries": la.read_entries}
     with la.Workspace(engine, **({"memory": 0} if name == "distributed" else {})) as space:
         space.map([0], int)  # starts the engine

@@ -55,8 +55,7 @@ def dense_rows(spark: SparkSession, folder: str):
     return MLUtils.convertVectorColumnsFromML(table)
 
 
-def main(kind: str, folder: str, rank: int) -> None:
-    spark = SparkSession.builder.master("local[*]").config(map=SETTINGS).getOrCreate()
+def solve(spark: SparkSession, kind: str, folder: str, rank: int) -> dict:
     with tempfile.TemporaryDirectory() as staging:
         matrix = RowMatrix(sparse_rows(spark, folder, staging) if kind == "entries" else dense_rows(spark, folder))
         # Cache the JVM's rows: uncached, MLlib is 13 times slower, which would flatter us.
@@ -66,8 +65,9 @@ def main(kind: str, folder: str, rank: int) -> None:
         print(f"MLlib holds {cached} of {rows.getNumPartitions()} partitions in memory", file=sys.stderr, flush=True)
         started = time.perf_counter()
         values = matrix.computeSVD(rank).s.toArray()
-        print(json.dumps({"seconds": time.perf_counter() - started, "values": values.tolist()}))
+        return {"seconds": time.perf_counter() - started, "values": values.tolist()}
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], sys.argv[2], int(sys.argv[3]))
+    session = SparkSession.builder.master("local[*]").config(map=SETTINGS).getOrCreate()
+    print(json.dumps(solve(session, sys.argv[1], sys.argv[2], int(sys.argv[3]))))

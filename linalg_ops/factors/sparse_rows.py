@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.sparse
+import scipy
 
 from graphbuilder_engine.base import Piece
 from graphbuilder_engine.cuts import Cuts, spans

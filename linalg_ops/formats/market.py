@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
-import scipy.io
+import scipy
 
 from graphbuilder_engine.cuts import spans
 from graphbuilder_engine.errors import GraphBuilderError

@@ -4,7 +4,7 @@ from collections.abc import Generator, Iterator
 from typing import Any
 
 import numpy as np
-import scipy.sparse
+import scipy
 
 from graphbuilder_engine.base import Piece, stop_if_cancelled
 from graphbuilder_engine.buckets import scatter, spread

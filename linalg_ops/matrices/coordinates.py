@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.sparse
+import scipy
 
 from graphbuilder_engine.base import Piece
 from graphbuilder_engine.buckets import scatter, spread
@@ -163,7 +163,7 @@ class CoordinateMatrix(Matrix):
     def to_coordinates(self) -> "CoordinateMatrix":
         return self
 
-    def to_scipy(self) -> scipy.sparse.csr_array:
+    def to_scipy(self) -> "scipy.sparse.csr_array":
         self.space.require_open()
         return Entries.concat([self.read(part) for part in self.parts]).to_scipy(self.shape)
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-import scipy.sparse
+import scipy
 
 from graphbuilder_engine.cuts import Cuts
 from graphbuilder_engine.errors import GraphBuilderError

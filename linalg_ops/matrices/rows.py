@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-import scipy.sparse
+import scipy
 
 from graphbuilder_engine.base import Result
 from graphbuilder_engine.cuts import Cuts, spans

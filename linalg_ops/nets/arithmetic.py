@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit, log_softmax, softmax
+import scipy
 
 from linalg_ops.matrices.tiles import Array
 
@@ -19,14 +19,14 @@ class Loss(NamedTuple):
 
 
 def _cross_entropy(sums: np.ndarray, targets: np.ndarray) -> tuple[float, np.ndarray]:
-    logs, right = log_softmax(sums, axis=1), (np.arange(len(sums)), targets[:, 0].astype(np.int64))
+    logs, right = scipy.special.log_softmax(sums, axis=1), (np.arange(len(sums)), targets[:, 0].astype(np.int64))
     slopes = np.exp(logs)
     slopes[right] -= 1
     return -logs[right].sum(), slopes
 
 
 def _logistic(sums: np.ndarray, targets: np.ndarray) -> tuple[float, np.ndarray]:
-    return (np.logaddexp(0, sums) - targets * sums).sum(), expit(sums) - targets
+    return (np.logaddexp(0, sums) - targets * sums).sum(), scipy.special.expit(sums) - targets
 
 
 def _squared(sums: np.ndarray, targets: np.ndarray) -> tuple[float, np.ndarray]:
@@ -35,8 +35,8 @@ def _squared(sums: np.ndarray, targets: np.ndarray) -> tuple[float, np.ndarray]:
 
 
 LOSSES = {
-    "classes": Loss(_cross_entropy, lambda sums: softmax(sums, axis=1)),
-    "labels": Loss(_logistic, expit),
+    "classes": Loss(_cross_entropy, lambda sums: scipy.special.softmax(sums, axis=1)),
+    "labels": Loss(_logistic, lambda sums: scipy.special.expit(sums)),
     "numbers": Loss(_squared, np.asarray),
 }
 

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 
 import numpy as np
-import scipy.sparse.linalg
 
 from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_engine.workspace import one_blas_thread
@@ -48,6 +47,8 @@ def block_lanczos(problem: Problem, start: RowMatrix | None) -> Triplets:
 
 def arpack(problem: Problem, start: RowMatrix | None) -> Triplets:
     """ARPACK on the driver, over a distributed A'A v. One vector at a time misses repeats, so a block checks it."""
+    import scipy.sparse.linalg
+
     problem.steps.append("arpack")
     matrix, rank = problem.matrix, problem.rank
     length = matrix.shape[1]

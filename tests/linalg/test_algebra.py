@@ -1,5 +1,7 @@
 import gc
 import itertools
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -190,3 +192,8 @@ def test_a_scratch_folder_that_workers_cannot_see_is_named(spread):
     spread.folder.delete()
     with fails("A worker cannot see", "s3://"):
         matrix.gramian()
+
+
+def test_importing_the_package_leaves_scipy_s_parts_for_later():
+    check = "import sys, linalg_ops; sys.exit(any(f'scipy.{part}' in sys.modules for part in ('sparse', 'special')))"
+    assert subprocess.run([sys.executable, "-c", check], check=False).returncode == 0
