@@ -82,7 +82,7 @@ def init(
     paths: Annotated[list[str], typer.Argument(metavar="FILES...", help="Files, folders, globs or a Postgres URI.")],
     out: Annotated[str, typer.Option(metavar="SPEC", help="Where the spec goes; - prints it.")] = "graph.yaml",
 ) -> None:
-    """Sample the files, and write a spec with guesses at keys, types and edges."""
+    """Write a first spec for your files. It guesses keys, types and edges from a sample."""
     from graphbuilder_ops.jobs.building.init import init
 
     spec = init(paths, None if out == "-" else out)

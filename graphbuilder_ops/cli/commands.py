@@ -1,6 +1,7 @@
 """The commands by name. Each is imported when it is used, and imports its job when it runs, for a quick start."""
 
 import pkgutil
+import re
 from collections.abc import Callable
 from typing import Annotated, Any
 
@@ -27,6 +28,14 @@ _MODULES = {
     "tuning": ("tune",),
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}
+_ANALYSING = "Analyse it"
+_SECTIONS = {
+    "Build a graph": ("demo", "init", "check", "build", "run", "schema"),
+    "Look inside it": ("show", "vertex", "why", "sql", "similar", "explore", "report"),
+    _ANALYSING: (),  # the other commands: every analysis, also those of other packages
+    "Hand it over": ("export", "load", "applied"),
+    "Look after it": ("history", "diff", "verify", "rollback", "repair", "erase", "gc", "partition", "tune"),
+}
 _PLAIN: dict[str, Any] = {"add_completion": False, "pretty_exceptions_enable": False, "rich_markup_mode": None}
 
 
@@ -66,6 +75,17 @@ class _Group(TyperGroup):
 
     def list_commands(self, ctx: Any) -> list[str]:
         return list(self.commands.keys())
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        names = self.list_commands(ctx)
+        others = [name for name in names if not any(name in section for section in _SECTIONS.values())]
+        for title, section in (_SECTIONS | {_ANALYSING: others}).items():
+            with formatter.section(title):
+                formatter.write_dl([(name.ljust(max(map(len, names))), self._summary(name)) for name in section])
+
+    def _summary(self, name: str) -> str:
+        """The first sentence of a command's help."""
+        return re.split(r"(?<=\.) ", " ".join((self.commands.get(name).help or "").split()))[0]
 
 
 app = typer.Typer(cls=_Group, no_args_is_help=True, **_PLAIN)

@@ -10,7 +10,7 @@ from graphbuilder_ops.cli.building import build_and_report
 
 
 def demo(out: Annotated[str, typer.Option(help="Where the graph goes.")] = "demo-graph") -> None:
-    """Build a small graph from invented data, analyse it, and make its report."""
+    """Build, analyse and report on a small invented graph."""
     from graphbuilder_engine.storage import Location, resolve
     from graphbuilder_ops.jobs.building.demo import analyse_demo, write_demo
     from graphbuilder_ops.jobs.building.run import Run

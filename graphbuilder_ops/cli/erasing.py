@@ -16,7 +16,7 @@ def erase(
     missing_ok: Annotated[bool, typer.Option("--missing-ok", help="Accept keys that the graph never had.")] = False,
     engine: EngineOption = "embedded",
 ) -> None:
-    """Erase vertices and their edges from every snapshot, result, cache and export, and keep them out."""
+    """Erase vertices for good. They leave every snapshot, result, cache and export, with their edges, and stay out."""
     from graphbuilder_ops.jobs.erasing.erase import erase
 
     erased = erase(graph, keys, type, engine, dry_run=dry_run, missing_ok=missing_ok)

@@ -32,7 +32,7 @@ def vertex(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Show one vertex: its properties, its results and its neighbours."""
+    """Show one vertex with its properties, results and neighbours."""
     import pyarrow.compute as pc
 
     from graphbuilder_ops.explore.finding import find
@@ -84,7 +84,7 @@ def explore(
     port: Annotated[int, typer.Option(metavar="N", min=0, max=65535, help="A free one by default.")] = 0,
     browser: Annotated[bool, typer.Option(help="Open the page, if this is a terminal on a desktop.")] = True,
 ) -> None:
-    """Serve a page on this machine, to search the graph and walk through it."""
+    """Open a local page to search the graph and walk through it."""
     from graphbuilder_ops.explore.finding import load_hashing
     from graphbuilder_ops.jobs.exploring.server import PageServer
     from graphbuilder_ops.store.graph import is_pinned, open_graph

@@ -46,7 +46,7 @@ def load(
     sets: Options = None,
     engine: EngineOption = "embedded",
 ) -> None:
-    """Load a snapshot into Ladybug, or into a running Neo4j as NEO4J_USERNAME with NEO4J_PASSWORD."""
+    """Load a snapshot into Ladybug or a running Neo4j. The login is NEO4J_USERNAME with NEO4J_PASSWORD."""
     from graphbuilder_ops.jobs.handoff.load import load
 
     loaded = load(graph, into, engine, **_options(sets, results=results, whole=whole))
@@ -61,7 +61,7 @@ def applied(
     through: Annotated[int, typer.Argument(metavar="ID", help="The snapshot of the last delta that Neptune has.")],
     to: Annotated[str | None, typer.Option(metavar="FORMAT", help="If the graph has deltas in two formats.")] = None,
 ) -> None:
-    """Say that Neptune has a spec's deltas up to a snapshot's, so that `gc` may remove them."""
+    """Record that Neptune has the deltas up to a snapshot. Then `gc` may remove them."""
     from graphbuilder_ops.jobs.handoff.applied import applied
 
     marked = applied(graph, through, to)

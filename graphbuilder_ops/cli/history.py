@@ -26,7 +26,7 @@ def diff(
     as_json: AsJson = False,
     engine: EngineOption = "embedded",
 ) -> None:
-    """Show the vertices and edges that were added, removed and changed."""
+    """Show the vertices and edges that differ between two snapshots."""
     from graphbuilder_ops.jobs.handoff.diff import diff
 
     found = diff(old, new, out, engine, results)
@@ -70,7 +70,7 @@ def rollback(
 
 
 def repair(graph: GraphArgument, engine: EngineOption = "embedded") -> None:
-    """Mend a graph whose files are missing or damaged, and keep its uids."""
+    """Mend a graph whose files are missing or damaged. It keeps its uids."""
     from graphbuilder_ops.jobs.maintenance.repair import repair
 
     text.say(_repair_report(repair(graph, engine)))
@@ -111,7 +111,7 @@ def gc(
         list[str] | None, typer.Option(metavar="TARGET", help="A database that needs its snapshot no more.")
     ] = None,
 ) -> None:
-    """Remove old snapshots, superseded results, and what killed jobs left."""
+    """Remove old snapshots, old results and what killed jobs left."""
     from graphbuilder_ops.jobs.maintenance.gc import gc
 
     text.say(_gc_report(gc(graph, keep, days, dry_run=dry_run, grace_hours=grace_hours, forget=forget), dry_run))
@@ -180,7 +180,7 @@ def show(graph: GraphArgument, as_json: AsJson = False) -> None:
 
 
 def verify(graph: GraphArgument, engine: EngineOption = "embedded") -> None:
-    """Check every file of a snapshot, and of its results, against its manifest."""
+    """Check the files of a snapshot and its results for damage."""
     from graphbuilder_ops.jobs.maintenance.verify import REMEDY, verify
     from graphbuilder_ops.store.graph import open_graph
 

@@ -94,7 +94,7 @@ def report(
     engine: EngineOption = "embedded",
     **settings: Any,
 ) -> None:
-    """Describe a snapshot and its results in one HTML file, which needs no network."""
+    """Describe a snapshot and its results in one HTML file. It needs no network."""
     from graphbuilder_ops.jobs.results.report import report
 
     text.say(f"Wrote {report(graph, out, engine, **_given(settings))}")
@@ -114,7 +114,7 @@ def similar(
     property: Annotated[str | None, typer.Option(metavar="NAME", help="A vertex property that has them.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """List the vertices whose vectors are nearest to one vertex's, or to a given one, by cosine."""
+    """List the vertices nearest to a vertex or a vector, by cosine."""
     from graphbuilder_ops.jobs.results.similar import similar
 
     query = None if vector is None else vector.strip("[] \n").replace(",", " ").split()

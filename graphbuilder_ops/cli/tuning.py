@@ -31,7 +31,7 @@ def tune(
     fresh: Annotated[bool, typer.Option("--fresh", help="Forget the trials of an earlier search.")] = False,
     seed: Annotated[int, typer.Option(help="For the search.")] = 0,
 ) -> None:
-    """Find the engine settings under which a build, or any Spark job, runs fastest."""
+    """Find the fastest engine settings for a build or a Spark job."""
     values = {key: listed.split(",") for key, _, listed in (setting.partition("=") for setting in vary or ())}
     for key in (key for key, listed in values.items() if not all(listed)):
         raise GraphBuilderError(f"--vary {key}: write it as KEY=A,B,..., like --vary tasks.size=16m,256m.")

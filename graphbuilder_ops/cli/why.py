@@ -25,7 +25,7 @@ def why(
     engine: EngineOption = "embedded",
     as_json: AsJson = False,
 ) -> None:
-    """Name the files and lines behind a vertex or an edge, or say why they were left out."""
+    """Name the files and lines behind a vertex or an edge. If they were left out, it says why."""
     from graphbuilder_ops.jobs.building.why import why
 
     answer = why(graph, key, target_key, type=type, limit=limit, engine=engine)

@@ -18,16 +18,22 @@ Value = Annotated[str, BeforeValidator(_as_text, json_schema_input_type=str | fl
 
 class PropertyGate(Model):
     not_null: bool = False
+    """Every vertex, or edge, of the type has a value."""
     unique: bool = False
     """No two vertices, or edges, of the type have one value."""
     min: Value | None = None
+    """The least value."""
     max: Value | None = None
+    """The greatest value."""
     one_of: Annotated[list[Value], Field(min_length=1)] | None = None
+    """The only values that are allowed."""
 
 
 class DegreeRange(Model):
     min: Annotated[int, Field(ge=0)] = 0
+    """The fewest edges that a vertex may have."""
     max: Annotated[int, Field(ge=0)] | None = None
+    """The most edges that a vertex may have."""
 
     @model_validator(mode="after")
     def _in_order(self) -> Self:

@@ -39,6 +39,7 @@ class Window(Model):
     column: Text
     """The column with each row's date or time."""
     days: Annotated[float, Field(gt=0, le=365_000)]
+    """How many days to keep."""
     format: Text | None = None
     """A strptime pattern, epoch_seconds or epoch_millis. By default the column's stated format, or ISO 8601."""
     zone: Zone | None = None

@@ -13,6 +13,7 @@ class Pairs(Model):
     left: Names | None = None
     """The columns with the first one's key. By default the key's columns with _l, or unique_id_l, as Splink writes."""
     right: Names | None = None
+    """The columns with the second one's key. By default the same with _r."""
     min_probability: Annotated[float, Field(ge=0, le=1)] | None = None
     """The least `match_probability` that joins two vertices. 0.5 by default, if the source has that column."""
 
@@ -27,6 +28,7 @@ class Resolve(Model):
     match: Annotated[list[Names], one_or_many(str | list[str])] = Field(default_factory=list)
     """Vertices are one if they share any of these properties. The properties of an inner list must all be equal."""
     pairs: Annotated[Pairs, short_for("from", Pairs)] | None = None
+    """A source whose rows each name two vertices that are one."""
     max_shared: Annotated[int, Field(ge=2)] = 100
     """A value that more vertices than this have, such as a placeholder, matches nothing."""
 

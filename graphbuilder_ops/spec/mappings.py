@@ -56,6 +56,7 @@ class Endpoint(Key):
 
 class Weight(Model):
     column: Text
+    """The column that holds the weight."""
     default: Annotated[float, Field(allow_inf_nan=False)] | None = None
     """The weight of rows that have none. Without it such a row is an error."""
 
@@ -73,6 +74,7 @@ class VertexMerge(Model):
 
 class EdgeMerge(VertexMerge):
     weight: Literal["sum", "max", "min", "mean", "count", "latest"] | None = None
+    """How the weights of merged rows are combined."""
 
     @model_validator(mode="after")
     def _latest_needs_order(self) -> Self:
@@ -92,6 +94,7 @@ class Mapping(Model):
 
 class VertexMapping(Mapping, Key):
     merge: VertexMerge | None = None
+    """What to do when the rows of one vertex disagree."""
     caption: Text | None = None
     """The property that commands and pages show for a vertex. A column that is not a property yet becomes one."""
     labels: Names | None = None
@@ -117,11 +120,15 @@ class Policies(Model):
 
 class EdgeMapping(Mapping, Policies):
     source: Endpoint
+    """The vertex at which an edge starts."""
     target: Endpoint
+    """The vertex at which it ends."""
     key: Names | None = None
     """Columns that identify an edge. Rows with one key are one edge."""
     weight: Annotated[Weight, short_for("column", Weight)] | None = None
+    """The column that holds the edge's weight."""
     merge: EdgeMerge | None = None
+    """How the rows of one edge are merged."""
 
     @property
     def endpoints(self) -> dict[str, Endpoint]:

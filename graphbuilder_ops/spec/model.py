@@ -43,23 +43,27 @@ class Tabulation(Model):
     edges: Names | None = None
     """The edge types to work on. All by default."""
     group_by: Literal["source", "target"] = "source"
+    """The end of the edges whose vertices are the groups, such as documents."""
 
 
 class Subgraph(Model):
     vertex_types: Names | None = None
     """Keep only these vertex types, and the edges among them."""
     edge_types: Names | None = None
+    """Keep only these edge types."""
     vertices: dict[str, Text] = Field(default_factory=dict)
     """For a vertex type, a SQL condition on `key` and the properties."""
     edges: dict[str, Text] = Field(default_factory=dict)
     """For an edge type, a SQL condition on `weight` and the properties."""
     min_degree: Count = 0
-    """Applied once, to the degrees that all other steps leave."""
+    """Drop vertices with fewer edges. It is applied once, to the degrees that all other steps leave."""
     max_degree: Count | None = None
+    """Drop vertices with more edges, in the same way."""
 
 
 class Transform(Policies):
     subgraph: Subgraph = Field(default_factory=Subgraph)
+    """Keep only a part of the graph."""
     resolve: dict[Text, Resolve] = Field(default_factory=dict)
     """For a vertex type, what makes several of its vertices one."""
     project: dict[Text, Projection] = Field(default_factory=dict)
@@ -86,6 +90,7 @@ class Gates(Model):
     min_vertices: CountsByType = Field(default_factory=dict)
     """The least number of vertices: in all, or as {type: count}."""
     min_edges: CountsByType = Field(default_factory=dict)
+    """The least number of edges: in all, or as {type: count}."""
     properties: PropertyGates = Field(default_factory=dict)
     """What every value must be, as {vertex or edge type: {property: gate}}."""
     degrees: DegreeGates = Field(default_factory=dict)
@@ -101,6 +106,7 @@ class ExportEntry(Model):
     model_config = ConfigDict(extra="allow")  # the format's own options
 
     to: Text
+    """The format's name. The format's own options stand beside it."""
     out: Text | None = None
     """Each snapshot gets a folder of its own in here. By default it is the graph's `exports` folder."""
     schedule: Text | None = None
@@ -141,7 +147,9 @@ class CutSpec(Model):
     """All that the stages after `compress` need of a spec, so that a stored snapshot can be cut anew."""
 
     seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
+    """Fixes every random choice of a build."""
     partition: Partition = Field(default_factory=Partition)
+    """How the edges are divided into partitions."""
     _origin: Origin = PrivateAttr(default_factory=Origin)
 
     @property
@@ -163,30 +171,45 @@ class Spec(CutSpec):
     """A GraphBuilder spec."""
 
     name: Annotated[str, Field(pattern=r"^\w[\w.-]*$", max_length=200)] = "graph"
+    """The graph's name, in reports and in the names of its DAGs."""
     out: Text | None = None
     """The graph's folder or s3:// prefix."""
     schedule: Text | None = None
     """For Airflow: a cron expression or a preset such as "@daily"."""
     airflow: Scheduling = Field(default_factory=Scheduling)
+    """How the spec's DAGs run."""
     as_: str | None = Field(None, alias="as")
     """A ready spec to start from."""
     defaults: SourceDefaults = Field(default_factory=SourceDefaults)
+    """Settings for every source that does not state them itself."""
     sources: Annotated[dict[Text, AnySource], Field(min_length=1)]
+    """The inputs by name: each a path, a list of paths, or a mapping of settings."""
     vertices: dict[Text, VertexMappings] = Field(default_factory=dict)
+    """For each vertex type, the rows that give its vertices."""
     edges: dict[Text, EdgeMappings] = Field(default_factory=dict)
+    """For each edge type, the rows that give its edges."""
     window: Window | None = None
+    """Keep only the rows of the last so many days."""
     tabulate: Annotated[list[Tabulation], one_or_many(Tabulation)] = Field(default_factory=list)
+    """Functions that compute edge weights, such as TF-IDF, in the order in which they apply."""
     transform: Transform = Field(default_factory=Transform)
+    """How the graph is cleaned, and what is derived from it."""
     incremental: Annotated[Incremental, BeforeValidator(on_or_off, json_schema_input_type=bool | Incremental)] = Field(
         default_factory=Incremental
     )
+    """What a build takes over from the one before. With false it takes nothing."""
     gates: Gates = Field(default_factory=Gates)
+    """Checks that a graph must pass before it is published."""
     tasks: Tasks = Field(default_factory=Tasks)
+    """How work is divided and run. It never changes the graph."""
     export: Annotated[list[Annotated[ExportEntry, short_for("to", ExportEntry)]], one_or_many(str | ExportEntry)] = (
         Field(default_factory=list)
     )
+    """The exports that `run` and Airflow write. Each is a format's name, or a mapping with `to`."""
     load: Annotated[list[Load], one_or_many(Load)] = Field(default_factory=list)
+    """The databases that `run` and Airflow keep up to date."""
     refresh: Refresh = Field(default_factory=dict)
+    """The analyses that `run` and Airflow keep up to date, by name, each with its settings."""
     retain: Retain | None = None
     """What `gc` keeps at the end of `run`, and in Airflow. Without it, nothing is collected."""
 

@@ -6,7 +6,7 @@ from graphbuilder_ops.store.results import Result
 
 
 class Cores(Iterative):
-    """Give each vertex the largest k such that it is among vertices that all have k neighbours among themselves."""
+    """Give each vertex its core number. That is the largest k for which it lies in the k-core."""
 
     weight: Unweighted = "none"
 

@@ -16,7 +16,7 @@ def frame_of(result: Result) -> int:
 
 
 class Embed(Analysis):
-    """Give each vertex a vector that stays comparable from one refresh to the next."""
+    """Give each vertex a vector. Vectors stay comparable from one refresh to the next."""
 
     dim: Annotated[int, Field(ge=1, le=2048)] = 128
     """How many numbers a vector has."""

@@ -10,7 +10,7 @@ from graphbuilder_ops.store.results import Result
 
 
 class Propagate(Iterative):
-    """Spread the seeds' types over a noun-context graph, to give each phrase a type."""
+    """Give each phrase a type, from a few seeds. The types spread over a noun-context graph."""
 
     damping: Damping = 0.85
     """The share of its contexts' evidence that a phrase takes on."""

@@ -15,7 +15,7 @@ from graphbuilder_ops.store.results import Result
 
 
 class Recommend(Bipartite, HoldingOut):
-    """Learn tastes from a user-item graph by ALS, and list each user's best unseen items."""
+    """List each user's best unseen items. It learns from a user-item graph by ALS."""
 
     top: Annotated[int, Field(ge=1, le=1000)] = 10
     """How many items each user gets."""

@@ -13,7 +13,7 @@ _SHOWN_VALUES = 50
 
 
 class Svd(Analysis):
-    """Compute the largest singular values and vectors of the adjacency matrix, or of one edge type's matrix."""
+    """Compute the largest singular values and vectors. The matrix is the adjacency matrix, or one edge type's."""
 
     rank: Annotated[int, Field(ge=1)]
     """How many singular values."""

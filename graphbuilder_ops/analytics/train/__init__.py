@@ -13,7 +13,7 @@ Count = Annotated[int, Field(ge=1)]
 
 
 class Train(Analysis):
-    """Learn a property from embeddings and numeric properties, and predict it for every vertex."""
+    """Learn a property, and predict it for every vertex. It learns from embeddings and numeric properties."""
 
     label: Annotated[Text, Option(metavar="PROPERTY")]
     """The property to learn. Floats are numbers, a list is several labels, and anything else is a class."""

@@ -6,7 +6,7 @@ from graphbuilder_ops.store.results import Result
 
 
 class Triangles(Analysis):
-    """Count each vertex's triangles, and give its clustering coefficient."""
+    """Give each vertex its triangles and its clustering coefficient."""
 
     weight: Unweighted = "none"
 
