@@ -13,6 +13,7 @@ import typer
 from typer.testing import CliRunner
 
 import graphbuilder_ops
+from docs import make_settings
 from graphbuilder_ops.cli.commands import app
 from graphbuilder_ops.spec.model import Spec
 from graphbuilder_ops.spec.yaml_text import parse_yaml
@@ -114,6 +115,19 @@ def test_examples(page, prepared, tmp_path, monkeypatch):
             code = compile(text, page.name, "exec")
             if not NEEDS_MORE.search(re.sub(r"# .*", "", text)):
                 exec(code, names)
+
+
+def test_the_reference_is_current_and_describes_every_setting():
+    text = make_settings.reference()
+    assert make_settings.PAGE.read_text() == text, "run docs/make_settings.py"
+    assert not re.findall(r".*\|  \|$", text, re.MULTILINE)
+
+
+def test_help_lists_each_command_once_with_a_whole_line():
+    lines = CliRunner().invoke(app, ["--help"], terminal_width=80).output.partition("Build a graph:")[2].splitlines()
+    summaries = [line.split(maxsplit=1) for line in lines if line.startswith(" ")]
+    assert sorted(name for name, _ in summaries) == sorted(typer.main.get_command(app).commands.keys())
+    assert all(re.fullmatch(r"[A-Z].*[^.]\.", summary) for _, summary in summaries)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

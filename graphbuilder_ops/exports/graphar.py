@@ -61,7 +61,9 @@ class _Indented(yaml.SafeDumper):
 
 class GraphAr(Format):
     vertex_chunk: Annotated[int, Field(ge=1)] = 1 << 18
+    """Vertices in a chunk."""
     edge_chunk: Annotated[int, Field(ge=1)] = 1 << 22
+    """Edges in a chunk."""
 
     def write(self, export: Export) -> str:
         manifest, files = export.manifest, dict[str, dict[str, Any]]()

@@ -38,6 +38,7 @@ _FIELDS = {
 
 class JsonLines(Format):
     gzip: bool = False
+    """Compress the files."""
 
     def write(self, export: Export) -> str:
         manifest = export.manifest

@@ -47,7 +47,9 @@ class LearningFormat(Format):
     label: Text | None = None
     """The property to make `y` of. Floats are targets, and anything else is a class."""
     split: SplitShares = Field(default_factory=usual_split)
+    """The shares of the vertices for training, validation and testing."""
     seed: Annotated[int, Field(ge=0)] = 0
+    """With a vertex's key, it fixes its side of the split, in every snapshot."""
     precision: Literal["auto", "float32", "float64"] = "auto"
     """With `auto`, an array is float32 unless that would change a number beyond 16,777,216."""
 

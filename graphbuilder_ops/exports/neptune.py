@@ -37,6 +37,7 @@ class Gremlin(DeltaFormat):
     iam_role: str = "ROLE_ARN"
     """The role with which Neptune reads the files."""
     region: str = "REGION"
+    """The AWS region of the bucket and the cluster."""
 
     loader_format: ClassVar[str] = "csv"
     language: ClassVar[Language] = "gremlin"

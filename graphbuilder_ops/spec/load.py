@@ -85,7 +85,8 @@ def ready_spec(kind: str, paths: Sequence[str]) -> dict[str, Any]:
 
 def json_schema() -> dict[str, Any]:
     section = refresh_model(tuple(ANALYSES.names()))
-    whole = create_model("Spec", __base__=Spec, __doc__=Spec.__doc__, refresh=(section, Field(default_factory=section)))
+    refresh = Field(default_factory=section, description=Spec.model_fields["refresh"].description)
+    whole = create_model("Spec", __base__=Spec, __doc__=Spec.__doc__, refresh=(section, refresh))
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **whole.model_json_schema()}
 
 

@@ -79,6 +79,7 @@ class SourceDefaults(Model):
     multiline: bool = False
     """Whether a quoted value may span lines that each look like a whole row."""
     encoding: str = "utf-8"
+    """The text's encoding, such as cp1252."""
     nulls: Annotated[list[str], one_or_many(str)] = Field(default_factory=list)
     """More texts that mean null, beside an empty field and a bare \\N."""
     decimal: Literal[".", ","] = "."
