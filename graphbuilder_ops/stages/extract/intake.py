@@ -86,7 +86,7 @@ class Intake:
 
     def accounts_of(self, source: OpenSource) -> dict[str, Account]:
         """By the name of the file."""
-        named = defaultdict(list)
+        named = defaultdict[str, list[Account]](list)
         for number in self._identities[source.name]:
             named[self.names[number]] += [
                 held.accounts[number] for held in (self.mapped, self.feeds.get(source.name)) if held

@@ -271,7 +271,13 @@ def order_of(plan: OrderPlan, rows: Rows, alive: np.ndarray) -> pa.Array:
     """Untyped text is put in order as the number or the time that it spells: as text, 9 would come after 10."""
     if plan.target.type != pa.string():
         return rows.checked(plan.column, plan.target, alive)
-    numbers, not_numbers = rows.typed(plan.column, ValueType(pa.float64(), decimal=plan.target.decimal))
+    text = rows.column(plan.column)
+    not_numbers: np.ndarray | None
+    # Arrow is slow to refuse a value, so dates are not tried as numbers.
+    if text.type == pa.string() and pc.all(pc.match_substring_regex(text, r"^\d{4}-")).as_py():
+        numbers, not_numbers = pa.nulls(len(text), pa.float64()), holds(text.is_valid())
+    else:
+        numbers, not_numbers = rows.typed(plan.column, ValueType(pa.float64(), decimal=plan.target.decimal))
     if not_numbers is None:
         return numbers
     times, not_times = rows.typed(plan.column, ValueType(TIMESTAMP))
