@@ -236,7 +236,12 @@ class _Top:
         if self.source.header or self.source.ragged or not size or len(rows) - size < _LEAST_ALIKE:
             return
         last, widths = rows[size - 1], {len(row.fields) for row in rows[size:]}
-        if len(widths) == 1 and min(widths) > 1 and any(map(str.isdecimal, last.fields)):
+        if (
+            len(widths) == 1
+            and min(widths) > 1
+            and any(map(str.isdecimal, last.fields))
+            and not _names_columns(last.fields)
+        ):
             raise GraphBuilderError(
                 f"{self.input.name}:{last.line}: {' '.join(last.fields)[:80]!r} is shorter or longer than the rows "
                 f"below it, like a line of counts. Set the source's `skip: {last.line}` if the rows start after it, or "
