@@ -11,6 +11,7 @@ from graphbuilder_engine.progress import progress_display
 
 def main() -> None:
     gc.set_threshold(200_000)  # imports make many objects and no garbage; collecting them costs a fifth of the start-up
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # it would look through every installed package for them
     from graphbuilder_ops.cli.commands import app
     from graphbuilder_ops.cli.progress import display
     from graphbuilder_ops.cli.text import printable

@@ -47,10 +47,9 @@ class Account:
     """For any `as_of` between these times, the window keeps the same rows."""
 
     def add(self, other: "Account") -> None:
-        self.rows.update(other.rows)
-        self.dropped.update(other.dropped)
-        self.rejected.update(other.rejected)
-        self.unmatched.update(other.unmatched)
+        for name in ("rows", "dropped", "rejected", "unmatched"):
+            if counts := getattr(other, name):  # most are empty, and there is an account for each file
+                getattr(self, name).update(counts)
         self.filled |= other.filled
         self.accepted, self.refused = self.accepted + other.accepted, self.refused + other.refused
         self.passed_over += other.passed_over

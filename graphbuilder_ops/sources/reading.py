@@ -1,9 +1,11 @@
 """Reading a task's splits of the inputs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import groupby
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
 from graphbuilder_engine.base import stop_if_cancelled
@@ -20,6 +22,8 @@ from graphbuilder_ops.sources.window import TimeFilter
 from graphbuilder_ops.tables.arrays import whole
 from graphbuilder_ops.tables.blocks import PLACE_BITS
 from graphbuilder_ops.tables.runner import Output
+
+_SMALL_BYTES = 1 << 16
 
 
 class SourceReading(NamedTuple):
@@ -53,6 +57,13 @@ class Reader:
         for rows in self.rows(split, tally):
             if len(kept := source.shaped(rows)):
                 yield kept
+
+    def joined(self, splits: list[Split], tally: Tally) -> Iterator[tuple[str, Rows]]:
+        """As `shaped`, with each batch's source. Small batches are joined, as each costs the same to shape and map."""
+        for name, own in groupby(splits, lambda split: split.source):
+            for rows in _joined(rows for split in own for rows in self.rows(split, tally)):
+                if len(kept := self.sources[name].shaped(rows)):
+                    yield name, kept
 
     def rows(self, split: Split, tally: Tally) -> Iterator[Rows]:
         input, needed, constants = split.input, self.sources[split.source].needed, path_columns(split.input)
@@ -98,5 +109,29 @@ def stored_columns(input: Input, needed: list[str]) -> list[str]:
     return stored or input.schema.names[:1]
 
 
+def _joined(batches: Iterable[Rows]) -> Iterator[Rows]:
+    held, size = list[Rows](), 0
+    for rows in batches:
+        if held and (rows.table.schema != held[0].table.schema or rows.table.nbytes >= _SMALL_BYTES):
+            yield _as_one(held)
+            held, size = [], 0
+        held.append(rows)
+        size += rows.table.nbytes + rows.places.nbytes
+        if size >= _SMALL_BYTES:
+            yield _as_one(held)
+            held, size = [], 0
+    if held:
+        yield _as_one(held)
+
+
+def _as_one(batches: list[Rows]) -> Rows:
+    first, last = batches[0], batches[-1]
+    if first is last:
+        return first
+    table = pa.concat_tables(rows.table for rows in batches).combine_chunks()
+    name = first.file if first.file == last.file else f"{first.file} to {last.file}"
+    return Rows(table, np.concatenate([rows.places for rows in batches]), name, first.tally)
+
+
 def _plain(column: pa.ChunkedArray) -> pa.Array:
-    return plain(whole(column))
+    return whole(column) if column.type == pa.string() else plain(whole(column))

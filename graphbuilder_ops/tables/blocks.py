@@ -26,27 +26,26 @@ PLACE_BITS = 40
 ENDS = ("src", "dst")
 
 _DECODED_ROWS = 1 << 16
-_remote_codes = BoundedCache(WORKER_CACHE_BYTES // 2)
+_MAPPED_BYTES = 16 << 20  # past this, random reads are much quicker in a copy, which gets huge pages
+_kept_codes = BoundedCache(WORKER_CACHE_BYTES * 3 // 4)
 
 
 class Codes(Record):
     """What the small numbers in a column stand for. Many blocks share one, so changing it changes them all."""
 
     uri: str
-    count: int
+    bytes: int
 
     @classmethod
     def store(cls, scratch: Scratch, meanings: np.ndarray) -> "Codes":
-        return cls(uri=scratch.put_table(pa.table({"meaning": meanings})).uri, count=len(meanings))
+        return cls(uri=scratch.put_table(pa.table({"meaning": meanings})).uri, bytes=meanings.nbytes)
 
     def read(self) -> np.ndarray:
-        def load() -> np.ndarray:
-            return values(file.read_table().column(0))
-
-        return load() if (file := Location(self.uri)).is_local else _remote_codes.get(self.uri, 8 * self.count, load)
+        return values(Location(self.uri).read_table().column(0))
 
     def decode(self, codes: np.ndarray) -> np.ndarray:
-        meanings = self.read()
+        is_mapped = Location(self.uri).is_local and self.bytes <= _MAPPED_BYTES
+        meanings = self.read() if is_mapped else _kept_codes.get(self.uri, self.bytes, lambda: self.read().copy())
         decoded = np.empty(len(codes), meanings.dtype)
         for start in range(0, len(codes), _DECODED_ROWS):  # NumPy widens the codes, which so stay in the cache
             rows = slice(start, start + _DECODED_ROWS)

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from graphbuilder_engine.buckets import range_of, scatter
-from graphbuilder_engine.jit.kernel import I32, MutI32, kernel
+from graphbuilder_engine.forests import flatten, unite
 from graphbuilder_engine.scratch import Scratch
 from graphbuilder_ops.tables.arrays import values, with_column
 from graphbuilder_ops.tables.blocks import FINGERPRINT, Block, total_rows
@@ -60,22 +60,7 @@ def _united(scratch: Scratch, shards: int, links: list[Block]) -> list[Block]:
     ends = np.concatenate([values(block.read([end])[end]) for end in ("src", "dst") for block in links])
     numbers, firsts = group_pairs(ends, ends)
     prints, roots = ends[firsts], np.arange(len(firsts), dtype=np.int32)
-    _unite(numbers[: len(ends) // 2], numbers[len(ends) // 2 :], roots)
+    unite(numbers[: len(ends) // 2], numbers[len(ends) // 2 :], roots)
+    flatten(roots)
     pieces = scatter({FINGERPRINT: prints, LABEL: prints[roots]}, range_of(prints, shards))
     return [Block.store(scratch, piece.table, "", piece.bucket) for piece in pieces]
-
-
-@kernel
-def _unite(src: I32, dst: I32, parents: MutI32) -> None:
-    """Leaves each vertex's root in `parents`. A parent is never greater than its child."""
-    for link in range(len(src)):
-        one, other = src[link], dst[link]
-        while parents[one] != one:
-            parents[one] = parents[parents[one]]
-            one = parents[one]
-        while parents[other] != other:
-            parents[other] = parents[parents[other]]
-            other = parents[other]
-        parents[max(one, other)] = min(one, other)
-    for vertex in range(len(parents)):
-        parents[vertex] = parents[parents[vertex]]

@@ -2,18 +2,20 @@
 
 import os
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from graphbuilder_engine.choose import engine_kind
 from graphbuilder_ops.jobs.building.pipeline import Pipeline
 from graphbuilder_ops.jobs.building.run import Moment, Run
-from graphbuilder_ops.jobs.handoff.export import Exported, run_spec_exports
 from graphbuilder_ops.jobs.lifecycle import open_job
 from graphbuilder_ops.sources.networkx_graphs import with_networkx_sources
 from graphbuilder_ops.spec.load import Overrides, SpecLike, load_spec
 from graphbuilder_ops.store.commit import Committed
 from graphbuilder_ops.store.graph import Graph
 from graphbuilder_ops.tuning.profile import with_profile
+
+if TYPE_CHECKING:
+    from graphbuilder_ops.jobs.handoff.export import Exported
 
 
 def build(
@@ -37,12 +39,15 @@ def build(
     return run_build(run, engine)
 
 
-def run_build(run: Run, engine: Any, on_done: Callable[[Committed | Exported], None] = lambda outcome: None) -> Graph:
+def run_build(run: Run, engine: Any, on_done: Callable[["Committed | Exported"], None] = lambda outcome: None) -> Graph:
     """`on_done` hears of the snapshot, and then of each export."""
     with open_job(run.root, engine, run.spec.tasks) as job:
         on_done(committed := Pipeline(run, job).publish())
-        for exported in run_spec_exports(run.spec, committed.graph, job.engine):
-            on_done(exported)
+        if run.spec.export:
+            from graphbuilder_ops.jobs.handoff.export import run_spec_exports
+
+            for exported in run_spec_exports(run.spec, committed.graph, job.engine):
+                on_done(exported)
     return committed.graph
 
 

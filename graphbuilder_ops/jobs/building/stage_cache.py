@@ -96,11 +96,10 @@ def remove(folder: Location) -> None:
 
 def _release(root: Location, spent: set[Location]) -> None:
     """An extraction shares its files with those that came after it, so only the others go."""
-    files = _files_of(spent)
+    files = set[Location]()
     for folder in spent:
-        if not _recorded(folder):
-            with contextlib.suppress(FileNotFoundError):
-                files |= set(folder.files())
+        with contextlib.suppress(FileNotFoundError):
+            files.update(draft.files() if (draft := _recorded(folder)) else folder.files())
         (folder / _DONE).delete()
         (folder / _PUBLISHED).delete()
     kept = _files_of(_extractions(root)) if files else set()

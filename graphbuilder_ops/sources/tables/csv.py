@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,11 @@ from graphbuilder_ops.store.manifest import InputFile
 from graphbuilder_ops.tables.arrays import holds
 
 _HEAD_BYTES = (1 << 16, 1 << 22)
+
+
+@lru_cache(maxsize=64)
+def _text_schema(names: tuple[str, ...]) -> pa.Schema:
+    return pa.schema(dict.fromkeys(names, pa.string()))
 
 
 class CsvInput(TextInput):
@@ -55,7 +61,7 @@ class CsvInput(TextInput):
 
     def use(self, layout: CsvLayout) -> None:
         self.layout, self.quote, self.header_line = layout, layout.dialect.quote, layout.header_line
-        self.schema = pa.schema(dict.fromkeys(layout.names, pa.string()))
+        self.schema = _text_schema(tuple(layout.names))
 
     def probes(self, part_bytes: int) -> list[Callable[[], Any]]:
         """Where quotes may be escaped, counting them does not tell where a record ends."""
@@ -142,7 +148,8 @@ class CsvInput(TextInput):
             text = name.lstrip() if self.layout.dialect.padded else name
             if not index:  # a cheap first sieve
                 spare = records.ends[0, rows] - records.starts[0, rows] - len(text.encode())
-                rows = rows[(spare == 0) | (spare == 2)]
+                if not len(rows := rows[(spare == 0) | (spare == 2)]):
+                    break
             rows = rows[holds(pc.equal(records.column(index, rows).fill_null(""), text))]
             if not len(rows):
                 break

@@ -4,6 +4,7 @@ import json
 import os
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import cache
 
 import numpy as np
 
@@ -91,10 +92,12 @@ class Intake:
             named[self.names[number]] += [
                 held.accounts[number] for held in (self.mapped, self.feeds.get(source.name)) if held
             ]
-        return {name: total(accounts) for name, accounts in named.items()}
+        return {name: accounts[0] if len(accounts) == 1 else total(accounts) for name, accounts in named.items()}
 
     def require_fields(self, source: OpenSource) -> None:
         """JSON has no header, so a misspelt or renamed field shows only once every line is read."""
+        if not source.shaped.unseen and not any(input.sparse for input in source.inputs):
+            return
         accounts = self.accounts_of(source)
         filled = total(accounts.values()).filled
         anywhere = filled.union(*(input.schema.names for input in source.inputs))
@@ -135,8 +138,9 @@ def _identities(source: OpenSource, files: list[InputFile]) -> Iterator[tuple[in
     """For each file, by its number, all that its rows depend on beside the spec. None if that cannot be told."""
     by_uri = {file.uri: file for file in files} if source.settings.is_versioned else {}
     folder = shared_folder(source) if source.settings.extract else ""
+    digest_with = cache(lambda own: digest([source.name, folder, own, source.surroundings()]))
     for input in source.inputs:
-        around = digest([source.name, folder, input.surroundings(), source.surroundings()])
+        around = digest_with(input.surroundings())
         by_uri |= {file.uri: file for file in input.members if source.settings.is_versioned}
         for number, name in enumerate(input.names, input.number):
             file = by_uri.get(name)

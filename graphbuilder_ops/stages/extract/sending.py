@@ -74,11 +74,10 @@ class Sender:
             yield from self._mentioned(*item)
         else:
             mapper = Mapper(tally, self.salt, self.shards, self.memory)
-            for split in item:
-                for rows in self.reader.shaped(split, tally):
-                    if accepted := [mapper.map(mapping, rows) for mapping in self.mappings[split.source]]:
-                        tally.settle(rows.places, np.logical_or.reduce(accepted))
-                    yield from map(self._thinned, mapper.pieces())
+            for source, rows in self.reader.joined(item, tally):
+                if accepted := [mapper.map(mapping, rows) for mapping in self.mappings[source]]:
+                    tally.settle(rows.places, np.logical_or.reduce(accepted))
+                yield from map(self._thinned, mapper.pieces())
             yield from map(self._thinned, mapper.pieces(final=True))
         return tally.finish()
 

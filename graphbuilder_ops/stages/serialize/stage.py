@@ -112,7 +112,7 @@ def _inherited(draft: Draft) -> list[Block]:
     """The edges that stay in the parent's partitions. They are read with today's ids, and are still sorted then."""
     if not (growth := draft.growth):
         return []
-    codes, blocks = dict.fromkeys(ENDS, Codes(uri=growth.new_ids.columns["id"], count=growth.new_ids.rows)), []
+    codes, blocks = dict.fromkeys(ENDS, Codes(uri=growth.new_ids.columns["id"], bytes=growth.new_ids.bytes)), []
     for type, files in growth.stored.items():
         for file in files:
             kind = draft.edge_types[type]
