@@ -60,7 +60,7 @@ def _files(module: str, with_children: bool = False) -> list[Path]:
 @functools.cache
 def _read_code(file: Path) -> tuple[str, list[str]]:
     """The file's digest, and the names that it imports."""
-    code, names = _PROSE.sub(rb"\1", b"\n" + file.read_bytes()), []
+    code, names = b"".join(filter(None, _PROSE.split(b"\n" + file.read_bytes()))), []
     for package, members, module in _IMPORT.findall(code):
         names += [package or module, *(package + b"." + member for member in re.findall(rb"\b[a-z]\w*", members))]
     return hashlib.sha256(code).hexdigest(), [name.decode() for name in names]

@@ -10,19 +10,18 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from graphbuilder_engine.base import in_threads
 from graphbuilder_engine.errors import GraphBuilderError, suggest
 from graphbuilder_engine.storage import resolve, unique_name
 from graphbuilder_ops.sources.documents.editions import last_editions
 from graphbuilder_ops.sources.documents.formats import open_documents
 from graphbuilder_ops.sources.explode import ItemFields
+from graphbuilder_ops.sources.headers import Layouts, open_files
 from graphbuilder_ops.sources.lookup import LookupStep, LookupTable
 from graphbuilder_ops.sources.shaping import Shaped, Shaping
 from graphbuilder_ops.sources.splits import Split, divide, number_inputs
 from graphbuilder_ops.sources.steps import Step, needed_by
 from graphbuilder_ops.sources.tables.base import Input
 from graphbuilder_ops.sources.tables.database import open_query
-from graphbuilder_ops.sources.tables.formats import open_file
 from graphbuilder_ops.sources.tables.frames import open_frame
 from graphbuilder_ops.sources.tables.jsonl import JsonLinesInput, Kinds
 from graphbuilder_ops.sources.values import TIMESTAMP, ValueType, is_list, plain_type
@@ -175,6 +174,7 @@ def open_source(
     """Without `fields`, no file is read in full. `tables` are those of its lookups."""
     spec, source = context.spec, context.spec.sources[name]
     shaping = Shaping(spec, name, _mapped_types(spec, name))
+    layouts = fields.layouts if fields else Layouts({}, {})
     if not any(ALL_COLUMNS in mapping.properties for mapping in mappings_of(spec, name)):
         fields = None
     if source.query:
@@ -185,7 +185,7 @@ def open_source(
         if len(kept) < len(files):
             context.report.notes.pruned_files += len(files) - len(kept)
         inputs, flat = open_documents(context, name, kept)
-        inputs += _open_files(spec, name, flat, shaping) if flat else []
+        inputs += _open_files(context, name, flat, shaping, layouts) if flat else []
         if fields:
             _survey(
                 context, [input for input in inputs if isinstance(input, JsonLinesInput) and not input.is_known], fields
@@ -209,14 +209,14 @@ def open_source(
     return OpenSource(name, source.model_copy(update={"types": shaped.stated}), inputs, shaped)
 
 
-def _open_files(spec: Spec, name: str, files: list[InputFile], shaping: Shaping) -> list[Input]:
-    source = spec.sources[name]
+def _open_files(context: Context, name: str, files: list[InputFile], shaping: Shaping, layouts: Layouts) -> list[Input]:
+    spec, source = context.spec, context.spec.sources[name]
     named = {column for mapping in mappings_of(spec, name) for column in structural_columns(mapping)}
     wanted = {column for column in named if not _POSITION.fullmatch(column) and not shaping.gives(column)}
     wanted -= files[0].path_columns.keys()
     if not wanted and not any(map(_POSITION.fullmatch, named)) and source.header is None and not source.columns:
         source = source.model_copy(update={"header": True})
-    return in_threads(files, lambda file: open_file(file, source, wanted), 32 if files[0].uri.startswith("s3:") else 1)
+    return open_files(context, name, files, source, wanted, layouts)
 
 
 class Fields(NamedTuple):
@@ -224,6 +224,8 @@ class Fields(NamedTuple):
 
     earlier: dict[str, Kinds]
     found: dict[str, Kinds]
+    layouts: Layouts
+    """Those of delimited files."""
 
 
 def _survey(context: Context, inputs: list[JsonLinesInput], fields: Fields) -> None:
@@ -280,8 +282,10 @@ def _mapped_types(spec: Spec, source: str) -> dict[str, Reading]:
 
 def _shared_types(inputs: list[Input]) -> dict[str, pa.DataType]:
     types: dict[str, pa.DataType] = {}
+    last = None
     for input in inputs:
-        for column in input.natural_schema:
+        is_new, last = input.natural_schema != last, input.natural_schema
+        for column in last if is_new else ():
             types[column.name] = wider(types.get(column.name, pa.null()), plain_type(column.type))
         types |= {name: pa.string() for name in path_columns(input) if name not in types}
     return types

@@ -4,6 +4,7 @@ from pydantic import Field
 
 from graphbuilder_engine.storage import Location, unique_name
 from graphbuilder_ops.sources.accounts import CachedRows
+from graphbuilder_ops.sources.tables.csv_layout import CsvLayout
 from graphbuilder_ops.store.manifest import DataFile, EdgeType, Record, StageReport, VertexType
 from graphbuilder_ops.tables.blocks import Block, total_rows
 
@@ -30,6 +31,7 @@ class ExtractionCache(Record):
     feeds: dict[str, CachedRows]
     fields: dict[str, dict[str, set[str]]]
     """Those of each JSON Lines file that took a pass to know."""
+    layouts: dict[str, CsvLayout]
 
     def blocks(self) -> list[Block]:
         return [*self.vertices, *(block for cached in (self.mapped, *self.feeds.values()) for block in cached.blocks)]

@@ -173,10 +173,12 @@ class TextInput(Input):
                         "Look for a quote that is never closed."
                     )
                 more = np.frombuffer(read(max(_BLOCK_BYTES, len(window.data))), np.uint8)
-                window.final = not len(more)
+                # Looking past a short read makes a small file one batch, and not two.
+                rest = np.frombuffer(read(1 << 12), np.uint8) if 0 < len(more) < _BLOCK_BYTES else more[:0]
+                window.final = len(more) < _BLOCK_BYTES and not len(rest)
                 if at_start and more[:3].tobytes() == codecs.BOM_UTF8:
                     more = more[3:]
-                window.data, at_start = np.concatenate([window.data, more]), False
+                window.data, at_start = np.concatenate([window.data, more, rest]), False
                 yield window
 
     def lines(self, span: Span) -> Iterator[tuple[pa.Array, np.ndarray]]:

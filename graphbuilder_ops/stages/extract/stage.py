@@ -10,6 +10,7 @@ from graphbuilder_engine.errors import GraphBuilderError, suggest
 from graphbuilder_engine.version import digest
 from graphbuilder_ops.sources.accounts import REJECTS, Account, too_many_rejected, total
 from graphbuilder_ops.sources.arrival import EPOCH, on_date
+from graphbuilder_ops.sources.headers import Layouts
 from graphbuilder_ops.sources.opening import Fields, apply_window, vertex_sources
 from graphbuilder_ops.sources.reading import Reader, SourceReading
 from graphbuilder_ops.sources.splits import divide
@@ -55,7 +56,7 @@ def extract(
 def _extract(
     context: Context, files: dict[str, list[InputFile]], sample: dict[str, int] | None, earlier: ExtractionCache | None
 ) -> Draft:
-    fields = Fields(earlier.fields if earlier else {}, {})
+    fields = Fields(earlier.fields if earlier else {}, {}, Layouts(earlier.layouts if earlier else {}, {}))
     with ExitStack() as stack:
         opener = Opener(context, files, stack, sample)
         opened = {name: opener.open(name, None if sample else fields) for name in context.spec.mapped_sources()}
@@ -104,6 +105,7 @@ def _extract(
         vertices=keys,
         feeds=intake.feeds,
         fields=fields.found,
+        layouts=fields.layouts.found,
     )
     draft.extraction, draft.extends = draft.cache.id, earlier.id if earlier and not intake.has_lost else None
     context.report.notes.source_columns = source_columns(sources, plan)

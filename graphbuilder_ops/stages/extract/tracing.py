@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from graphbuilder_ops.sources.accounts import Tally
+from graphbuilder_ops.sources.headers import Layouts
 from graphbuilder_ops.sources.keys import KeyPlan, keys_of, normalised
 from graphbuilder_ops.sources.opening import Fields, OpenSource, apply_window
 from graphbuilder_ops.sources.reading import Reader, SourceReading
@@ -82,7 +83,7 @@ def trace(
     spec = context.spec
     with ExitStack() as stack:
         opener = Opener(context, files, stack, None)
-        opened = {name: opener.open(name, Fields({}, {})) for name in spec.mapped_sources()}
+        opened = {name: opener.open(name, Fields({}, {}, Layouts({}, {}))) for name in spec.mapped_sources()}
         apply_window(context, opened)
         intake = Intake(context, opened, files, None, None)
         ran = {name: run_extractor(context, own, intake) for name, own in opened.items() if own.settings.extract}

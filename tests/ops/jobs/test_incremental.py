@@ -14,6 +14,7 @@ import pytest
 from graphbuilder_engine.storage import Location
 from graphbuilder_ops.jobs.building import pipeline, stage_cache
 from graphbuilder_ops.jobs.maintenance.verify import verify
+from graphbuilder_ops.sources import headers
 from graphbuilder_ops.sources.reading import Reader
 from graphbuilder_ops.stages.serialize.stage import serialize
 from tests.support import TINY_TASKS, build, edges, fails, vertices, write
@@ -418,3 +419,14 @@ def test_a_feed_in_debeziums_shape_and_one_with_a_flag(tmp_path):
         build(tmp_path, spec, flagged)
     changes["delete"] = True
     assert list(vertices(build(tmp_path, spec, flagged))) == ["b"]
+
+
+def test_the_headers_of_unchanged_files_are_not_read_again(tmp_path, monkeypatch):
+    spec = {"sources": {"rows": "rows"}, "edges": {"E": {"from": "rows"}}}
+    spec["edges"]["E"] |= {"source": {"type": "V", "key": "a"}, "target": {"type": "V", "key": "b"}}
+    build(tmp_path, spec, {"rows/1.csv": "A title\na;b\n1;2\n", "rows/2.csv": "b,a\n3,4\n"})
+    write(tmp_path, {"rows/2.csv": "a|b\n3|4\n", "rows/3.csv": "a,b\n5,6\n"})
+    names, real = [], headers.open_file
+    monkeypatch.setattr(headers, "open_file", lambda file, **rest: names.append(file.uri[-5:]) or real(file, **rest))
+    assert edges(build(tmp_path, spec)) == [("1", "2"), ("3", "4"), ("5", "6")]
+    assert names == ["2.csv", "3.csv"]
