@@ -7,14 +7,16 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from graphbuilder_engine.errors import GraphBuilderError
+from graphbuilder_engine.errors import GraphBuilderError, TransientError
 from graphbuilder_engine.storage import Location, unique_name
-from graphbuilder_ops.jobs.building.gates import GateError
 from graphbuilder_ops.spec.load import load_spec
 from graphbuilder_ops.spec.model import Origin
 from graphbuilder_ops.store.graph import open_graph
 from graphbuilder_ops.store.leases import WORK
 from graphbuilder_ops.store.manifest import Record
+
+Say = Callable[[str], object]
+"""Hears what a job did that its output does not show."""
 
 
 class Order(Record):
@@ -26,7 +28,7 @@ class Order(Record):
     settings: dict[str, Any] = Field(default_factory=dict)
     """An export's `out` and `options`, a load's settings, a refresh job's `spec` and `origin`, or a trial's."""
 
-    def carry_out(self, engine: Any) -> str:
+    def carry_out(self, engine: Any, say: Say = print) -> str:
         """Give the URI of the outcome. Each job is imported on use, as a task needs only one."""
         if self.job == "stage":
             from graphbuilder_ops.jobs.building.build import run_stage
@@ -40,17 +42,27 @@ class Order(Record):
         if self.job == "export":
             from graphbuilder_ops.jobs.handoff.export import export_once
 
-            return export_once(graph, self.name, self.settings["out"], self.settings["options"], engine).folder
+            exported = export_once(graph, self.name, self.settings["out"], self.settings["options"], engine)
+            if not exported.is_new:
+                say("This export was there already.")
+            return exported.folder
         if self.job == "load":
             from graphbuilder_ops.jobs.handoff.load import load
 
-            return load(graph, engine=engine, **self.settings).graph.uri
+            loaded = load(graph, engine=engine, **self.settings)
+            since = " and ".join(map(str, loaded.since))
+            for line in (
+                f"Applied the changes since snapshot {since}." if since else "Wrote every row.",
+                *loaded.notes,
+            ):
+                say(line)
+            return loaded.graph.uri
         from graphbuilder_ops.jobs.results.analyse import run_refresh
 
         spec = load_spec(self.settings["spec"]).coming_from(Origin(**self.settings["origin"]))
         return run_refresh(spec, self.name, graph, engine)
 
-    def delegate(self, root: Location, run_driver: Callable[[str], object]) -> str:
+    def delegate(self, root: Location, run_driver: Callable[[str], object], say: Say = print) -> str:
         """Have another process `serve` this order. They talk through the graph's store, which is all they share."""
         folder = root / WORK / f"run-{unique_name()}"
         self.leave(folder)
@@ -60,7 +72,7 @@ class Order(Record):
             except Exception:
                 if not self.is_answered(folder):
                     raise
-            return self.answer(folder)
+            return self.answer(folder, say)
         finally:
             folder.delete()
 
@@ -72,28 +84,30 @@ class Order(Record):
         return (folder / "reply.json").exists()
 
     @staticmethod
-    def answer(folder: Location) -> str:
-        return _Reply.model_validate_json((folder / "reply.json").read()).unwrapped()
+    def answer(folder: Location, say: Say = print) -> str:
+        reply = _Reply.model_validate_json((folder / "reply.json").read())
+        for line in reply.said:
+            say(line)
+        if reply.error is not None:
+            raise (TransientError if reply.is_transient else GraphBuilderError)(reply.error)
+        return reply.uri
 
 
 class _Reply(Record):
     uri: str = ""
     error: str | None = None
-    failed_gate: bool = False
-
-    def unwrapped(self) -> str:
-        if self.error is not None:
-            raise (GateError if self.failed_gate else GraphBuilderError)(self.error)
-        return self.uri
+    is_transient: bool = False
+    said: list[str] = Field(default_factory=list)
 
 
 def serve(uri: str, engine: str = "spark") -> None:
     """The main function of a Spark driver, or of a trial."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     order = Order.model_validate_json((Location(uri) / "order.json").read())
+    reply = _Reply()
     try:
-        reply = _Reply(uri=order.carry_out(engine))
+        reply.uri = order.carry_out(engine, reply.said.append)
     except (GraphBuilderError, OSError) as error:
-        reply = _Reply(error=str(error), failed_gate=isinstance(error, GateError))
+        reply.error, reply.is_transient = str(error), isinstance(error, OSError) or error.is_transient
     (Location(uri) / "reply.json").write(reply.model_dump_json().encode())
     sys.exit(reply.error)

@@ -12,14 +12,12 @@ if TYPE_CHECKING:
     from graphbuilder_airflow.factory import spec_dags as spec_dags
     from graphbuilder_airflow.form import trigger_form as trigger_form
     from graphbuilder_airflow.operators import *  # noqa: F403
-    from graphbuilder_airflow.tuning import TuneOperator as TuneOperator
 
 _HOMES = {
     "graph_asset": "assets",
     "result_asset": "assets",
     "spec_dags": "factory",
     "trigger_form": "form",
-    "TuneOperator": "tuning",
 }
 
 

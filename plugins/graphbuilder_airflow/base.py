@@ -2,14 +2,18 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
 from airflow.sdk import BaseHook, BaseOperator, Context
-from airflow.sdk.exceptions import AirflowException, AirflowFailException
+from airflow.sdk.exceptions import AirflowException
 from airflow.sdk.log import mask_secret
 
+from graphbuilder_airflow.account import Account, send_counts
 from graphbuilder_airflow.connections import aws_variables, environment
+from graphbuilder_airflow.failures import explained_failure
+from graphbuilder_airflow.form import require_known_conf
 from graphbuilder_airflow.links import SnapshotsLink
 from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_engine.storage import Location
@@ -25,11 +29,13 @@ class JobOperator(BaseOperator):
     :param spark_conn_id: A connection of type `spark` or `spark_connect`.
     :param aws_conn_id: A connection of type `aws`, for S3.
     :param spark_conf: Settings for spark-submit, which puts them on its command line.
+    :param use_form: Refuse a run whose conf has a key that is not among the DAG's params.
     """
 
     template_fields: Sequence[str] = ("spark_conn_id", "aws_conn_id", "spark_conf")
     operator_extra_links = (SnapshotsLink(),)
     ui_color = "#d8ecf3"
+    always_retries = False
 
     def __init__(
         self,
@@ -37,27 +43,48 @@ class JobOperator(BaseOperator):
         spark_conn_id: str | None = None,
         aws_conn_id: str | None = None,
         spark_conf: Mapping[str, str] | None = None,
+        use_form: bool = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         self.spark_conn_id = spark_conn_id
         self.aws_conn_id = aws_conn_id
         self.spark_conf = spark_conf
+        self.use_form = use_form
+        self.account = Account()
         self._stop_job: Callable[[], None] | None = None
 
     def work(self, context: Context) -> str | list[str]:
         """Return URIs."""
         raise NotImplementedError
 
-    def execute(self, context: Context) -> str | list[str]:
-        from graphbuilder_ops.jobs.building.gates import GateError
+    @property
+    def has_form(self) -> bool:
+        """Whether the trigger form reaches this task's job."""
+        return self.use_form and "set" in self.params
 
+    def execute(self, context: Context) -> str | list[str]:
+        self.account = Account()  # of this try alone
         try:
-            with environment(aws_variables(self.aws_conn_id)), self._stopped_by(_terminate):
-                return self.work(context)
-        except (GraphBuilderError, OSError) as error:
-            self.log.error("%s", error)
-            raise (AirflowFailException if isinstance(error, GateError) else AirflowException)(str(error)) from None
+            with explained_failure(self.log, self.has_form, self.always_retries):
+                if self.use_form:
+                    require_known_conf(context)
+                with environment(aws_variables(self.aws_conn_id)), self._stopped_by(_terminate):
+                    return self.work(context)
+        finally:
+            send_counts(self.account.counts, self.dag_id, self.task_id)
+
+    def get_openlineage_facets_on_complete(self, task_instance: Any) -> Any:
+        from graphbuilder_airflow.lineage import lineage_of
+
+        with environment(aws_variables(self.aws_conn_id)):
+            return lineage_of(self.account)
+
+    def say(self, text: str) -> None:
+        from graphbuilder_ops.cli.text import printable
+
+        for line in text.splitlines():
+            self.log.info("%s", printable(line))
 
     def on_kill(self) -> None:
         if self._stop_job:
@@ -67,8 +94,8 @@ class JobOperator(BaseOperator):
         """`tuned` are settings for spark-submit, which `spark_conf` overrides."""
         engine = self.engine()
         if isinstance(engine, str):
-            return order.carry_out(engine)
-        return order.delegate(root, lambda uri: self._submit(engine, tuned or {}, uri))
+            return order.carry_out(engine, self.say)
+        return order.delegate(root, lambda uri: self._submit(engine, tuned or {}, uri), self.say)
 
     def engine(self) -> "str | SparkSubmit":
         if not self.spark_conn_id:
@@ -111,6 +138,10 @@ class JobOperator(BaseOperator):
             yield
         finally:
             self._stop_job = outer
+
+
+def run_time(context: Context) -> datetime:
+    return (context.get("logical_date") or context["dag_run"].run_after).astimezone(UTC)
 
 
 def _terminate() -> None:

@@ -50,3 +50,8 @@ def connection_variables(names: Iterable[str]) -> dict[str, str]:
         connection_variable(name): connection_uri({field: getattr(connection, field) for field in fields})
         for name, connection in found.items()
     }
+
+
+def connection_address(name: str) -> str:
+    """Its URI, with any password."""
+    return connection_variables([name]).get(connection_variable(name)) or os.environ[connection_variable(name)]

@@ -13,15 +13,16 @@ from airflow.sdk import DAG, Asset, AssetAny, AssetOrTimeSchedule, BaseOperator,
 from airflow.sdk.exceptions import AirflowFailException
 
 from graphbuilder_airflow import operators
-from graphbuilder_airflow.assets import graph_asset, inputs_asset, result_asset
+from graphbuilder_airflow.assets import BROKEN_TAG, graph_asset, inputs_asset, result_asset
+from graphbuilder_airflow.bundles import load_deployed
+from graphbuilder_airflow.claims import Claimant, losers
+from graphbuilder_airflow.failures import in_airflows_terms
 from graphbuilder_airflow.form import trigger_form, tuning_form
-from graphbuilder_airflow.tuning import TuneOperator
-from graphbuilder_airflow.watching import NewFilesSensor
 from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_engine.storage import resolve
 from graphbuilder_ops.jobs.nightly.plan import Step, plan
 from graphbuilder_ops.jobs.nightly.schedules import checked_schedule, is_schedule
-from graphbuilder_ops.spec.load import MAX_SPEC_BYTES, load_spec
+from graphbuilder_ops.spec.load import MAX_SPEC_BYTES
 from graphbuilder_ops.spec.model import Spec
 from graphbuilder_ops.spec.yaml_text import parse_yaml
 
@@ -46,22 +47,19 @@ def spec_dags(path: str | os.PathLike[str], default_args: Mapping[str, Any] | No
         else [given]
     )
     arguments = {**_DEFAULT_ARGS, **(default_args or {})}
-    dags: dict[str, DAG] = {}
-    owners: dict[str, Path] = {}
+    own: dict[Path, list[DAG]] = {}
+    claimants: list[Claimant] = []
     broken: dict[Path, Exception] = {}
     for file in files:
         try:
-            spec = load_spec(file)
-            own = _SpecDags(file, spec, arguments).all()
-            claims = [f"the DAG {dag.dag_id}" for dag in own] + [f"the graph {spec.graph_uri()}"]
-            claims += [f"the {step.kind} export to {out}" for step in plan(spec) if (out := step.settings.get("out"))]
-            for claim in filter(owners.__contains__, claims):
-                raise spec.error((), f"{claim} belongs to {owners[claim].name}. Choose another `name` and `out`.")
+            of_spec = _SpecDags(file, load_deployed(file), arguments)
+            own[file] = of_spec.all()
+            claimants.append(of_spec.claimant(own[file]))
         except Exception as error:  # whatever it is, it must not take the other specs' DAGs away
             broken[file] = error
-        else:
-            owners |= dict.fromkeys(claims, file)
-            dags |= {dag.dag_id: dag for dag in own}
+    claimants += [claimant for file in broken if (claimant := _broken_claimant(file, claimants))]
+    broken = {**losers(claimants), **broken}
+    dags = {dag.dag_id: dag for file in own if file not in broken for dag in own[file]}
     for file, problem in broken.items():
         dag = _broken_dag(file, problem, dags, arguments)
         dags[dag.dag_id] = dag
@@ -85,6 +83,11 @@ class _SpecDags:
     def all(self) -> list[DAG]:
         return [self._build(), *self._watch(), *map(self._follower, plan(self.spec)), *self._tuning()]
 
+    def claimant(self, dags: list[DAG]) -> Claimant:
+        spec, dag_ids = self.spec, [dag.dag_id for dag in dags]
+        exports = [(step.kind, out) for step in plan(spec) if (out := step.settings.get("out"))]
+        return Claimant(self.file, spec.name, spec.graph_uri(), self.default_args.get("aws_conn_id"), dag_ids, exports)
+
     def _build(self) -> DAG:
         spec, settings = self.spec, self.spec.airflow
         publishing: dict[str, Any] = {"outlets": [self.asset], "skip_unchanged": True}
@@ -105,7 +108,8 @@ class _SpecDags:
                     run = operator(task_id=operator.stage, frozen_run=run).output
                 operators.SerializeOperator(task_id="serialize", frozen_run=run, **publishing)
             if any(source.wait_for for source in spec.used_sources().values()):
-                operators.MarkerSensor(task_id="wait", spec=self.path, timeout=settings.wait_hours * 3600) >> first
+                timeout = settings.wait_hours * 3600
+                operators.MarkerSensor(task_id="wait", spec=self.path, use_form=True, timeout=timeout) >> first
         return dag
 
     def _watch(self) -> list[DAG]:
@@ -117,13 +121,13 @@ class _SpecDags:
         with self._dag(f"{self.spec.name}_watch", "Watches the input of", "@continuous", start_date=start) as dag:
             # A week without news skips the run, and the next begins.
             waiting: dict[str, Any] = {"poke_interval": 60 * minutes, "timeout": timedelta(days=7), "soft_fail": True}
-            NewFilesSensor(task_id="watch", spec=self.path, asset=inputs_asset(self.spec), **waiting)
+            operators.NewFilesSensor(task_id="watch", spec=self.path, asset=inputs_asset(self.spec), **waiting)
         return [dag]
 
     def _follower(self, step: Step) -> DAG:
         actions = {"refresh": f"Runs {step.kind} on", "export": f"Exports to {step.kind}", "load": "Loads"}
         schedule, graph = step.schedule or self._news(step.reads), _verbatim(self.spec.graph_uri())
-        task: dict[str, Any] = {"task_id": step.job, "inlets": [self.asset]}
+        task: dict[str, Any] = {"task_id": step.job, "inlets": [self.asset], "use_form": True}
         with self._dag(f"{self.spec.name}_{step.name}", actions.get(step.job, "Runs gc on"), schedule) as dag:
             if step.makes:
                 outlet = result_asset(self.spec, step.makes)
@@ -143,7 +147,7 @@ class _SpecDags:
         schedule = checked_schedule(self.spec, ("airflow", "tune"), settings.schedule)
         with self._dag(f"{self.spec.name}_tune", "Tunes the build of", schedule, params=tuning_form()) as dag:
             budget = settings.model_dump(exclude={"schedule"})
-            TuneOperator(task_id="tune", spec=self.path, budget=budget, use_form=True)
+            operators.TuneOperator(task_id="tune", spec=self.path, budget=budget, use_form=True)
         return [dag]
 
     def _news(self, names: list[str]) -> list[Asset] | AssetAny:
@@ -177,14 +181,15 @@ class BrokenSpecOperator(BaseOperator):
         self.problem = problem
 
     def execute(self, context: Context) -> None:
-        self.log.error("%s", self.problem)
+        for line in (*self.problem.splitlines(), "Mend the spec. Airflow then brings its DAGs back."):
+            self.log.error("%s", line)
         raise AirflowFailException(self.problem)
 
 
 def _broken_dag(file: Path, error: Exception, taken: Mapping[str, DAG], default_args: dict[str, Any]) -> DAG:
     """It keeps the spec's schedule, so that the builds that are missed fail where someone will notice."""
-    problem = str(error) if isinstance(error, GraphBuilderError) else f"{file}: {error}"
-    readable, stem = _readable_settings(file), re.sub(r"\W+", "_", file.stem)[:200]
+    problem = in_airflows_terms(str(error)) if isinstance(error, GraphBuilderError) else f"{file}: {error}"
+    readable, stem = _readable_settings(file), _default_name(file)[:200]
     names = [readable.get("name", ""), stem, *(f"{stem}_{number}" for number in range(2, len(taken) + 3))]
     schedule = readable.get("schedule")
     with DAG(
@@ -192,11 +197,26 @@ def _broken_dag(file: Path, error: Exception, taken: Mapping[str, DAG], default_
         description=problem[:1000],
         schedule=schedule and (schedule if is_schedule(schedule) else "@daily"),
         catchup=False,
-        tags={_TAG, "broken spec"},
+        tags={_TAG, BROKEN_TAG},
         default_args=default_args,
     ) as dag:
         BrokenSpecOperator(task_id="broken_spec", problem=problem)
     return dag
+
+
+def _broken_claimant(file: Path, whole: list[Claimant]) -> Claimant | None:
+    """A spec keeps the graph that it has built while it is broken."""
+    readable = _readable_settings(file)
+    with contextlib.suppress(KeyError, GraphBuilderError):
+        root, name = resolve(readable["out"], str(file.parent)), readable.get("name", _default_name(file))
+        for rival in whole:
+            if rival.root == root and rival.name != name:
+                return Claimant(file, name, root, rival.aws_conn_id)
+    return None
+
+
+def _default_name(file: Path) -> str:
+    return re.sub(r"\W+", "_", file.stem)
 
 
 def _readable_settings(file: Path) -> dict[str, str]:
@@ -204,7 +224,7 @@ def _readable_settings(file: Path) -> dict[str, str]:
     found: dict[str, str] = {}
     with contextlib.suppress(OSError), file.open("rb") as opened:
         text = opened.read(MAX_SPEC_BYTES)
-        for part in (*re.findall(rb"^(?:name|schedule):.*", text, re.MULTILINE), text):
+        for part in (*re.findall(rb"^(?:name|out|schedule):.*", text, re.MULTILINE), text):
             with contextlib.suppress(GraphBuilderError):
                 if isinstance(data := parse_yaml(part, file.name)[0], dict):
                     found |= {key: value for key, value in data.items() if isinstance(value, str)}

@@ -1,18 +1,19 @@
 """Which DAGs a folder of specs gives."""
 
+import json
+import re
 import subprocess
 import sys
 from datetime import UTC, datetime
 from importlib.metadata import version
 
 import pytest
-from graphbuilder_airflow import spec_dags
-from graphbuilder_airflow.form import form_overrides
+from graphbuilder_airflow import graph_asset, spec_dags
 
-from graphbuilder_ops import load_spec
+from graphbuilder_ops import build
 from graphbuilder_ops.spec.model import STAGES
-from tests.plugins.support import add_spec, error_of, load, small
-from tests.support import ROOT, fails, write
+from tests.plugins.support import TRIANGLE, add_spec, error_of, load, small
+from tests.support import ROOT, write
 
 BODY = "out: elsewhere\nas: edges\nsources: {input: e.csv}\n"
 
@@ -28,7 +29,7 @@ def test_a_spec_gives_a_dag_for_its_build_each_export_and_each_refresh_job(dags)
 
     build = found["shop"]
     (asset,) = build.get_task("serialize").outlets
-    assert (asset.name, asset.uri) == ("shop", "s3://graphs/shop")
+    assert (asset.name, asset.uri) == ("s3://graphs/shop", "s3://graphs/shop")
     assert {name: dag.schedule for name, dag in found.items()} == {
         "shop": "@daily",
         "shop_export_json": [asset],
@@ -97,32 +98,54 @@ def test_parsing_imports_no_engine():
     assert not names & {*engines, "pyspark", "numba", "duckdb", "scipy", "boto3", "graphbuilder_airflow.page"}
 
 
+def tasks_of(folder):
+    return {dag_id: dag.task_ids[0] for dag_id, dag in spec_dags(folder).items()}
+
+
+def test_a_renamed_spec_keeps_its_asset(tmp_path):
+    old, new = (graph_asset(small(name, tmp_path)) for name in ("old", "new"))
+    assert (old.name, old.uri) == (new.name, new.uri)
+
+
+def test_the_new_spec_that_takes_anothers_graph_name_or_export_is_the_broken_one(dags, tmp_path):
+    export = [{"to": "json", "out": str(tmp_path / "files")}]
+    add_spec(dags, shop := small("shop", tmp_path / "shop", export=export), {"e.csv": TRIANGLE})
+    add_spec(dags, small("a_copy", tmp_path / "shop"))
+    add_spec(dags, small("a_rival", tmp_path / "rival"))
+    for name in ("shop", "a_rival"):
+        build(dags / f"specs/{name}.yaml")
+    add_spec(dags, small("a_rival", tmp_path / "rival", export=export), {"shop copy.yaml": json.dumps(shop)})
+    broken = dict.fromkeys(["a_copy", "a_rival", "shop_copy"], "broken_spec")
+    assert tasks_of(dags / "specs") == {"shop": "build", "shop_export_json": "export", **broken}
+    assert "belongs to shop.yaml" in spec_dags(dags / "specs")["a_copy"].description
+
+    (dags / "specs/shop copy.yaml").unlink()
+    add_spec(dags, shop | {"typo": 1})
+    assert tasks_of(dags / "specs")["a_copy"] == "broken_spec"
+
+
+def test_if_the_store_cannot_say_whose_a_graph_is_neither_spec_builds_it(dags, tmp_path):
+    write(tmp_path, {"log/0000000001.json": "?"})
+    for name in ("one", "two"):
+        add_spec(dags, small(name, tmp_path))
+    assert tasks_of(dags / "specs") == {"one": "broken_spec", "two": "broken_spec"}
+
+
 @pytest.mark.parametrize(
-    "line",
+    ("settings", "place"),
     [
-        "out=s3://other",
-        "sources.input.path=/etc/passwd",
-        "defaults.folder=/",
-        "tabulate=[{function: 'os:system'}]",
-        "transform={subgraph: {edges: {EDGE: 'true'}}}",
-        "transform.subgraph.edges.EDGE=true",
-        "edges.EDGE.from=other",
-        "edges.EDGE={self_loops: drop}",
-        "export=[{to: json, out: /tmp}]",
-        "airflow.aws_conn_id=other",
-        "seed\nout=x",
-        "seedling=1",
+        ({"out": "../graphs/g"}, "out"),
+        ({"export": [{"to": "json", "out": "files"}]}, "export.0.out"),
+        ({"load": [{"into": "ladybug://g.lbug"}]}, "load.0.into"),
     ],
 )
-def test_the_form_sets_nothing_that_names_code_or_a_place(line):
-    with fails("cannot be set when triggering"):
-        form_overrides({"set": ["seed=1", line]})
+def test_a_spec_in_a_git_bundle_writes_to_no_relative_place(tmp_path, monkeypatch, settings, place):
+    from airflow.dag_processing.bundles.base import get_bundle_version_path
 
-
-def test_what_the_form_may_set_reaches_the_spec():
-    lines = ["edges.EDGE.self_loops=drop", "", " gates.min_edges.EDGE=5", "transform.subgraph.edge_types=[EDGE]"]
-    typed = form_overrides({"parts": 3, "method": "as in the spec", "max_rejected": 0.01, "max_loss": 0, "set": lines})
-    spec = load_spec({"as": "edges", "sources": {"input": "e.csv"}}, typed)
-    assert (spec.partition.parts, spec.partition.method, spec.policies("EDGE").self_loops) == (3, "auto", "drop")
-    assert (spec.gates.max_rejected, spec.gates.max_loss, spec.gates.min_edges) == (0.01, 0, {"EDGE": 5})
-    assert spec.transform.subgraph.edge_types == ["EDGE"]
+    monkeypatch.setenv("AIRFLOW__DAG_PROCESSOR__DAG_BUNDLE_STORAGE_PATH", str(tmp_path))
+    checkout = get_bundle_version_path("repository", "4b825dc")
+    add_spec(checkout, small("moving", "s3://graphs/moving") | settings)
+    add_spec(checkout, small("fixed", "/graphs/fixed", export=["json"]))
+    found = spec_dags(checkout / "specs")
+    assert set(found) == {"moving", "fixed", "fixed_export_json"}
+    assert re.search(f"{place}: .* is relative to this spec.* Give an absolute path", found["moving"].description)

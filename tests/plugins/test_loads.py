@@ -12,8 +12,8 @@ def test_a_load_follows_builds_and_refreshes_and_waits_for_its_result(dags, tmp_
         "ring", tmp_path / "graph", refresh={"svd": {"rank": 1}}, load=[{"into": "ring.lbug", "results": "svd"}]
     )
     add_spec(dags, spec, {"e.csv": TRIANGLE})
-    found = load(dags)
-    assert list(found["ring_load"].timetable.asset_condition.objects) == [graph_asset(spec), result_asset(spec, "svd")]
+    found, assets = load(dags), [graph_asset(dags / "specs/ring.yaml"), result_asset(spec, "svd")]
+    assert list(found["ring_load"].timetable.asset_condition.objects) == assets
     assert found["ring"].test().state == "success"
     assert states(found["ring_load"].test()) == {"load": "skipped"}
     assert found["ring_refresh_svd"].test().state == "success"

@@ -3,13 +3,14 @@
 import html
 import os
 import re
+from urllib.parse import quote
 
 import pytest
 from airflow.api_fastapi.auth.managers.simple.simple_auth_manager import SimpleAuthManager
 from airflow.api_fastapi.auth.managers.simple.user import SimpleAuthManagerUser
 from fastapi.testclient import TestClient
 
-from graphbuilder_ops import build, open_graph
+from graphbuilder_ops import build, open_graph, run, svd
 from tests.plugins.support import TRIANGLE, add_spec, load, small
 from tests.support import write
 
@@ -57,9 +58,9 @@ def test_a_user_sees_the_figures_of_just_the_dags_that_they_may_read(dags, get, 
     assert load(dags)["shown"].test().state == "success"
 
     overview = words(get(""))
-    assert re.search(rf"shown explore {tmp_path}/a b 1 \S+ \S+ 6 6 0 8 ", overview)
-    assert "unbuilt No snapshot yet" in overview
-    assert "damaged Could not be read" in overview
+    assert re.search(rf"shown {tmp_path}/a b DAG explore Latest snapshot 1 .*? Vertices 6 Edges 6 ", overview)
+    assert "unbuilt DAG No snapshot yet" in overview
+    assert "damaged DAG Could not be read" in overview
     assert "secret" not in overview
     assert get("dags/secret").status_code == 403
     assert "&lt;script&gt; directed edge 3" in words(get("dags/shown"))
@@ -79,7 +80,7 @@ def test_snapshots_on_s3_are_read_with_the_aws_connection_page_by_page(dags, get
     first, older = get("dags/paged"), get("dags/paged?before=3")
     assert re.search(r"4 2025-03-03 00:00 3 3 0 8 .* 3 latest 2025-03-04 00:00 3 3 0 3 ", words(first))
     assert 'href="?before=3"' in first.text
-    assert "Build time 1 2025-03-01 00:00 3 3 0 2 " in words(older)
+    assert "What changed 1 2025-03-01 00:00 3 3 0 2 " in words(older)
     assert "Older" not in older.text
     assert dict(os.environ) == before
 
@@ -121,3 +122,40 @@ def test_a_graph_on_s3_is_explored_under_the_login_with_its_connection(dags, get
     assert [row["key"] for row in get("dags/walked/explore/api/changes").json()["examples"]["added"]] == ["new"]
     assert get("dags/secret/explore/api/overview").status_code == 403
     assert get(f"dags/other/explore/api/overview?graph={bucket}/g").status_code == 404
+
+
+def test_a_browser_without_a_login_is_sent_there_and_then_back(server):
+    for cookie in ("", "_token=damaged"):
+        headers = {"Accept": "text/html", "Cookie": cookie}
+        answer = server.get("/graphbuilder/dags/x?before=2", headers=headers, follow_redirects=False)
+        assert answer.headers["Location"] == "/api/v2/auth/login?next=%2Fgraphbuilder%2Fdags%2Fx%3Fbefore%3D2"
+
+
+def test_outputs_go_stale_and_a_failed_run_and_a_broken_spec_show(dags, get, tmp_path):
+    jobs = {"refresh": {"svd": {}}, "export": [{"to": "json", "results": "svd"}], "load": {"into": "g.lbug"}}
+    add_spec(dags, spec := small("aging", tmp_path, **jobs), {"e.csv": TRIANGLE})
+    file, dag = dags / "specs/aging.yaml", load(dags)["aging"]
+
+    def outputs():
+        return re.findall(r"(?:result svd|export json|load g.lbug) (\w+ \w+ \w+ \w+)", words(get("dags/aging")))
+
+    built = dag.test()
+    assert f"/dags/aging/runs/{quote(built.run_id, safe='')}" in get("dags/aging").text
+    assert outputs() == ["missing not made yet"] * 3
+    run(file)
+    assert outputs() == ["fresh of snapshot 1"] * 3
+    assert "svd, by gramian" in words(get("dags/aging"))
+    svd(tmp_path, 1)
+    assert outputs() == ["fresh of snapshot 1", "stale has an older", "fresh of snapshot 1"]
+    write(dags / "specs", {"e.csv": f"{TRIANGLE}x,new\ny,new\n"})
+    build(file, overrides={"export": []})
+    assert outputs() == ["stale of snapshot 1"] * 3
+    assert re.search(r"latest \S+ \S+ 4 \+1 5 \+2 .*? 1 input file changed", words(get("dags/aging")))
+
+    assert dag.test(run_conf={"parts": "none"}).state == "failed"
+    assert "aging DAG explore The last run failed in build" in words(get("")).replace(f" {tmp_path}", "")
+    add_spec(dags, spec | {"gtes": {}})
+    load(dags)["aging"].test()
+    overview = words(get(""))
+    assert overview.count(f"aging {tmp_path} ") == 1
+    assert re.search(r"The spec is broken. \S+aging.yaml, line \d+: gtes: [^:]*? Latest snapshot 4", overview)

@@ -87,7 +87,7 @@ def test_only_a_new_snapshot_is_announced_and_its_other_dags_then_use_it(dags, t
     root = tmp_path / "{{ 6 * 7 }}"
     add_spec(
         dags,
-        small("news", root, export=[{"to": "json", "gzip": True}], refresh={"svd": {"rank": 1}}),
+        small("news", root, export=[{"to": "json", "gzip": True}], refresh={"svd": {}}),
         {"e.csv": TRIANGLE},
     )
 
@@ -107,7 +107,7 @@ def test_only_a_new_snapshot_is_announced_and_its_other_dags_then_use_it(dags, t
     refreshed = xcoms(load(dags)["news_refresh_svd"].test())["refresh", "return_value"]
     result = open_graph(root).require_result("svd")
     assert (refreshed, result.snapshot) == (result.uri, 3)
-    assert open_graph(root).singular_values() == pytest.approx([2])
+    assert open_graph(root).singular_values() == pytest.approx([2, 1, 1])
 
 
 def test_an_export_takes_every_announced_snapshot_and_nothing_else_from_the_events(dags, tmp_path):
@@ -189,7 +189,9 @@ def test_s3_credentials_come_from_the_connection_and_go_nowhere(dags, bucket, aw
         ({"airflow": {"aws_conn_id": "misspelt"}}, {}, "`misspelt` isn't defined"),
         ({"airflow": {"spark_conn_id": "web"}}, {}, "is of type 'http'"),
         ({"airflow": {"retries": 5}}, {"set": ["out=/tmp/other"]}, "'out' cannot be set when triggering"),
-        ({"airflow": {"retries": 5}}, {"set": ["seed={{ 6 * 7 }}"]}, "--set seed"),
+        ({"airflow": {"retries": 5}}, {"set": ["seed={{ 6 * 7 }}"]}, '"Other settings": seed'),
+        ({"airflow": {"retries": 5}}, {"prts": 2}, "unknown key 'prts'. Did you mean 'parts'?"),
+        ({"airflow": {"retries": 5}, "sources": {"input": "absent.csv"}}, {}, "A retry would fail in the same way"),
         ({"airflow": {"retries": 5}, "gates": {"min_edges": 4}}, {}, "It has 3 edges, and gates.min_edges asks for 4"),
         ({"airflow": {"spark_conn_id": "spark"}, "tabulate": {"function": "own.py:bad"}}, {}, "ZeroDivisionError"),
         (

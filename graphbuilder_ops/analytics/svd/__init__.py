@@ -9,14 +9,15 @@ from graphbuilder_ops.analytics.base import Analysis, Seed, Warm
 from graphbuilder_ops.reports import Axis, Panel, Subject, chart
 from graphbuilder_ops.store.results import Result
 
+DEFAULT_RANK = 20
 _SHOWN_VALUES = 50
 
 
 class Svd(Analysis):
     """Compute the largest singular values and vectors. The matrix is the adjacency matrix, or one edge type's."""
 
-    rank: Annotated[int, Field(ge=1)]
-    """How many singular values."""
+    rank: Annotated[int, Field(ge=1)] | None = None
+    """How many singular values. 20 by default, or all that a smaller matrix has."""
     method: Literal["auto", "gramian", "tsqr", "lanczos", "arpack", "randomized"] = "auto"
     """The solver."""
     tolerance: Annotated[float, Field(gt=0, lt=1)] = 1e-8
@@ -36,7 +37,7 @@ class Svd(Analysis):
         manifest = subject.graph.manifest
         pairs = {pair for kind in manifest.edge_types.values() for pair in kind.endpoints}
         sides = [manifest.vertex_types[type].count for type in pairs.pop()] if len(pairs) == 1 else []
-        return ["--rank", str(min(20, manifest.statistics.vertices, *sides))]
+        return ["--rank", str(min(DEFAULT_RANK, manifest.statistics.vertices, *sides))]
 
     @staticmethod
     def describe(result: Result) -> str:

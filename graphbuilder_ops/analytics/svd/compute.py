@@ -8,7 +8,7 @@ import linalg_ops
 from graphbuilder_engine.cuts import spans
 from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_ops.analytics.job import AnalysisJob, Computed, vectors
-from graphbuilder_ops.analytics.svd import Svd
+from graphbuilder_ops.analytics.svd import DEFAULT_RANK, Svd
 from linalg_ops import RowMatrix
 from linalg_ops.frames import nearest_rotation
 from linalg_ops.solvers.decompose import SVD, choose_method
@@ -18,20 +18,21 @@ _EQUAL = 1e-9  # of a singular value: how close another must be for their vector
 
 def compute(job: AnalysisJob, settings: Svd) -> Computed:
     matrix, rows, cols = job.adjacency(settings)
-    if settings.rank > min(matrix.shape):
+    rank = settings.rank or max(1, min(DEFAULT_RANK, *matrix.shape))
+    if rank > min(matrix.shape):
         smaller = min(rows, cols, key=lambda side: side.vertices)
         raise GraphBuilderError(
-            f"rank is {settings.rank:,}, but the graph has only {smaller.vertices:,} "
+            f"rank is {rank:,}, but the graph has only {smaller.vertices:,} "
             f"{f'{smaller.type} ' if smaller.type else ''}vertices, and as many singular values. Ask for fewer."
         )
     lay_out = linalg_ops.CutMatrix.of if settings.layout == "cut" else linalg_ops.CoordinateMatrix.to_blocks
-    blocks = lay_out(matrix, settings.rank)
-    method = choose_method(settings.method, matrix.shape, settings.rank, settings.tolerance)
+    blocks = lay_out(matrix, rank)
+    method = choose_method(settings.method, matrix.shape, rank, settings.tolerance)
     before = job.carried("v", cols.first_id, blocks.col_cuts) if job.previous else None
     previous = job.previous_with("edges", "weight") if settings.warm and method not in ("gramian", "tsqr") else None
     found = linalg_ops.svd(
         blocks,
-        settings.rank,
+        rank,
         start=before if previous else None,
         **settings.model_dump(include={"method", "tolerance", "seed", "max_passes"}),
     )

@@ -5,7 +5,6 @@ import { element, printable } from "./parts.js";
 const LONGEST_LABEL = 28;
 const LABEL_SIZE = 12.5; // on the screen, whatever the zoom
 const MARGIN = { x: 130, y: 60 }; // for the labels at the rim
-const dark = matchMedia("(prefers-color-scheme: dark)");
 const style = (name) => getComputedStyle(document.documentElement).getPropertyValue(name).trim();
 
 export function label(value) {
@@ -33,7 +32,7 @@ export class Picture {
     this.network.on("afterDrawing", (context) => this.#drawLabels(context));
     this.paint = () => this.network.setOptions(this.#theme());
     this.paint();
-    dark.addEventListener("change", this.paint);
+    addEventListener("theme", this.paint);
   }
 
   #theme() {
@@ -113,7 +112,7 @@ export class Picture {
   }
 
   destroy() {
-    dark.removeEventListener("change", this.paint);
+    removeEventListener("theme", this.paint);
     this.network.destroy();
   }
 }

@@ -6,11 +6,12 @@ from typing import Any
 
 from airflow.sdk import Context
 
-from graphbuilder_airflow.base import JobOperator
+from graphbuilder_airflow.account import Place
+from graphbuilder_airflow.base import JobOperator, run_time
+from graphbuilder_airflow.bundles import load_deployed
 from graphbuilder_airflow.connections import database_variables, environment
 from graphbuilder_airflow.form import form_budget
-from graphbuilder_airflow.operators import run_time
-from graphbuilder_ops.spec.load import SpecLike, load_spec
+from graphbuilder_ops.spec.load import SpecLike
 
 
 class TuneOperator(JobOperator):
@@ -22,19 +23,17 @@ class TuneOperator(JobOperator):
 
     template_fields = (*JobOperator.template_fields, "spec")
 
-    def __init__(
-        self, *, spec: SpecLike, budget: Mapping[str, Any] | None = None, use_form: bool = False, **kwargs: Any
-    ) -> None:
+    def __init__(self, *, spec: SpecLike, budget: Mapping[str, Any] | None = None, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.spec = spec
         self.budget = budget
-        self.use_form = use_form
 
     def work(self, context: Context) -> list[str]:
         from graphbuilder_ops.jobs.tuning.trial import Submitter
         from graphbuilder_ops.jobs.tuning.tune import tune
+        from graphbuilder_ops.sources.arrival import on_date
 
-        spec, engine = load_spec(self.spec), self.engine()
+        spec, engine = load_deployed(self.spec), self.engine()
         budget = {**(self.budget or {}), **(form_budget(context["params"]) if self.use_form else {})}
         with environment(database_variables(spec)), nullcontext() if isinstance(engine, str) else engine.environment():
             tuned = tune(
@@ -45,5 +44,7 @@ class TuneOperator(JobOperator):
                 on_run=lambda journal: self.log.info("%s", journal.last_run()),
                 **budget,
             )
-        self.log.info("%s", tuned.summary())
-        return [*filter(None, [tuned.profile]), tuned.plot]
+        self.say(tuned.summary())
+        self.account.sources_of = on_date(spec, run_time(context))
+        self.account.outputs = [Place(uri) for uri in filter(None, [tuned.profile, tuned.plot])]
+        return [place.uri for place in self.account.outputs]
