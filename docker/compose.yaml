@@ -51,6 +51,7 @@ services:
 
   s3:
     build: {context: .., dockerfile: docker/Dockerfile, target: s3}
+    platform: linux/amd64  # conda-forge builds MinIO for no other Linux, so an ARM machine emulates it
     command: minio server /srv/s3 --quiet --address 0.0.0.0:9000
     environment:
       MINIO_ROOT_USER: ${S3_ACCESS_KEY}

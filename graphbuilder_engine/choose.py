@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from typing import Any
 
 from graphbuilder_engine.base import Engine
@@ -18,6 +18,7 @@ def open_engine(choice: Any = "embedded", settings: EngineSettings = DEFAULTS) -
         yield choice
         return
     if choice == "spark":
+        _require_whole_pyspark()
         start_spark_for_yarn(settings)
     with closing(_start(choice, settings)) as engine:
         yield engine
@@ -30,6 +31,19 @@ def start_spark_for_yarn(settings: EngineSettings = DEFAULTS) -> None:
     """
     if "SPARK_YARN_STAGING_DIR" in os.environ:  # Spark sets it in the application master's container
         import_extra("pyspark.sql", "spark").SparkSession.builder.config(map=dict(settings.spark)).getOrCreate()
+
+
+def _require_whole_pyspark() -> None:
+    """Airflow's Spark provider brings pyspark-client, which writes into pyspark's folder. Java's side is pyspark's."""
+    from importlib.metadata import PackageNotFoundError, version
+
+    with suppress(PackageNotFoundError):
+        full, client = version("pyspark"), version("pyspark-client")
+        if full != client and import_extra("pyspark", "spark").__version__ == client:
+            raise GraphBuilderError(
+                f"pyspark-client {client} has overwritten files of pyspark {full}. Both must be of one version: "
+                f"pip install --force-reinstall --no-deps pyspark=={client}"
+            )
 
 
 def engine_kind(choice: Any) -> str | None:

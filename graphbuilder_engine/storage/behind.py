@@ -11,6 +11,8 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import ContextVar
 
+from graphbuilder_engine.storage.ahead import reading_ahead
+
 UNIQUE_NAME = re.compile(r"/[0-9a-f]{16}(\.\w+)?$")
 _MOST_UPLOADS, _MOST_BYTES = 16, 96 << 20
 
@@ -40,11 +42,11 @@ _uploads: ContextVar[_Uploads | None] = ContextVar("uploads", default=None)
 
 @contextlib.contextmanager
 def writing_behind() -> Iterator[None]:
-    """Around tasks. It ends once their files are stored, and raises what went wrong with any."""
+    """Around tasks, which also read ahead. It ends once their files are stored, and raises any upload's error."""
     if _uploads.get():
         yield
         return
-    with ThreadPoolExecutor(_MOST_UPLOADS) as pool:
+    with ThreadPoolExecutor(_MOST_UPLOADS) as pool, reading_ahead():
         _uploads.set(uploads := _Uploads(pool))
         try:
             yield

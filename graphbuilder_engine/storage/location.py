@@ -17,7 +17,7 @@ from pyarrow import fs
 
 from graphbuilder_engine.cache import BoundedCache
 from graphbuilder_engine.errors import GraphBuilderError
-from graphbuilder_engine.storage import s3
+from graphbuilder_engine.storage import ahead, s3
 from graphbuilder_engine.storage.behind import UNIQUE_NAME
 from graphbuilder_engine.storage.s3 import FOLDER_MARK, S3
 from graphbuilder_engine.storage.s3_access import account
@@ -139,6 +139,11 @@ class Location:
             return pa.py_buffer(self.read())
         with self._named(), pa.memory_map(self.path) as file:
             return file.read_buffer()
+
+    def read_before(self, series: "Location", following: Iterable[tuple["Location", int]]) -> pa.Buffer:
+        """As `read_buffer` on S3, where tasks will probably go on to these files of `series`, with these sizes."""
+        later = ((file.path, size) for file, size in following)
+        return pa.py_buffer(ahead.read(self.path, series.path, later, lambda path: s3.get(path).data))
 
     def read_range(self, offset: int, size: int) -> pa.Buffer:
         """Of at least one byte. It is one request to S3, and a local file is mapped."""

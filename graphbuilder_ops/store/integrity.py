@@ -6,7 +6,7 @@ import hashlib
 import json
 import re
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -23,7 +23,9 @@ def read_checked(file: Location) -> pa.Buffer:
     """The bytes of a file. If the manifest of its folder lists it, they are those that were committed."""
     committed = _COMMITTED.fullmatch(file.uri)
     try:
-        data = file.read_buffer()
+        data = (
+            file.read_buffer() if file.is_local or not committed else _read_ahead(Location(committed[1]), committed[2])
+        )
     except FileNotFoundError:
         if not committed:
             raise
@@ -33,26 +35,52 @@ def read_checked(file: Location) -> pa.Buffer:
     return data
 
 
+class _Listed(NamedTuple):
+    sha256: str
+    bytes: int
+    next: str | None = None
+    """The path of the next file of its section and type."""
+
+
+def _read_ahead(folder: Location, path: str) -> pa.Buffer:
+    def following() -> Iterator[tuple[Location, int]]:
+        with contextlib.suppress(FileNotFoundError, ValueError, KeyError):  # as in `_matches`
+            files, later = _listed(folder), path
+            while later := files[later].next or "":
+                yield folder / later, files[later].bytes
+
+    return (folder / path).read_before(folder / _series(path), following())
+
+
+def _series(path: str) -> str:
+    return "/".join(path.split("/")[:-1][:2])
+
+
 def _matches(folder: Location, path: str, data: pa.Buffer) -> bool:
     found = hashlib.sha256(data).hexdigest()
-    with contextlib.suppress(FileNotFoundError, ValueError):  # it is not committed yet, or `repair` salvages it
-        if _checksums(folder).get(path, found) != found:
-            _checksums.cache_clear()  # the manifest may have been restored since
-            return _checksums(folder).get(path, found) == found
+    with contextlib.suppress(FileNotFoundError, ValueError, KeyError):  # not committed yet, or `repair` salvages it
+        if _listed(folder)[path].sha256 != found:
+            _listed.cache_clear()  # the manifest may have been restored since
+            return _listed(folder)[path].sha256 == found
     return True
 
 
 @functools.lru_cache(maxsize=16)
-def _checksums(folder: Location) -> dict[str, str]:
+def _listed(folder: Location) -> dict[str, _Listed]:
     """By path. Each process reads them for itself, so that a task needs only a file's URI."""
-    checksums = {}
+    files: dict[str, _Listed] = {}
+    last: dict[str, str] = {}
 
     def note(fields: dict[str, Any]) -> None:
         if all(isinstance(fields.get(name), str) for name in ("path", "sha256")):
-            checksums[fields["path"]] = fields["sha256"]
+            path, size = fields["path"], fields.get("bytes")
+            files[path] = _Listed(fields["sha256"], size if isinstance(size, int) else 0)
+            if before := last.get(_series(path)):
+                files[before] = files[before]._replace(next=path)
+            last[_series(path)] = path
 
     json.loads((folder / MANIFEST).read(), object_hook=note)
-    return checksums
+    return files
 
 
 def problem(folder: Location, file: DataFile) -> str | None:

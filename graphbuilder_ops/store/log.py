@@ -46,18 +46,25 @@ class Log:
 
     def numbers(self) -> list[int]:
         """Of all its entries. It is an error if the last ones are lost, as a build would then give their uids again."""
-        logged, copied = in_threads((LOG, COPIES), self.listed)
+        return list(range(1, self._end()[0] + 1))
+
+    def _end(self) -> tuple[int, str]:
+        """The last entry's number, and on S3 its ETag."""
+        logged, copied = in_threads((LOG, COPIES), self._etags)
         last = max(logged, default=0)
         if last + 1 in copied or (not last and (copied or self._had_snapshots())):
             if (again := max(self.listed(LOG), default=0)) == last:  # or else a job has just committed
                 lost = self.file(last + 1) if last else self.root / LOG
                 raise DamagedFileError(lost, _LOST)
             last = again
-        return list(range(1, last + 1))
+        return last, logged.get(last, "")
 
     def listed(self, folder: str) -> set[int]:
-        names = (file.name for file, _ in (self.root / folder).children())
-        return {int(name[:10]) for name in names if re.fullmatch(r"\d{10}\.json", name)}
+        return set(self._etags(folder))
+
+    def _etags(self, folder: str) -> dict[int, str]:
+        found = ((file.name, getattr(info, "etag", "")) for file, info in (self.root / folder).children())
+        return {int(name[:10]): etag for name, etag in found if re.fullmatch(r"\d{10}\.json", name)}
 
     def _had_snapshots(self) -> bool:
         """A first build makes the folder of copies before any manifest, so one that was killed is not mistaken."""
@@ -66,13 +73,14 @@ class Log:
         return has_snapshot and not self._probe.exists()
 
     def head(self) -> Entry | None:
-        if not (numbers := self.numbers()):
+        last, etag = self._end()
+        if not last:
             return None
-        head = self.written(numbers[-1])
+        head = self.written(last, etag=etag)
         if head.format_version == 1 and head.results:  # its rollbacks left the results as they were
             manifest = self.remaining_manifest(head.latest)
             if isinstance(manifest, Manifest) and manifest.restores:
-                entries = in_threads(numbers, self.written)
+                entries = in_threads(range(1, last + 1), self.written)
                 return head.model_copy(update=self.rolled_back(entries, manifest.restores, head.latest.id))
         return head
 
@@ -85,11 +93,12 @@ class Log:
             return []
         return [*(entry.seen_from(head) for entry in in_threads(range(1, head.number), self.written)), head]
 
-    def written(self, number: int, folder: str = LOG) -> Entry:
-        """As it was committed, whatever has been replaced since."""
+    def written(self, number: int, folder: str = LOG, etag: str = "") -> Entry:
+        """As it was committed, whatever has been replaced since. With its `etag`, S3 is asked for it only once."""
         file = self.file(number, folder)
         try:
-            entry = parse(Entry, file.read(), file)
+            with file.open(etag) as opened:
+                entry = parse(Entry, opened.read(), file)
         except FileNotFoundError:
             raise DamagedFileError(file, f"is missing. {REPAIR}") from None
         own = entry.committed

@@ -9,8 +9,9 @@ import re
 import shutil
 import subprocess
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from unittest import mock
 from urllib.request import urlopen
 
 from tests.servers import PYTHON_TOOLS, eventually, running
@@ -92,6 +93,28 @@ class Stack(ExitStack):
 
     def wait_for_workers(self):
         eventually(lambda: self.cluster()["aliveworkers"] == 2)
+
+    @contextmanager
+    def spark_session(self):
+        """A driver in this process. It has s3a, if `tests/production/run cluster` has fetched the jars."""
+        from pyspark.sql import SparkSession
+
+        self.wait_for_workers()
+        settings = {
+            "spark.master": self.native("spark://spark-master:7077"),
+            "spark.local.dir": str(self.private),
+            "spark.ui.enabled": "false",
+            "spark.driver.extraClassPath": f"{ROOT}/.tools/s3a/*",
+            "spark.executor.extraClassPath": f"{ROOT}/.tools/s3a/*",
+            "spark.hadoop.fs.s3a.endpoint": os.environ["AWS_ENDPOINT_URL"],
+            "spark.hadoop.fs.s3a.endpoint.region": "us-east-1",
+            "spark.hadoop.fs.s3a.path.style.access": "true",
+            "spark.hadoop.fs.s3a.aws.credentials.provider": (
+                "software.amazon.awssdk.auth.credentials.EnvironmentVariableCredentialsProvider"
+            ),
+        }
+        with mock.patch.dict(os.environ, PYTHON_TOOLS), SparkSession.builder.config(map=settings).getOrCreate() as own:
+            yield own
 
     def start_postgres(self):
         """As the image would. Postgres does not run as root, so it gets a user namespace where it is not."""

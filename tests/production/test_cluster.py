@@ -18,25 +18,8 @@ from tests.support import ROOT, edges, fails, write
 
 
 @pytest.fixture
-def spark(stack, monkeypatch):
-    from pyspark.sql import SparkSession
-
-    stack.wait_for_workers()
-    monkeypatch.setenv("PATH", PYTHON_TOOLS["PATH"])
-    settings = {
-        "spark.master": stack.native("spark://spark-master:7077"),
-        "spark.local.dir": str(stack.private),
-        "spark.ui.enabled": "false",
-        "spark.driver.extraClassPath": f"{ROOT}/.tools/s3a/*",
-        "spark.executor.extraClassPath": f"{ROOT}/.tools/s3a/*",
-        "spark.hadoop.fs.s3a.endpoint": os.environ["AWS_ENDPOINT_URL"],
-        "spark.hadoop.fs.s3a.endpoint.region": "us-east-1",
-        "spark.hadoop.fs.s3a.path.style.access": "true",
-        "spark.hadoop.fs.s3a.aws.credentials.provider": (
-            "software.amazon.awssdk.auth.credentials.EnvironmentVariableCredentialsProvider"
-        ),
-    }
-    with SparkSession.builder.config(map=settings).getOrCreate() as session:
+def spark(stack):
+    with stack.spark_session() as session:
         yield session
 
 
