@@ -64,11 +64,12 @@ def _unshared(scratch: Scratch, ids: np.ndarray, ends: Sequence[str], pair: tupl
         np.empty(len(old), np.int64),
         np.empty(len(new), np.int64),
     )
-    _renumber(*(values(old[end]) for end in ends), ids, old_keys)
+    _renumber(values(old[ends[0]]), values(old[ends[1]]), ids, old_keys)
     digests = [_value_digests(rows.drop_columns(list(set(ends)))) for rows in sides]
     if bool(len(digests[0])) != bool(len(digests[1])):
         return list(pair)
-    counts = _merge(old_keys, *(values(new[end]) for end in ends), *digests, old_left, new_left)
+    first, second = (values(new[end]) for end in ends)
+    counts = _merge(old_keys, first, second, digests[0], digests[1], old_left, new_left)
     return [
         Block.store(scratch, rows.take(left[:count]), pair[0].type) if count else None
         for rows, left, count in zip(sides, (old_left, new_left), counts, strict=True)

@@ -28,7 +28,7 @@ _Step = tuple[str, Location]  # the statement's end, and one of the files that i
 def is_slower_than_whole(delta: Delta) -> bool:
     manifest = delta.new.manifest
     whole = _COPY_ROW * (manifest.statistics.vertices + manifest.statistics.edges)
-    changes = _DELETE_ROW * total_rows([*delta.vertices.removed, *delta.unmatched[0]])
+    changes: float = _DELETE_ROW * total_rows([*delta.vertices.removed, *delta.unmatched[0]])
     regions = 1 + manifest.statistics.vertices / _REGION_VERTICES
     changes += _REWRITE_EDGE * manifest.statistics.edges * min(1, sum(map(total_rows, delta.unmatched)) / regions)
     for type, kind in manifest.vertex_types.items():

@@ -16,7 +16,7 @@ _PING_SECONDS = 20  # proxies close a connection that is silent
 
 
 @contextlib.contextmanager
-def alone_in_neo4j(settings: Load, graph_number: int) -> Iterator[None]:
+def alone_in_neo4j(settings: Load, graph_number: int, /) -> Iterator[None]:
     """A transaction that has created a unique value blocks any other that creates it. This one is never committed."""
     errors, done = import_extra("neo4j", "neo4j").exceptions, threading.Event()
     unique = f"CREATE CONSTRAINT IF NOT EXISTS FOR (it:{RECORD}) REQUIRE it.lock IS UNIQUE"
@@ -46,7 +46,7 @@ def alone_in_neo4j(settings: Load, graph_number: int) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def alone_in_file(settings: Load, _graph_number: int) -> Iterator[None]:
+def alone_in_file(settings: Load, _graph_number: int, /) -> Iterator[None]:
     """Ladybug's own lock refuses a second process, and does not see a second thread."""
     path = Path(f"{Path(settings.into or '').resolve()}.loading")
     path.parent.mkdir(parents=True, exist_ok=True)
