@@ -3,9 +3,13 @@
 import base64
 import gc
 import itertools
+import os
 import pickle
+import socket
+import stat
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -27,6 +31,7 @@ RETURNED = -1  # the bucket of what emitters return
 # The JVM copies each row about eight times. Small rows and batches stay in the processor's cache while it does.
 _ROW_BYTES = 256 << 10
 _BATCH_BYTES = 512 << 10
+_FIRST_DESCRIPTORS = 32
 _frozen_modules = 0
 
 
@@ -62,6 +67,7 @@ def as_task(function: Callable[[Batches], Iterator[Row]], marker: str) -> Callab
 
 def run_task(payload: bytes, marker: str, batches: Batches) -> Batches:
     _freeze_modules()
+    _answer_promptly()
     try:
         with writing_behind():
             yield from _batched(pickle.loads(payload)(iter(batches)))
@@ -75,6 +81,16 @@ def _freeze_modules() -> None:
     if len(sys.modules) != _frozen_modules:
         _frozen_modules = len(sys.modules)
         gc.freeze()
+
+
+def _answer_promptly() -> None:
+    """Spark's socket to a worker waits to fill its packets, and the other end waits 40 ms to acknowledge one."""
+    for descriptor in range(_FIRST_DESCRIPTORS) if sys.platform == "linux" else ():  # PySpark does not say which it is
+        with suppress(OSError):
+            if stat.S_ISSOCK(os.fstat(descriptor).st_mode):
+                with socket.socket(fileno=os.dup(descriptor)) as link:
+                    link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                    link.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)  # it holds only for a while
 
 
 def listed_items(shares: Sequence[bytes], batches: Batches) -> Iterator[tuple[int, Any]]:

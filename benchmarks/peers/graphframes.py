@@ -15,8 +15,8 @@ SETTINGS = {
 
 def run(spark: SparkSession, snapshot: str, job: str, iterations: int) -> dict:
     """The seconds, and as `values` the greatest rank or the number of components."""
-    vertices = spark.read.parquet(f"{snapshot}/vertices").selectExpr("long(id) id").cache()
-    edges = spark.read.parquet(f"{snapshot}/edges").selectExpr("long(src) src", "long(dst) dst").cache()
+    vertices = spark.read.parquet(f"{snapshot}/vertices").selectExpr("bigint(id) id").cache()
+    edges = spark.read.parquet(f"{snapshot}/edges").selectExpr("bigint(src) src", "bigint(dst) dst").cache()
     count, _ = vertices.count(), edges.count()
     graph = spark._jvm.org.graphframes.GraphFrame.apply(vertices._jdf, edges._jdf)
     with tempfile.TemporaryDirectory() as checkpoints:

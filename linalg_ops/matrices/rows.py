@@ -114,14 +114,7 @@ class RowMatrix(Operator):
         self, measure: Callable[[int, Array], Result], scratch: Scratch | None = None
     ) -> tuple["RowMatrix", list[Result]]:
         """Store the rows, and in the same job call `measure(index, block)` on each block."""
-        target = scratch or self.space.new_scratch()
-
-        def store(index: int) -> tuple[Tile, Result]:
-            block = self.block(index)
-            return Tile.store(target, block, self.row_cuts[index], 0), measure(index, block)
-
-        tiles, measured = zip(*self.space.map(self.row_blocks, store), strict=True)
-        return RowMatrix.of_tiles(self.space, self.row_cuts, list(tiles)), list(measured)
+        return persist_together([(self, measure)], scratch)[0]
 
     def rows(self, start: int, stop: int) -> Array:
         """These rows, in the calling process."""
@@ -214,6 +207,26 @@ class RowMatrix(Operator):
                 raise GraphBuilderError(f"A {size(self.shape)} and a {size(other.shape)} matrix differ in their rows.")
         blocks = [self.block, *(other.recut(self.row_cuts).block for other in others)]
         return lambda index: function(*(block(index) for block in blocks))
+
+
+def persist_together(
+    wanted: Sequence[tuple[RowMatrix, Callable[[int, Array], Any]]], scratch: Scratch | None = None
+) -> list[tuple[RowMatrix, list[Any]]]:
+    """As `persist_and` of each matrix with its measure, in one job."""
+    space = wanted[0][0].space
+    targets = [scratch or space.new_scratch() for _ in wanted]
+
+    def store(task: tuple[int, int]) -> tuple[Tile, Any]:
+        (index, which), (matrix, measure) = task, wanted[task[1]]
+        block = matrix.block(index)
+        return Tile.store(targets[which], block, matrix.row_cuts[index], 0), measure(index, block)
+
+    tasks = sorted((index, which) for which, (matrix, _) in enumerate(wanted) for index in matrix.row_blocks)
+    done, results = dict(zip(tasks, space.map(tasks, store), strict=True)), []
+    for which, (matrix, _) in enumerate(wanted):
+        tiles, measured = zip(*(done[index, which] for index in matrix.row_blocks), strict=True)
+        results.append((RowMatrix.of_tiles(space, matrix.row_cuts, list(tiles)), list(measured)))
+    return results
 
 
 def distributed(space: Workspace, rows: Any) -> Matrix:

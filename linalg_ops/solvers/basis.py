@@ -12,6 +12,7 @@ from linalg_ops.matrices.rows import RowMatrix, combination
 _EPSILON = np.finfo(float).eps
 _WELL_CONDITIONED = 1e-3  # the least eigenvalue of a scaled Gramian at which one round gives about 1e-13
 _ROUNDS = 12
+_SLIGHT = 1e-6
 
 
 class Orthonormal(NamedTuple):
@@ -20,6 +21,14 @@ class Orthonormal(NamedTuple):
     q: RowMatrix
     along: np.ndarray
     r: np.ndarray
+
+
+class Rough(NamedTuple):
+    """`stored` `transform` = q + basis `excess`, where the excess is slight. It is at hand a job before q is."""
+
+    stored: RowMatrix
+    transform: np.ndarray
+    excess: np.ndarray
 
 
 class Basis:
@@ -57,14 +66,19 @@ class Basis:
         return self.orthonormalize(combination(terms)).q
 
     def orthonormalize(self, w: RowMatrix, guess: np.ndarray | None = None) -> Orthonormal:
-        """Split W into its part along the basis and a new orthonormal block, which is not added to the basis.
+        """Split W into its part along the basis and a new orthonormal block, which is not added to the basis."""
+        found = self.orthonormalize_lazily(w, guess)[0]
+        return found._replace(q=found.q.persist())
+
+    def orthonormalize_lazily(self, w: RowMatrix, guess: np.ndarray | None) -> tuple[Orthonormal, Rough | None]:
+        """As `orthonormalize`, but the last correction is not yet applied.
 
         Each round is one job, which applies the last correction and measures B'W and W'W. With a good `guess` at
         B'W, one round and the final correction do. Where W has lost rank, random vectors fill the block.
         """
         width = w.shape[1]
         if width > self.room:
-            return self._complete(w.persist())
+            return self._complete(w.persist()), None
         along, r = np.zeros((self.width, width)) if guess is None else guess.copy(), np.eye(width)
         w = combination([(w, r), *self.terms(-along)]) if along.any() else w
         scale = 0.0
@@ -84,9 +98,10 @@ class Basis:
             lengths = np.sqrt(np.maximum(squares, 1e-14))
             transform = axes / lengths / norms[:, None]
             along, r = along + overlap @ r, (axes * lengths * norms[:, None]).T @ r
-            w = combination([(w, transform), *self.terms(-overlap @ transform)])
+            rough = Rough(w, transform, overlap @ transform)
+            w = combination([(w, transform), *self.terms(-rough.excess)])
             if squares[0] > _WELL_CONDITIONED:
-                return Orthonormal(w.persist(), along, r)
+                return Orthonormal(w, along, r), rough if np.abs(rough.excess).max(initial=0) < _SLIGHT else None
         raise GraphBuilderError("The vectors could not be made orthogonal. Try another seed.")
 
     def _measured(self, w: RowMatrix) -> tuple[RowMatrix, np.ndarray, np.ndarray]:

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from linalg_ops.matrices.rows import RowMatrix
+from linalg_ops.matrices.rows import RowMatrix, combination, persist_together
+from linalg_ops.solvers.basis import Rough
 from linalg_ops.solvers.problem import Problem
 
 _SAME = 1e-4  # values this close may be one repeated value
@@ -28,6 +29,7 @@ class _Recurrence(ABC):
     def __init__(self, problem: Problem, block: RowMatrix) -> None:
         self.problem, self.block, self.basis = problem, block, problem.right_basis()
         self.projected, self.coupling = np.zeros((0, 0)), np.zeros((block.shape[1], 0))
+        self.rough: Rough | None = None
 
     @abstractmethod
     def step(self) -> _Ritz: ...
@@ -44,28 +46,49 @@ class _Recurrence(ABC):
     def _advance(self, w: RowMatrix, diagonal: np.ndarray, earlier: np.ndarray) -> np.ndarray:
         """Take the block into the basis, and make the next from W, whose parts along both are about known."""
         self.basis.blocks.append(self.block)
-        self.block, along, r = self.basis.orthonormalize(w, np.vstack([earlier, diagonal]))
+        (self.block, along, r), self.rough = self.basis.orthonormalize_lazily(w, np.vstack([earlier, diagonal]))
         self.coupling = np.hstack([np.zeros((len(r), len(earlier))), r])
         return along
+
+    def _store_block(self) -> None:
+        self.block, self.rough = self.block.persist(), None
 
     def _border(self, columns: np.ndarray) -> None:
         self.projected = np.hstack([np.pad(self.projected, ((0, columns.shape[1]), (0, 0))), columns])
 
 
 class _Squared(_Recurrence):
-    """On A'A: one basis, and three jobs a step."""
+    """On A'A: one basis, and two jobs a step."""
 
     def step(self) -> _Ritz:
-        y, parts = self.problem.times(self.block).persist_and(lambda _, rows: rows.T @ rows)
-        self._border(self._advance(self.problem.transpose_times(y), np.sum(parts, axis=0), self.coupling.T))
+        y, gramian, excess = self._product()
+        # A'A takes an excess within the basis to what is known already, so that can be taken out afterwards.
+        within, onward = (np.triu(self.projected) + np.triu(self.projected, 1).T) @ excess, self.coupling @ excess
+        along = self._advance(self.problem.transpose_times(y), gramian - onward.T, self.coupling.T + within)
+        self._border(along - np.vstack([within, onward]))
         squares, vectors = np.linalg.eigh(self.projected, "U")
         values, vectors = np.sqrt(np.maximum(squares[::-1], 0)), vectors[:, ::-1]
         residuals = np.linalg.norm(self.coupling @ vectors, axis=0) / np.maximum(values, 1e-8 * values[0] or 1)
         return _Ritz(values, residuals, vectors, vectors)
 
     def restart(self, ritz: _Ritz, keep: int) -> None:
+        self._store_block()
         self.basis.rotate(ritz.right[:, :keep])
         self.projected, self.coupling = np.diag(ritz.values[:keep] ** 2), self.coupling @ ritz.right[:, :keep]
+
+    def _product(self) -> tuple[RowMatrix, np.ndarray, np.ndarray]:
+        """Y = A (block + basis excess), Y'Y and the excess. With a rough block, one job stores both Y and the block."""
+        if rough := self.rough:
+            lazy = combination([(self.problem.times(rough.stored), rough.transform)])
+            (self.block, _), (y, parts) = persist_together([(self.block, lambda *_: None), (lazy, _gramian)])
+            return y, np.sum(parts, axis=0), rough.excess
+        self._store_block()
+        y, parts = self.problem.times(self.block).persist_and(_gramian)
+        return y, np.sum(parts, axis=0), np.zeros(self.coupling.T.shape)
+
+
+def _gramian(_index: int, rows: np.ndarray) -> np.ndarray:
+    return rows.T @ rows
 
 
 class _Bidiagonal(_Recurrence):
@@ -80,6 +103,7 @@ class _Bidiagonal(_Recurrence):
         self.left.blocks.append(p)
         self._border(np.vstack([along, r]))
         self._advance(self.problem.transpose_times(p), r.T, np.zeros_like(along))
+        self._store_block()
         left, values, right = np.linalg.svd(self.projected)
         return _Ritz(values, np.linalg.norm(self.coupling @ left, axis=0), right.T, left)
 
