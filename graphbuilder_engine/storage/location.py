@@ -18,7 +18,7 @@ from pyarrow import fs
 from graphbuilder_engine.cache import BoundedCache
 from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_engine.storage import ahead, s3
-from graphbuilder_engine.storage.behind import UNIQUE_NAME
+from graphbuilder_engine.storage.behind import UNIQUE_NAME, send
 from graphbuilder_engine.storage.s3 import FOLDER_MARK, S3
 from graphbuilder_engine.storage.s3_access import account
 from graphbuilder_engine.storage.s3_files import Download, Upload
@@ -175,7 +175,7 @@ class Location:
         with self.create() as file:
             file.write(data)
         if durable and self.is_local:
-            _sync(self.path)
+            send(self.path, 0, lambda: _sync(self.path))  # a task need not wait for the disk after each file
 
     def write_table(self, table: pa.Table) -> None:
         """Write scratch data as Arrow IPC and its checksum, compressed only where it crosses a network."""
