@@ -8,6 +8,7 @@ Starting Spark is left out. Starting its Python workers is measured once, and ad
 """
 
 import argparse
+import resource
 import shutil
 import time
 from pathlib import Path
@@ -94,9 +95,11 @@ def main(folder: Path, edges: int, jobs: list[str], cores: int, stages: bool) ->
         start_workers(engine)
         ready = time.time()
         windows = {job: on_spark(engine, spec, graph, job, name) for job, name in names.items()}
+        peak = max(engine.map(range(cores), lambda _: resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)) >> 10
     events = read_events(log)
     start = sum(makespan(tasks, cores) for tasks in stages_of(events, (0, ready)))
-    print(f"{edges:,} edges. Each projection includes {start:.1f} s for starting the workers.\n")
+    print(f"{edges:,} edges. Each projection includes {start:.1f} s for starting the workers.")
+    print(f"A Python worker peaked at {peak:,} MB, with the files that it had mapped.\n")
     print(
         f"| Job | Embedded | {cores} cores | Faster | Embedded CPU | Tasks' time | Over CPU | Driver | Longest task |"
     )

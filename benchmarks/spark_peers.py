@@ -8,6 +8,7 @@ while `rank` and `components` also read the snapshot and write a result.
 """
 
 import argparse
+import ctypes.util
 import json
 import subprocess
 import sys
@@ -81,6 +82,8 @@ if __name__ == "__main__":
     given = parser.parse_args()
     if not (given.edges or given.matrix):
         parser.error("give --edges, --matrix or both")
+    if given.matrix and not ctypes.util.find_library("arpack"):
+        parser.error("install libopenblas0 and libarpack2 first, so that MLlib has its native libraries")
     inputs = prepare(given.folder, given.edges, given.matrix)
     if given.side:
         run = ours if given.side == "ours" else theirs

@@ -1,5 +1,6 @@
 """What a worker keeps from one task to the next."""
 
+import pickle
 import threading
 import uuid
 from collections import OrderedDict
@@ -69,3 +70,21 @@ class Cached(Generic[Value]):
         with self._lock:
             self._own = self._own or [self._load()]
             return self._own[0]
+
+
+class Packed(Generic[Value]):
+    """A value in a job's closure that few of its tasks need. It is pickled once, and only those tasks unpickle it."""
+
+    def __init__(self, value: Value) -> None:
+        self._value, self._bytes = [value], b""
+
+    def __getstate__(self) -> bytes:
+        self._bytes = self._bytes or pickle.dumps(self._value)
+        return self._bytes
+
+    def __setstate__(self, state: bytes) -> None:
+        self._value, self._bytes = [], state
+
+    def get(self) -> Value:
+        self._value = self._value or pickle.loads(self._bytes)
+        return self._value[0]

@@ -37,6 +37,10 @@ from graphbuilder_engine.storage import Location, unique_name
 _SET_UP_BY = {"PYSPARK_GATEWAY_PORT", "PYSPARK_SUBMIT_ARGS", "SPARK_CONF_DIR", "SPARK_REMOTE"}
 _TASK_ITEMS = 4  # on a cluster, so that a slow or lost executor holds up little
 _LISTED_BYTES = 1 << 20  # of a job's items: above this, each task is sent only its own
+_MEMORY_REMEDY = (
+    "\nPython workers may have run out of memory. Set spark.executor.memoryOverhead to 2g for each of an executor's "
+    "cores, or lower tasks.size."
+)
 
 Step = Callable[[Any, Callable[[Batches], Iterator[Row]]], Any]
 """Runs a function on each partition of a DataFrame."""
@@ -192,7 +196,8 @@ class SparkEngine(Engine):
                 raise pickle.loads(base64.b64decode(raised[1])) from None
             if isinstance(failure, PySparkException) or type(failure).__name__ == "Py4JJavaError":
                 reason = re.split(r"\n\s+at |\nJVM stacktrace", str(failure))[0]
-                raise TransientError(f"The Spark job failed: {reason[:2000]}") from failure
+                remedy = _MEMORY_REMEDY * bool(re.search("memory limits|OOMKilled|worker exited unexpectedly", reason))
+                raise TransientError(f"The Spark job failed: {reason[:2000]}{remedy}") from failure
             raise
         finally:
             for key, value in users.items():

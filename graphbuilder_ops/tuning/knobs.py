@@ -10,7 +10,7 @@ import psutil
 
 from graphbuilder_engine.base import usable_cores
 from graphbuilder_engine.errors import GraphBuilderError, suggest
-from graphbuilder_engine.spark_setup import BATCH_ROWS, DEFAULT_BATCH_ROWS, local_cores
+from graphbuilder_engine.spark_setup import BATCH_ROWS, DEFAULT_BATCH_ROWS, JOB_SETTINGS, local_cores
 from graphbuilder_ops.spec.tasks import Tasks, quantity
 from graphbuilder_ops.tuning.space import Knob, Resource
 
@@ -31,10 +31,10 @@ def spark_build_knobs(conf: Mapping[str, str], *, starts_spark: bool, owns_maste
     """For our own build. `conf` is what Spark ran with."""
     knobs = [
         _TASK_SIZE,
-        Knob.of("tasks.per_core", (1, 2, 4), 1 if _is_local(conf) else "unlimited"),
+        Knob.of("tasks.per_core", (1, 2, 4), 1 if _is_local(conf) else "as needed"),
         Knob.of(BATCH_ROWS, (2, 32, 128), DEFAULT_BATCH_ROWS),
     ]
-    return knobs + [_threads()] * owns_master + (_shared_knobs(conf) if starts_spark else [])
+    return knobs + [_threads()] * owns_master + (_shared_knobs({**JOB_SETTINGS, **conf}) if starts_spark else [])
 
 
 def command_knobs(conf: Mapping[str, str]) -> list[Knob]:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from graphbuilder_engine.base import stop_if_cancelled
+from graphbuilder_engine.cache import Packed
 from graphbuilder_engine.cuts import Cuts, even_cuts, runs, spans
 from graphbuilder_engine.jit.lanes import aligned_zeros
 from graphbuilder_engine.workspace import Workspace
@@ -66,8 +67,7 @@ class BlockMatrix(Operator):
 
         A sparse matrix keeps vectors that are stored as float32 so, which halves the bytes that a pass moves.
         """
-        stored = x.tiles[0].values if x.tiles and self.sparse else None
-        dtype = np.float32 if stored and stored.dtype == np.dtype(np.float32).str else np.float64
+        dtype = x.stored_type if self.sparse else np.float64
         read, width, cuts = x.recut(self.col_cuts).block, x.shape[1], self.row_cuts
         block_at = {left: index for index, left in enumerate(self.col_cuts[:-1])}
 
@@ -80,7 +80,8 @@ class BlockMatrix(Operator):
 
         splits = self._splits
         if all(len(own) == 1 for own in splits):
-            return RowMatrix(self.space, cuts, width, lambda index: product(index, splits[index][0]))
+            packed = self._packed
+            return RowMatrix(self.space, cuts, width, lambda index: product(index, packed[index].get()))
         scratch, tasks = self.space.new_scratch(), [(index, tiles) for index, own in enumerate(splits) for tiles in own]
         partials = iter(self.space.map(tasks, lambda task: scratch.put(product(*task))))
         terms = [[next(partials) for _ in own] for own in splits]
@@ -95,6 +96,11 @@ class BlockMatrix(Operator):
         limit = _TASK_BLOCKS * self.space.block_bytes
         row_blocks = [by_top[top] for top in self.row_cuts[:-1]]
         return [runs(tiles, lambda tile: tile.nbytes, limit) or [[]] for tiles in row_blocks]
+
+    @functools.cached_property
+    def _packed(self) -> list[Packed[list[Tile]]]:
+        """A wide grid has too many tiles for each task to unpickle them all."""
+        return [Packed(own[0]) for own in self._splits]
 
     def operator(self, width: int = 1) -> Operator:
         longest = max(stop - start for cuts in (self.row_cuts, self.col_cuts) for start, stop in spans(cuts))

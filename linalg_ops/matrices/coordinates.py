@@ -11,7 +11,7 @@ import scipy
 
 from graphbuilder_engine.base import Piece
 from graphbuilder_engine.buckets import scatter, spread
-from graphbuilder_engine.cuts import Cuts, block_of, even_cuts, runs, spans
+from graphbuilder_engine.cuts import Cuts, block_of, even_cuts, runs, spans, wide_count
 from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_engine.scratch import Scratch, Stored
 from graphbuilder_engine.workspace import Workspace
@@ -152,6 +152,7 @@ class CoordinateMatrix(Matrix):
     def grid(self, width: int) -> tuple[Cuts, Cuts]:
         """Row blocks that suit products with `width` vectors."""
         by_entries = math.ceil(math.sqrt(self.entries * 16 / self.space.block_bytes))
+        by_entries = max(by_entries, wide_count(self.entries * 16, self.space.block_bytes))
         row_bytes = self.space.block_bytes / vector_block_rows(self.space, width)
         rows, cols = (max(self.space.cuts(n, row_bytes), even_cuts(n, by_entries), key=len) for n in self.shape)
         return rows, cols

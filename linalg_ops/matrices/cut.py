@@ -10,7 +10,7 @@ from graphbuilder_engine.jit.lanes import aligned_zeros
 from graphbuilder_engine.scratch import Stored
 from graphbuilder_engine.workspace import Workspace
 from linalg_ops.matrices.coordinates import CoordinateMatrix, EntryBlock
-from linalg_ops.matrices.exchange import Mirrors, collect, publish
+from linalg_ops.matrices.exchange import Mirrors, Published, collect, publish
 from linalg_ops.matrices.kernels import add_rows
 from linalg_ops.matrices.matrix import Operator
 from linalg_ops.matrices.rows import RowMatrix
@@ -35,9 +35,9 @@ class CutMatrix(Operator):
         self.shape = row_cuts[-1], col_cuts[-1]
 
     @classmethod
-    def of(cls, matrix: CoordinateMatrix, width: int = 1) -> "CutMatrix":
-        """Needs no shuffle. `width` is about how many vectors it will multiply."""
-        scratch, (row_cuts, col_cuts) = matrix.space.new_scratch(), matrix.grid(width)
+    def of(cls, matrix: CoordinateMatrix, width: int = 1, grid: tuple[Cuts, Cuts] | None = None) -> "CutMatrix":
+        """Needs no shuffle. `width` is about how many vectors it will multiply, and `grid` their row blocks."""
+        scratch, (row_cuts, col_cuts) = matrix.space.new_scratch(), grid or matrix.grid(width)
 
         def lay_out(part: EntryBlock) -> _CutBlock:
             entries = matrix.read(part)
@@ -50,21 +50,23 @@ class CutMatrix(Operator):
         return cls(matrix.space, row_cuts, col_cuts, [block for block in blocks if block.tile.count])
 
     def times(self, x: RowMatrix) -> RowMatrix:
-        x, width = x.recut(self.col_cuts), x.shape[1]
-        inputs, outputs = self.space.new_scratch(), self.space.new_scratch()
-
+        x, width, cuts = x.recut(self.col_cuts), x.shape[1], self.row_cuts
+        inputs, outputs, read, dtype = self.space.new_scratch(), self.space.new_scratch(), x.block, x.stored_type
         rows, cols = [block.rows for block in self.blocks], [block.cols for block in self.blocks]
-        published = self.space.map(x.row_blocks, lambda owner: publish(inputs, x.block(owner), owner, cols))
+        tiles = [block.tile for block in self.blocks]
 
-        def multiply(index: int) -> Stored:
-            out = aligned_zeros((rows[index].rows, width))
-            self.blocks[index].tile.add_times(out, cols[index].fetch(published, index))
+        def offer(owner: int) -> Published:
+            return publish(inputs, read(owner), owner, cols)
+
+        def multiply(published: list[Published], index: int) -> Stored:
+            out = aligned_zeros((rows[index].rows, width), dtype)
+            tiles[index].add_times(out, cols[index].fetch(published, index))
             return outputs.put(out)
 
-        partials = self.space.map(range(len(self.blocks)), multiply)
+        _, partials = self.space.map_then(x.row_blocks, offer, len(tiles), multiply)
 
         def add_up(owner: int) -> np.ndarray:
-            out = aligned_zeros((self.row_cuts[owner + 1] - self.row_cuts[owner], width))
+            out = aligned_zeros((cuts[owner + 1] - cuts[owner], width), dtype)
             for places, values in collect(owner, rows, partials):
                 add_rows(out, places, values)
             return out

@@ -27,7 +27,8 @@ def add_product(out: np.ndarray, left: np.ndarray, right: np.ndarray) -> None:
 def add_rows(out: np.ndarray, rows: np.ndarray, x: np.ndarray) -> None:
     """out[rows] += x, where rows that repeat add up."""
     places = np.arange(len(rows), dtype=np.int32)
-    add_sparse_product(out.reshape(-1), rows.astype(np.int32), places, np.empty(0), 1.0, x.ravel(), out.shape[1])
+    add = add_single_product if out.dtype == np.float32 else add_sparse_product
+    add(out.reshape(-1), rows.astype(np.int32), places, np.empty(0), 1.0, x.ravel(), out.shape[1])
 
 
 @helper

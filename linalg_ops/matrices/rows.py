@@ -91,6 +91,12 @@ class RowMatrix(Operator):
     def row_blocks(self) -> range:
         return range(len(self.row_cuts) - 1)
 
+    @property
+    def stored_type(self) -> type:
+        """float32 if the rows are stored so, and else float64."""
+        stored = self.tiles[0].values if self.tiles else None
+        return np.float32 if stored and stored.dtype == np.dtype(np.float32).str else np.float64
+
     def map(self, function: Callable[..., Array], *others: "RowMatrix", width: int | None = None) -> "RowMatrix":
         """Lazily, `function` of each block and the same rows of the others. With `width`, the result is dense."""
         sparse = self.sparse and width is None

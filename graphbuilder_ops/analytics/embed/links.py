@@ -11,12 +11,13 @@ from graphbuilder_ops.analytics.embed import Embed
 from graphbuilder_ops.analytics.job import AnalysisJob
 from graphbuilder_ops.analytics.programs.inputs import column_input
 from graphbuilder_ops.tables.hashing import hash_pairs
-from linalg_ops import BlockMatrix, RowMatrix
+from linalg_ops import BlockMatrix, CutMatrix, RowMatrix
 from linalg_ops.matrices.implicit import ones
 
 _LEAST_DEGREE = 1e-30  # of the heaviest entry; float32 must hold its inverse
 _SPARSE, _DENSE = 8, 14  # mean numbers of neighbours
 _REGULARIZATION = 0.5, 5.0  # the default for a dense graph, and for a sparse one
+_READS_FOR_A_REPLICA = 8  # a mirror's row is written and read on its way out and back, and a write costs more
 _STEADY = 0.2  # a change of sparseness that a refresh takes no notice of
 
 
@@ -24,7 +25,7 @@ _STEADY = 0.2  # a change of sparseness that a refresh takes no notice of
 class LinkMatrix:
     """With two `roles`, row 2i is vertex i as a source, and row 2i + 1 is vertex i as a target."""
 
-    matrix: BlockMatrix
+    matrix: BlockMatrix | CutMatrix
     roles: int
     degrees: RowMatrix
     linked: int
@@ -91,7 +92,13 @@ def lay_out(job: AnalysisJob, settings: Embed, width: int) -> LinkMatrix:
     space, roles = job.space, 1 + settings.directed
     entries = both_ways(job.graph, job.space, settings, roles)
     cuts = tuple(sorted({-(-cut // roles) * roles for cut in entries.grid(width)[0]}))
-    matrix = entries.to_grid(cuts, cuts)
+    # Parallel and opposite edges count as one neighbour.
+    if settings.method != "spectral" and follows_cut(job, len(cuts) - 1):
+        matrix: BlockMatrix | CutMatrix = CutMatrix.of(entries, grid=(cuts, cuts))
+        neighbours = entries.summed().entries
+    else:
+        matrix = entries.to_grid(cuts, cuts)
+        neighbours = sum(tile.count for tile in matrix.tiles)
     if not matrix.magnitude:
         raise GraphBuilderError(f"Every edge's {settings.weight!r} is 0. Choose another weight, or `none`.")
     matrix = matrix.scaled_by(1 / max(matrix.magnitude, 1e-300))
@@ -101,7 +108,6 @@ def lay_out(job: AnalysisJob, settings: Embed, width: int) -> LinkMatrix:
 
     degrees, sums = matrix.times(ones(space, cuts)).persist_and(log_sum)
     linked, logs = np.sum(sums, axis=0)
-    neighbours = sum(tile.count for tile in matrix.tiles)  # parallel and opposite edges are one entry by now
     sparseness = float(np.interp(neighbours * roles / linked, [_SPARSE, _DENSE], [1, 0]))
     before = job.previous.summary.get("sparseness", np.inf) if job.previous and settings.warm else np.inf
     sparseness = before if abs(before - sparseness) < _STEADY else sparseness
@@ -112,6 +118,12 @@ def lay_out(job: AnalysisJob, settings: Embed, width: int) -> LinkMatrix:
     padding, identities = regularization * float(np.exp(logs / linked)), _identities(job, cuts, roles)
     shape = sparseness, across / sum(kind.count for kind in kinds)
     return LinkMatrix(matrix, roles, degrees, int(linked), padding, identities, settings.seed, *shape)
+
+
+def follows_cut(job: AnalysisJob, row_blocks: int) -> bool:
+    """On a grid each row block's task reads all the vectors, which only one machine can afford if there are many."""
+    replicas = job.graph.manifest.partition.replication_factor
+    return not job.space.engine.shares_memory and row_blocks > _READS_FOR_A_REPLICA * replicas
 
 
 def _identities(job: AnalysisJob, cuts: Cuts, roles: int) -> RowMatrix:

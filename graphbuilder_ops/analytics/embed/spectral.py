@@ -39,6 +39,7 @@ def solve(links: LinkMatrix, settings: Embed, start: RowMatrix | None) -> tuple[
 def _shifted(links: LinkMatrix) -> Scaled:
     """I + D^-1/2 A D^-1/2. It has no negative eigenvalue, so its SVD gives the largest and not those near -1."""
     matrix, degrees, padding = links.matrix, links.degrees, links.padding
+    assert isinstance(matrix, BlockMatrix)
     space, cuts, scratch = matrix.space, matrix.row_cuts, matrix.space.new_scratch()
 
     def diagonal(index: int) -> Tile:

@@ -1,0 +1,42 @@
+"""What only a cluster does to an analysis: it runs tasks twice, and makes `embed` follow the cut."""
+
+import numpy as np
+import pytest
+
+from graphbuilder_engine.embedded import EmbeddedEngine
+from graphbuilder_ops import components, embed, paths, rank
+from tests.ops.analytics.programs.graphs import SPREAD, build_both, by_key, random_edges
+
+
+class Speculating(EmbeddedEngine):
+    """Keeps the first attempt's result for some tasks, and the second's for others. Its tasks share only files."""
+
+    shares_memory = False
+
+    def map(self, items, function):
+        attempts = [super(Speculating, self).map(items, function) for _ in range(2)]
+        return [attempts[index % 2][index] for index in range(len(items))]
+
+
+@pytest.fixture(scope="module")
+def graph(tmp_path_factory):
+    return build_both(tmp_path_factory.mktemp("graph"), range(70), random_edges(60, 150, 5))[0]
+
+
+@pytest.mark.parametrize(("job", "settings"), [(rank, {"iterations": 4}), (paths, {"sources": "0"}), (components, {})])
+def test_tasks_that_run_twice_change_no_result(graph, job, settings):
+    name, engine = job.__name__, Speculating()
+    engine.shuffle = EmbeddedEngine().shuffle  # its own tasks are the engine's, and hold what was sent
+    job(graph, name=f"{name}-once", **settings, **SPREAD)
+    job(graph, engine, **settings, **SPREAD)
+    assert by_key(graph, name) == by_key(graph, f"{name}-once")
+
+
+@pytest.mark.parametrize("directed", [False, True])
+def test_embed_over_the_cut_gives_the_grid_s_vectors(graph, monkeypatch, directed):
+    vectors = []
+    for follows in (False, True):
+        monkeypatch.setattr("graphbuilder_ops.analytics.embed.links.follows_cut", lambda *_, follows=follows: follows)
+        embed(graph, name=(name := f"embed-{directed}-{follows}"), dim=8, directed=directed)
+        vectors.append(np.array(list(by_key(graph, name).values())))
+    np.testing.assert_allclose(vectors[0] @ vectors[0].T, vectors[1] @ vectors[1].T, atol=2e-3)
