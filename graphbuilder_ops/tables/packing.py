@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from graphbuilder_engine.jit.kernel import I64, U8, MutI64, MutU64, kernel
 from graphbuilder_engine.jit.words import load_word
-from graphbuilder_ops.tables.arrays import values, whole
+from graphbuilder_ops.tables.arrays import values
 
 _LEAST_ROWS = 2048  # fewer would save less than they cost
 _RUN_ROWS = 1 << 16
@@ -21,17 +21,19 @@ _NUMBERS = ("int16", "int32", "int64", "uint64", "double")
 
 def pack(table: pa.Table, names: Iterable[str]) -> pa.Table:
     """Those of the named columns that hold text or whole numbers, and no null, are packed. Do not slice the result."""
-    packed = table
-    for name in set(names).intersection(table.column_names) if len(table) >= _LEAST_ROWS else ():
+    if len(table) < _LEAST_ROWS or not (chosen := set(names).intersection(table.column_names)):
+        return table
+    # A writer slices all columns where any has a new chunk, so each batch is packed by itself.
+    if len(table) < _LEAST_ROWS * len(table.to_batches()):
+        table = table.combine_chunks()
+    table = pa.Table.from_batches(filter(len, table.to_batches()), table.schema)
+    for name in chosen:
         column = table[name]
         encode = {"string": _encode_texts, **dict.fromkeys(_NUMBERS, _encode_numbers)}.get(str(column.type))
         if encode and not column.null_count and (runs := _runs(column, encode)) is not None:
             field = pa.field(name, runs.type, metadata={_TYPE: str(column.type)})
-            packed = packed.set_column(table.schema.get_field_index(name), field, runs)
-    if packed is table:
-        return table
-    packed = packed.combine_chunks()  # a writer slices all columns where any has a new chunk
-    return packed if len(packed.to_batches()) == 1 else table
+            table = table.set_column(table.schema.get_field_index(name), field, runs)
+    return table
 
 
 def unpack(table: pa.Table) -> pa.Table:
@@ -63,13 +65,16 @@ def binary_array(items: list[pa.Buffer]) -> pa.Array:
     return pa.Array.from_buffers(pa.large_binary(), len(items), [None, offsets, pa.py_buffer(b"".join(items))])
 
 
-def _runs(column: pa.ChunkedArray, encode: Callable[[pa.Array], pa.Buffer | None]) -> pa.Array | None:
-    starts, runs = np.arange(0, len(column), _RUN_ROWS), []
-    for start in starts.tolist():
-        if (data := encode(whole(column.slice(start, _RUN_ROWS)))) is None:
-            return None
-        runs.append(data)
-    return pa.RunEndEncodedArray.from_arrays(np.append(starts[1:], len(column)), binary_array(runs))
+def _runs(column: pa.ChunkedArray, encode: Callable[[pa.Array], pa.Buffer | None]) -> pa.ChunkedArray | None:
+    chunks = []
+    for chunk in column.chunks:
+        starts, runs = np.arange(0, len(chunk), _RUN_ROWS), []
+        for start in starts.tolist():
+            if (data := encode(chunk.slice(start, _RUN_ROWS))) is None:
+                return None
+            runs.append(data)
+        chunks.append(pa.RunEndEncodedArray.from_arrays(np.append(starts[1:], len(chunk)), binary_array(runs)))
+    return pa.chunked_array(chunks)
 
 
 def _encode_numbers(column: pa.Array) -> pa.Buffer | None:

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -11,10 +12,12 @@ import pyarrow as pa
 from graphbuilder_engine.base import Engine
 from graphbuilder_engine.scratch import Scratch
 from graphbuilder_engine.workspace import Workspace
-from graphbuilder_ops.spec.model import Spec
 from graphbuilder_ops.store.manifest import StageReport
 from graphbuilder_ops.store.tables import REJECTED
 from graphbuilder_ops.tables.blocks import Block
+
+if TYPE_CHECKING:
+    from graphbuilder_ops.spec.model import Spec
 
 
 @dataclass
@@ -90,7 +93,7 @@ class Runner(Workspace):
 class Context(Runner):
     """The runner of one stage, with the spec and the run's time in microseconds."""
 
-    def __init__(self, engine: Engine, scratch: Scratch, spec: Spec, as_of: int = 0) -> None:
+    def __init__(self, engine: Engine, scratch: Scratch, spec: "Spec", as_of: int = 0) -> None:
         super().__init__(engine, scratch)
         self.spec, self.as_of = spec, as_of
 

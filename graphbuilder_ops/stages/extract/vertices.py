@@ -89,7 +89,7 @@ class ShardMerger:
 
     def _merge(self, type: str, parts: list[tuple[Tag, pa.Table]]) -> pa.Table:
         parts.sort(key=lambda part: not part[0].entry)  # declared rows first, so that they get the first groups
-        keys = pa.concat_arrays([whole(table["key"]) for _, table in parts])
+        keys = whole(pa.chunked_array([whole(table["key"]) for _, table in parts]))
         prints, checks = hashing.fingerprints(keys, type, self.salt)
         groups, firsts = hashing.group_pairs(prints, checks)
         flags, start = np.zeros(len(firsts), np.uint8), 0

@@ -33,7 +33,7 @@ def test_only_what_comes_back_exactly_is_packed():
 def test_a_block_is_small_on_disk_and_reads_through_its_codes(tmp_path):
     rng, scratch = np.random.default_rng(0), Scratch(Location(str(tmp_path)), 1 << 20)
     src, dst = rng.integers(1000, size=(2, 100_000), dtype=np.int32)
-    flags = pa.chunked_array([src[:70] > 0, src[70:] > 0])
+    flags = pa.chunked_array([src[:70] > 0, src[:0] > 0, src[70:] > 0])
     edges = pa.table({"src": src, "dst": dst, ROW: np.arange(len(src)) + (3 << 40), "flag": flags})
     block = Block.store(scratch, edges, "E")
     assert block.read().equals(edges)
