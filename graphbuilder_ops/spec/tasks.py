@@ -57,7 +57,7 @@ class Tasks(Model):
     shuffle_memory: Annotated[int, Field(ge=0), _BYTES] = DEFAULTS.shuffle_memory
     """The bytes of a shuffle that the embedded engine holds before it spills to disk."""
     per_core: Annotated[int, Field(ge=1)] | None = None
-    """The most Spark tasks in a job, for each core. By default 1 on a local Spark, and no limit on a cluster."""
+    """The most Spark tasks in a job, for each core. By default 1; a cluster adds more past four blocks a task."""
     spark: Annotated[dict[str, str], AfterValidator(_check_spark)] = Field(default_factory=dict)
     """Spark's settings for memory, compression and batches."""
     profile: Text | None = None
