@@ -64,7 +64,7 @@ def on_spark(engine, spec: Path, graph: Path, job: str, name: str) -> Span:
     if job == "build":
         built = graphbuilder_ops.build(spec, engine, out=other)
     else:
-        getattr(graphbuilder_ops, job)(graph, engine, name=f"{name}-spark", **JOBS[job])
+        getattr(graphbuilder_ops, job)(graph, engine=engine, name=f"{name}-spark", **JOBS[job])
     window, first = (started, time.time()), graphbuilder_ops.open_graph(graph)
     if job == "build":
         assert built.manifest.statistics.edges == first.manifest.statistics.edges
