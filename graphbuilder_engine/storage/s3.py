@@ -150,7 +150,7 @@ def _info_under_narrow_policy(path: str) -> fs.FileInfo:
 def listing(path: str, recursive: bool) -> list[fs.FileInfo]:
     """What a folder holds. A folder without a name, as in `in//a.csv`, counts as part of the one above it."""
     bucket, prefix = _inside(path)
-    files, folders, waiting = [], set(), [prefix]
+    files, folders, waiting = [], set[str](), [prefix]
     with contextlib.suppress(FileNotFoundError):  # no such bucket
         while waiting:
             for page in _pages(bucket, start := waiting.pop(), recursive):

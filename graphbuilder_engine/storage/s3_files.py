@@ -24,9 +24,10 @@ class Download(io.RawIOBase):
 
     def __init__(self, path: str, etag: str = "") -> None:
         self._path, self._user = path, account()  # Arrow's threads would not know the caller's
-        if not (tail := etag and _tails.find(key := (self._user, path, etag))):
-            fetched = s3.get(path, f"-{_TAIL_BYTES}", etag)
-            tail = _tails.get(key, len(fetched.data), lambda: fetched) if etag else fetched
+        key = self._user, path, etag
+        tail: s3.Range = _tails.find(key) or s3.get(path, f"-{_TAIL_BYTES}", etag)
+        if etag:
+            _tails.get(key, len(tail.data), lambda: tail)
         self._tail, self._size, self._etag = tail
         self._position, self._window, self._window_start, self._ahead = 0, b"", 0, _LEAST_AHEAD_BYTES
 
