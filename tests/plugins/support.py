@@ -1,5 +1,7 @@
 """Loading and running DAGs as Airflow does."""
 
+from unittest.mock import patch
+
 import yaml
 
 from tests.support import write
@@ -50,8 +52,16 @@ def events(name):
 
 def error_of(dag, **options):
     """Run a DAG that must fail, and give what its task raised."""
-    raised = []
-    for task in dag.tasks:
-        task.on_failure_callback = [lambda context: raised.append(context["exception"])]
-    assert dag.test(**options).state == "failed"
+    raised, (task,) = [], dag.tasks
+    execute = type(task).execute
+
+    def recording(*arguments, **named):  # Airflow 3.2's `dag.test()` gives a callback no exception
+        try:
+            return execute(*arguments, **named)
+        except Exception as error:
+            raised.append(error)
+            raise
+
+    with patch.object(type(task), "execute", recording):
+        assert dag.test(**options).state == "failed"
     return str(raised[0])
