@@ -1,6 +1,6 @@
 """Vertex cuts beside NE, and what a cut saves the SVD. GRAPHBUILDER_DATA names the folder of public data.
 
-usage: python benchmarks/cut.py FOLDER quality [--parts K]...
+usage: python benchmarks/cut.py FOLDER quality [--parts K]... [--methods auto best]
        python benchmarks/cut.py FOLDER large [--edges N] [--mixing SHARE] [--passes N]
        python benchmarks/cut.py FOLDER svd
 """
@@ -124,16 +124,21 @@ def measure(file: Path, parts: int, **settings) -> Measured:
         return pool.apply(run, (file, parts, settings))
 
 
-def quality(folder: Path, all_parts: list[int]) -> None:
+def task_limits(file: Path, share: int) -> dict[str, int]:
+    edges = np.load(file, "r")
+    return {"max_task_edges": edges.shape[1] // share, "max_task_vertices": int(edges.max() + 1) // share}
+
+
+def quality(folder: Path, all_parts: list[int], methods: list[str]) -> None:
     files = [public_graph(folder, name) for name in GRAPHS]
     for method in ("NE", "auto"):  # so that the processes below inherit the kernels
         run(files[0], 32, {"method": method})
     print("parts, method, share a task, the factor on", *GRAPHS)
     for parts in all_parts:
-        for method, share in (("NE", 1), ("auto", 1), ("best", 1), ("auto", 4), ("best", 4), ("best", 16)):
-            if share > 1 and parts != 32:
+        for method, share in (("NE", 1), ("auto", 1), ("best", 1), ("auto", 16), ("best", 16)):
+            if (share > 1 and parts != 32) or method not in ("NE", *methods):
                 continue
-            limits = ({"max_task_edges": np.load(it, "r").shape[1] // share} if share > 1 else {} for it in files)
+            limits = (task_limits(it, share) if share > 1 else {} for it in files)
             if method == "NE":  # its seeds matter on a web graph, so it gets the best of several
                 peer = found = [min(measure(it, parts, method="NE", seed=n) for n in range(5)) for it in files]
             else:
@@ -188,7 +193,7 @@ def main() -> None:
     options = parser.parse_args()
     options.folder.mkdir(parents=True, exist_ok=True)
     if options.what == "quality":
-        quality(options.folder, options.parts or [32, 8])
+        quality(options.folder, options.parts or [32, 8], options.methods)
     elif options.what == "large":
         large(options.folder, options.edges, options.mixing, options.passes, options.methods)
     else:

@@ -79,7 +79,7 @@ def compare(graph: GraphLike, settings: dict[str, Any], engine: Any) -> Iterator
         sample = [Block.store(runner.scratch, block.read()[:_WARM_UP_EDGES], block.type) for block in draft.edges[:1]]
         for method in get_args(Method):
             spec.partition.method = method
-            if stage.obstacle(spec.partition, vertices, edges):
+            if stage.obstacle(spec.partition, edges):
                 continue
             with job.step(method):
                 stage.partition(runner, spec, draft.model_copy(update={"edges": sample}))  # to compile its kernels

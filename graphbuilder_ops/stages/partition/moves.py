@@ -15,7 +15,6 @@ _LEAD = 0.3  # of a part's edges
 
 @kernel
 def move(
-    first: int,
     offsets: I64,
     others: I32,
     weights: F32,
@@ -27,7 +26,6 @@ def move(
     spare: MutI32,
     scores: MutF32,
     met: MutI32,
-    both_ends: bool,
 ) -> None:
     """Give each node the label that it has most weight to, among those with room for both its sizes.
 
@@ -35,16 +33,13 @@ def move(
     over `most_room` for edges: the slack of all the others could empty it.
 
     While clustering, labels hold `most` vertices. A node that stays alone then joins others that wanted the same
-    full label, or that have no links, so that stars and loose pieces shrink too. If links are listed at their lower
-    end only, and not at `both_ends`, the nodes are taken from the highest down.
+    full label, or that have no links, so that stars and loose pieces shrink too.
     """
-    nodes, step = len(offsets) - 1, 1 if both_ends else -1
-    for turn in range(nodes):
-        index = turn if both_ends else nodes - 1 - turn
-        node, count = first + index, 0
-        for link in range(offsets[index], offsets[index + 1]):
-            prefetch(labels, others[max(0, min(link + 2 * _AHEAD * step, len(others) - 1))])
-            ahead = labels[others[max(0, min(link + _AHEAD * step, len(others) - 1))]]
+    for node in range(len(offsets) - 1):
+        count = 0
+        for link in range(offsets[node], offsets[node + 1]):
+            prefetch(labels, others[min(link + 2 * _AHEAD, len(others) - 1)])
+            ahead = labels[others[min(link + _AHEAD, len(others) - 1)]]
             prefetch(scores, ahead)
             prefetch(room, 2 * ahead)
             label = labels[others[link]]
@@ -67,7 +62,7 @@ def move(
                 wanted, wanted_score = label, score
             if score > best_score and room[2 * label] >= edges and room[2 * label + 1] >= vertices:
                 best, best_score = label, score
-        if most and room[2 * best + 1] == most and (count or both_ends):
+        if most and room[2 * best + 1] == most:
             label = spare[wanted]
             if label >= 0 and room[2 * label] >= edges and room[2 * label + 1] >= vertices:
                 best = label

@@ -1,184 +1,196 @@
 """Passes over the adjacency lists, each of which takes out a vertex's edges and puts them where they cost least.
 
-An edge costs one replica at an end that has no other edge in its part. At an end that has c others it still costs
-`smoothing` / c, which drains thin replicas until they go. A part that is nearly full adds a toll. So a vertex faces
-a facility location problem: pay a fee for each part that it enters, and send each edge to the cheapest of those.
+A pass is a job for each wave. Every stripe counts its vertices' edges by part, and sends those counts along the edges
+that the wave lists. The lists are then placed anew, within their stripe's share of each part's room.
 """
 
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import product, repeat
 from typing import NamedTuple
 
 import numpy as np
 
-from graphbuilder_engine.jit.kernel import F32, I32, I64, U8, MutF32, MutI64, MutU8, kernel
-from graphbuilder_engine.jit.lanes import aligned_zeros, higher, loader, peak, store
-from graphbuilder_engine.jit.words import prefetch
+from graphbuilder_engine.scratch import Scratch, Stored
+from graphbuilder_engine.workspace import Workspace
+from graphbuilder_ops.stages.partition import placing
+from graphbuilder_ops.stages.partition.placing import LANES, NOWHERE, Heat, View
 from graphbuilder_ops.stages.partition.ranked import Lists
+from graphbuilder_ops.stages.partition.stripes import Outbox, Served, exchange, inbox
 
-LANES = 16
-load = loader(LANES)
-_RUN = 256  # a vertex's edges that are placed together
-_STUCK = 255  # a count that gets here stays
-_SETTLED = 4  # a vertex enters without a fee where its lower neighbours have put this many of its edges
-_TOLLED = 0.1  # the last share of a part's room
+FEW_PASSES, _ANNEALED_FROM = 3, 12
+_TOLLED, _TOLLED_TOGETHER = 0.1, 0.3  # the last share of a part's room; where stripes move at once, tolls rise gently
+_SAMPLE = 100  # edges of a stripe in a part, from which its moves show how the others will move
+_OVERDRAFT = 1000  # edges
 _CROWDED = 1.1  # a part with this many times its share of the vertices that are nowhere else adds to its fee
-_NOWHERE = 255
-_UNPLACED, _SHUT = 9, 99  # costs above any real one
-_NOISES, _STRIDE = 4096, 67
-_AHEAD = 24
-_ANNEALED_FROM = 12  # passes
+_NONE = np.zeros(0, np.uint8)
 
 
-class Heat(NamedTuple):
-    """How freely a pass moves edges."""
+class Placed(NamedTuple):
+    """Where the edges of a stripe's wave are."""
 
-    smoothing: float
-    fee: float
-    """For entering a part, in replicas."""
-    toll: float
-    """For an edge in a full part, in vertices per edge of the graph."""
-    noise: float
+    assigned: Stored
+    told: Outbox
+    """The same, for the stripes of their other ends."""
+    homes: Stored
+    """The part of a vertex that is in only one."""
+    loads: np.ndarray
+    residents: np.ndarray
 
 
+class _Moved(NamedTuple):
+    """A wave whose edges the stripes have yet to count."""
+
+    wave: int
+    before: Sequence[Placed] | None
+    after: Sequence[Placed]
+
+
+class _Terms(NamedTuple):
+    """What the driver sets for a job."""
+
+    wave: int
+    turn: int
+    heat: Heat
+    allowed: np.ndarray
+    """The most edges, by stripe and part."""
+    loads: np.ndarray
+    residents: np.ndarray
+    """By part, in the whole graph."""
+
+
+def heats(passes: int, mirrors: float, together: bool) -> list[Heat]:
+    """Many passes anneal, and end near the true cost. Noise would only fray a cut that has hardly any mirrors.
+
+    Vertices that move `together` cannot follow each other, and need more smoothing to meet.
+    """
+    if passes < _ANNEALED_FROM:
+        span = (0.9, 0.3) if together and passes > FEW_PASSES else (0.5, 0.25)
+        return [Heat(smoothing, 1.3, 1.1, 0) for smoothing in np.linspace(*span, passes)]
+    noise = min(3.5, passes / 25) * min(1, 2 * mirrors) ** 2
+    first, last, early_toll, toll = (0.9, 0.35, 1.1, 1.1) if together else (0.6, 0.25, 0.6, 0.8)
+    cooling = np.linspace(Heat(first, 2.2, early_toll, noise), Heat(last, 1.25, toll, noise / 20), passes - 3)
+    return [*map(Heat._make, cooling), Heat(0.25, 1.2, toll, 0), *[Heat(0.1, 1, toll, 0)] * 2]
+
+
+def quotas(loads: np.ndarray, caps: np.ndarray, count: int) -> np.ndarray:
+    """The edges that each of the first `count` rows of `loads` may put in each part. All rows' edges fit under `caps`.
+
+    A row keeps what it has in a part, unless that is over its cap. Free room goes first to those that lose by this.
+    """
+    kept = np.stack([_apportion(min(cap, own.sum()), own) for cap, own in zip(caps, loads.T, strict=True)], 1)
+    free, sizes = caps - kept.sum(axis=0), loads.sum(axis=1)[:count]
+    lost = sizes - kept[:count].sum(axis=1)
+    for row in np.flatnonzero(lost):
+        kept[row] += (given := _apportion(lost[row], free))
+        free -= given
+    return kept[:count] + np.stack([np.roll(_apportion(it, np.roll(sizes, n)), -n) for n, it in enumerate(free)], 1)
+
+
+def _apportion(total: int, weights: np.ndarray) -> np.ndarray:
+    """Whole shares of `total`. None is above its weight, unless the total is above all of them."""
+    whole = max(int(weights.sum()), 1)
+    return np.diff([int(total) * upto // whole for upto in np.cumsum(weights).tolist()], prepend=0)
+
+
+@dataclass(frozen=True)
 class Refiner:
-    """The state of a cut: a byte for each vertex and part, and none for an edge."""
+    scratch: Scratch
+    lists: Sequence[Lists]
+    caps: np.ndarray
+    seed: tuple[int, ...]
 
-    def __init__(self, degrees: np.ndarray, caps: np.ndarray, edges: int) -> None:
-        self.parts, self.sparsity = len(caps), len(degrees) / edges
-        self.degrees = np.minimum(degrees, _STUCK).astype(np.uint8)
-        self.counts = aligned_zeros(len(degrees) * self.parts + LANES, np.uint8)
-        self.homes = np.full(len(degrees), _NOWHERE, np.uint8)  # the part of a vertex that is in only one
-        self.residents = np.zeros(_NOWHERE + 1, np.int64)
-        self.room = np.pad(caps, (0, -self.parts % LANES))  # so the spare lanes are full parts
-        sizes = np.maximum(self.room, 1)
-        self.per_tolled_edge = (1 / (_TOLLED * sizes)).astype(np.float32)
-        self.per_resident = (caps.sum() / sizes / len(degrees) / _CROWDED).astype(np.float32)
+    def start(self, stripe: int, parts: np.ndarray) -> list[Placed]:
+        """For each wave, its edges in the parts of the vertices that list them."""
+        placed = []
+        for wave in self.lists[stripe].waves:
+            own, lengths = parts.take(wave.rows.read()), np.diff(wave.offsets.read())
+            assigned, loads = own.repeat(lengths), np.bincount(own, lengths, len(self.caps)).astype(np.int64)
+            homes, told = (
+                self.scratch.put(np.full(len(own), NOWHERE, np.uint8)),
+                wave.others.tell(self.scratch, assigned),
+            )
+            placed.append(Placed(self.scratch.put(assigned), told, homes, loads, np.zeros_like(loads)))
+        return placed
 
-    def add(self, lists: Lists, assigned: np.ndarray) -> None:
-        _add(*lists, assigned, self.parts, self.counts, self.room)
+    def improve(self, space: Workspace, by_stripe: list[list[Placed]], passes: int) -> list[list[Stored]]:
+        """The parts of each stripe's waves. No part is over its cap."""
+        placed: list[Sequence[Placed]] = list(zip(*by_stripe, strict=True))
+        by_stripe.clear()
+        moved, counts = [_Moved(wave, None, own) for wave, own in enumerate(placed)], None
+        schedule = heats(passes, 0, together := len(self.lists) > 1)
+        for turn, (sweep, wave) in enumerate(product(range(passes), range(len(placed)))):
+            # A folder goes when nothing in it is needed, so each job has its own.
+            counting, moving = (replace(self, scratch=space.new_scratch()) for _ in range(2))
+            terms = self._terms(placed, wave, turn, schedule[sweep], sweep == passes - 1)
+            serve, place = partial(counting._count, counts, moved, wave), partial(moving._place, placed[wave], terms)
+            served, after = exchange(space, [it.waves[wave].others for it in self.lists], serve, place)
+            counts, replicas = zip(*served, strict=True)
+            moved, placed[wave] = [_Moved(wave, placed[wave], after)], after
+            if turn == 0:
+                schedule = heats(passes, sum(replicas) / sum(it.vertices for it in self.lists) - 1, together)
+        return [[it.assigned for it in own] for own in zip(*placed, strict=True)]
 
-    def heats(self, passes: int) -> list[Heat]:
-        """Many passes anneal, and end near the true cost. Noise would only fray a cut that has hardly any mirrors."""
-        if passes < _ANNEALED_FROM:
-            return [Heat(smoothing, 1.3, 1.1, 0) for smoothing in np.linspace(0.5, 0.25, passes)]
-        mirrors = np.count_nonzero(self.counts) / len(self.degrees) - 1
-        noise = min(3.5, passes / 25) * min(1, 2 * mirrors) ** 2
-        cooling = np.linspace(Heat(0.6, 2.2, 0.6, noise), Heat(0.25, 1.25, 0.8, noise / 20), passes - 3)
-        return [*map(Heat._make, cooling), Heat(0.25, 1.2, 0.8, 0), *[Heat(0.1, 1, 0.8, 0)] * 2]
+    def _terms(self, placed: list[Sequence[Placed]], wave: int, turn: int, heat: Heat, is_last: bool) -> _Terms:
+        """Until the last pass a stripe may overdraw its share of a part, or a small share would scatter its lists."""
+        loads, stripes = np.array([[it.loads for it in own] for own in placed]), len(self.lists)
+        is_firm = is_last or stripes == 1
+        settled, movable = (loads[:wave], loads[wave:]) if is_firm else (loads[:0], np.roll(loads, -wave, axis=0))
+        allowed = quotas(movable.reshape(-1, len(self.caps)), self.caps - settled.sum(axis=(0, 1)), stripes)
+        residents = np.sum([it.residents for own in placed for it in own], axis=0)
+        return _Terms(wave, turn, heat, allowed + (0 if is_firm else _OVERDRAFT), loads.sum(axis=(0, 1)), residents)
 
-    def improve(self, lists: Lists, assigned: np.ndarray, heat: Heat, random: np.random.Generator) -> None:
-        """After one pass over all the lists, no part is over its cap."""
-        width = len(self.room)
-        noises = (random.random(_NOISES + width, np.float32) - 0.5) * np.float32(heat.noise)
-        state = self.degrees, self.counts, self.room, self.per_tolled_edge, self.homes, self.residents
-        costs, paid, fees = (aligned_zeros(size, np.float32) for size in (_RUN * width, _RUN, width))
-        prices = heat.smoothing, heat.fee, heat.toll * self.sparsity
-        _improve(*lists, assigned, self.parts, *state, self.per_resident, noises, costs, paid, fees, *prices)
+    def _count(
+        self, stored: Sequence[Stored] | None, moved: list[_Moved], wave: int, stripe: int, asked: list[np.ndarray]
+    ) -> Served:
+        """Brings a stripe's counts up to date, and serves them: a byte for each vertex and part."""
+        lists, parts = self.lists[stripe], len(self.caps)
+        counts = stored[stripe].read().copy() if stored else np.zeros(lists.rows * parts, np.uint8)
+        for index, before, after in moved:
+            own = lists.waves[index]
+            rows = [*inbox((it.waves[index].others.asked for it in self.lists), stripe)]
+            rows.append(own.rows.read().repeat(np.diff(own.offsets.read())))
+            were, are = (
+                [*inbox((it.told for it in placed), stripe), placed[stripe].assigned.read()]
+                if placed
+                else repeat(_NONE)
+                for placed in (before, after)
+            )
+            for edges in zip(rows, were, are, strict=False):
+                placing.recount(*edges, parts, counts)
+        by_vertex, replicas = counts.reshape(-1, parts), 0 if stored else np.count_nonzero(counts)
+        result = self.scratch.put(counts), replicas
+        if len(self.lists) == 1:
+            return Served([_NONE], counts, result)
+        own_counts = by_vertex.take(lists.waves[wave].rows.read(), axis=0)
+        return Served((by_vertex.take(rows, axis=0) for rows in asked), own_counts, result)
 
+    def _place(
+        self, placed: Sequence[Placed], terms: _Terms, stripe: int, replies: list[np.ndarray], own: np.ndarray
+    ) -> Placed:
+        wave, before, put = self.lists[stripe].waves[terms.wave], placed[stripe], self.scratch.put
+        spare, places = np.zeros(LANES, np.uint8), wave.others.places()
+        counts, lists = np.concatenate([own, spare]), (wave.degrees.read(), wave.offsets.read())
+        if len(placed) == 1:  # all vertices are its own, so each sees where those before it have just gone
+            view = View(wave.rows.read(), *lists, wave.others.asked.rows.read(), counts, counts)
+        else:
+            rows = np.arange(len(wave.rows), dtype=np.int32)
+            view = View(rows, *lists, places, counts, np.concatenate([*replies, spare]))
+        replies.clear()
+        assigned, homes = before.assigned.read().copy(), before.homes.read().copy()
+        room, vertices = terms.allowed[stripe] - before.loads, sum(it.vertices for it in self.lists)
+        lines = self._lines(terms, room, len(assigned), vertices)
+        heat = terms.heat._replace(toll=terms.heat.toll * vertices / int(terms.loads.sum()))
+        random = np.random.default_rng([*self.seed, terms.turn, stripe])
+        residents = before.residents + placing.place(view, assigned, homes, room, lines, heat, random)
+        told = wave.others.tell(self.scratch, assigned, places)
+        return Placed(put(assigned), told, put(homes), terms.allowed[stripe] - room, residents)
 
-@kernel
-def _add(first: int, offsets: I64, others: I32, assigned: U8, parts: int, counts: MutU8, room: MutI64) -> None:
-    for index in range(len(offsets) - 1):
-        for edge in range(offsets[index], offsets[index + 1]):
-            prefetch(counts, others[min(edge + _AHEAD, len(others) - 1)] * parts)
-            part = assigned[edge]
-            near, far = (first + index) * parts + part, others[edge] * parts + part
-            counts[near] += counts[near] < _STUCK
-            counts[far] += counts[far] < _STUCK
-            room[part] -= 1
-
-
-@kernel
-def _improve(
-    first: int,
-    offsets: I64,
-    others: I32,
-    assigned: MutU8,
-    parts: int,
-    degrees: U8,
-    counts: MutU8,
-    room: MutI64,
-    per_tolled_edge: F32,
-    homes: MutU8,
-    residents: MutI64,
-    per_resident: F32,
-    noises: F32,
-    costs: MutF32,
-    paid: MutF32,
-    fees: MutF32,
-    smoothing: float,
-    fee: float,
-    toll: float,
-) -> None:
-    """`costs` has a row of lanes for each edge of the run, and such a table for each 16 parts. `paid` has the least
-    that each edge costs in the parts entered so far."""
-    width, soft = len(room), np.float32(smoothing)
-    for index in range(len(offsets) - 1):
-        vertex = first + index
-        row = vertex * parts
-        for start in range(offsets[index], offsets[index + 1], _RUN):
-            size = min(_RUN, offsets[index + 1] - start)
-            # Take the edges out.
-            for slot in range(size):
-                edge = np.uint64(start + slot)  # an unsigned index needs no check for a negative one
-                prefetch(counts, others[np.uint64(min(start + slot + _AHEAD, len(others) - 1))] * parts)
-                part = assigned[edge]
-                near, far = np.uint64(row + part), np.uint64(others[edge] * parts + part)
-                counts[near] -= counts[near] < _STUCK
-                counts[far] -= counts[far] < _STUCK
-                room[part] += 1
-                paid[slot] = _UNPLACED
-            residents[homes[vertex]] -= 1
-            # Price them, and send them to the parts in which the vertex is settled.
-            for lane in range(0, width, LANES):
-                left, own = load(room, lane), load(counts, row + lane)
-                price = toll * higher(1 - left * load(per_tolled_edge, lane), 0) + _SHUT * higher(1 - left, 0)
-                excess = higher(load(residents, lane) * load(per_resident, lane) - 1, 0)
-                crowding = excess * (4 + 0.3 / (excess + 0.1))  # it buys a replica from an excess of about a fifth
-                extras = crowding + load(noises, index * _STRIDE % _NOISES + lane)
-                store(fees, lane, fee * smoothing / higher(own, soft) + extras)
-                for slot in range(size):
-                    held = load(counts, others[np.uint64(start + slot)] * parts + lane)
-                    store(costs, lane * _RUN + slot * LANES, price + soft / higher(held, soft))
-                bars = 0 - _SHUT * higher(_SETTLED - own, 0)
-                for slot in range(size if peak(bars)[0] == 0 else 0):
-                    worth, at = peak(bars - load(costs, lane * _RUN + slot * LANES))
-                    edge = np.uint64(start + slot)
-                    assigned[edge] = lane + at if -worth < paid[slot] else assigned[edge]
-                    paid[slot] = -worth if -worth < paid[slot] else paid[slot]
-            # Enter the part that saves most, while one saves more than its fee.
-            while True:
-                best_gain, best = np.float32(0), -1
-                for lane in range(0, width, LANES):
-                    gains = 0 - load(fees, lane)
-                    for slot in range(size):
-                        gains = gains + higher(paid[slot] - load(costs, lane * _RUN + slot * LANES), 0)
-                    gain, at = peak(gains)
-                    if gain > best_gain:
-                        best_gain, best = gain, lane + at
-                if best < 0:
-                    break
-                fees[best] = _SHUT
-                column = (best & -LANES) * _RUN + (best & LANES - 1)
-                for slot in range(size):
-                    edge, offer = np.uint64(start + slot), costs[np.uint64(column + slot * LANES)]
-                    assigned[edge] = best if offer < paid[slot] else assigned[edge]
-                    paid[slot] = offer if offer < paid[slot] else paid[slot]
-            # Put them in. One whose part has filled meanwhile takes the cheapest that has room.
-            for slot in range(size):
-                edge = np.uint64(start + slot)
-                part = assigned[edge]
-                if room[part] <= 0:
-                    best_gain = np.float32(-np.inf)
-                    for lane in range(0, width, LANES):
-                        cost = load(costs, lane * _RUN + slot * LANES) + soft / higher(load(counts, row + lane), soft)
-                        gain, at = peak(0 - cost - _SHUT * higher(1 - load(room, lane), 0))
-                        if gain > best_gain:
-                            best_gain, part = gain, np.uint8(lane + at)
-                    assigned[edge] = part
-                near, far = np.uint64(row + part), np.uint64(others[edge] * parts + part)
-                counts[near] += counts[near] < _STUCK
-                counts[far] += counts[far] < _STUCK
-                room[part] -= 1
-            part = assigned[start]
-            homes[vertex] = part if counts[row + part] == degrees[vertex] else _NOWHERE
-            residents[homes[vertex]] += 1
+    def _lines(self, terms: _Terms, room: np.ndarray, edges: int, vertices: int) -> np.ndarray:
+        """A stripe prices the parts as if the others moved as it does, as far as its edges are enough to tell."""
+        echo = 1 + (len(self.lists) - 1) * edges / (edges + _SAMPLE * len(self.caps))
+        per_edge = 1 / self.caps / (_TOLLED if len(self.lists) == 1 else _TOLLED_TOGETHER)
+        per_resident = self.caps.sum() / self.caps / vertices / _CROWDED
+        tolls = 1 - (self.caps - terms.loads - echo * room) * per_edge
+        return np.array([tolls, echo * per_edge, terms.residents * per_resident - 1, echo * per_resident])

@@ -1,34 +1,38 @@
 """`auto` and `best`: a first cut from clusters, improved pass by pass.
 
-The engine ranks and sorts the edges. One task then streams them past the vertices' state, a chunk at a time.
+Each step runs on all stripes of the vertices at once, and a task holds only its stripe's vertices and edges.
 """
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, partial
-from itertools import accumulate
-from tempfile import SpooledTemporaryFile
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 
-from graphbuilder_engine.base import stop_if_cancelled
 from graphbuilder_engine.choose import open_engine
 from graphbuilder_engine.scratch import Scratch
 from graphbuilder_engine.settings import EngineSettings
 from graphbuilder_ops.spec.partition import Partition
-from graphbuilder_ops.stages.partition.clusters import first_parts
-from graphbuilder_ops.stages.partition.ranked import Chunk, Lists, column, rank_edges
-from graphbuilder_ops.stages.partition.refine import Refiner
+from graphbuilder_ops.stages.partition.clusters import enough_links
+from graphbuilder_ops.stages.partition.levels import Clustering
+from graphbuilder_ops.stages.partition.ranked import MOST_ROWS, Listing, send_back
+from graphbuilder_ops.stages.partition.refine import FEW_PASSES, Refiner
 from graphbuilder_ops.stages.partition.routes import partitions, shuffle_edges
+from graphbuilder_ops.stages.partition.stripes import stripe_bits
 from graphbuilder_ops.tables.blocks import Block, total_rows
 from graphbuilder_ops.tables.runner import Runner
 
 _BALANCE, _GROUP_BALANCE = 105, 102  # percent
 _MOST_AT_ONCE = 64  # parts; time and memory grow with their number, so more are cut in two steps
 _BEST_PASSES = 200
-_AUTO_PASSES, _MOST_AUTO_PASSES, _FREE_VISITS = 3, 8, 1 << 22  # a small graph gets more, as they take no time
+_AUTO_PASSES, _MOST_AUTO_PASSES, _FREE_VISITS = 2, 11, 1 << 23  # a small graph gets more, as they take no time
+_WAVES, _LEAST_TURNS = 3, 6  # jobs of a pass, and of all passes
+_NEAREST = 8  # of a vertex's listed neighbours, those of least degree are its links
+_VISITS_PER_LINK = 48  # so that clustering takes a fixed share of the time that the passes do
+_LEAST_NODES, _MOST_NODES, _LEAST_LINKS, _MOST_LINKS = 1 << 17, 1 << 20, 1 << 19, 1 << 23  # of the coarsest levels
+_SMALL_STEPS, _BIG_STEPS = (2, 3), (3, 16)  # a level's rounds, and its nodes for each seed
 
 
 @dataclass(frozen=True)
@@ -39,14 +43,20 @@ class SearchPlan:
     passes: int
     vertices: int
     max_task_edges: int
+    max_task_vertices: int
     seed: tuple[int, ...]
+
+    @property
+    def is_hasty(self) -> bool:
+        """With so few passes, clustering takes few big steps too."""
+        return self.passes <= _AUTO_PASSES
 
     @classmethod
     def of(cls, settings: Partition, seed: int, vertices: int, edges: int) -> "SearchPlan":
         quick = min(max(_FREE_VISITS // edges, _AUTO_PASSES), _MOST_AUTO_PASSES)
         passes = settings.passes or (_BEST_PASSES if settings.method == "best" else quick)
         cap = most_edges(edges, settings.parts)
-        return cls(settings.parts, cap, passes, vertices, settings.max_task_edges, (seed,))
+        return cls(settings.parts, cap, passes, vertices, settings.max_task_edges, settings.max_task_vertices, (seed,))
 
 
 def most_edges(edges: int, parts: int, percent: int = _BALANCE) -> int:
@@ -77,7 +87,9 @@ def _cut_group(
     own = replace(plan, parts=starts[group + 1] - starts[group], seed=(*plan.seed, group + 1))
     with open_engine(settings=EngineSettings(threads=1, shuffle_memory=8 * plan.max_task_edges)) as own_core:
         return search_cut(
-            Runner(own_core, scratch), [Block.store(scratch, table, "") for table in tables], own
+            Runner(own_core, scratch, memory=8 * plan.max_task_edges),
+            [Block.store(scratch, table, "") for table in tables],
+            own,
         ), starts[group]
 
 
@@ -87,36 +99,30 @@ def _joined(blocks: list[Block], first_part: int) -> np.ndarray:
 
 def _cut(runner: Runner, blocks: Sequence[Block], shares: np.ndarray, plan: SearchPlan) -> list[Block]:
     """Into len(shares) pieces, each with room for that many parts."""
-    degrees, trip = rank_edges(runner, blocks, plan.vertices, plan.max_task_edges)
-    [answers] = runner.map([trip.results], partial(_stream, runner.scratch, degrees, shares, plan))
-    return trip.send_back(
-        runner, [partial(Chunk.in_arrival_order, *answered) for answered in zip(trip.results, answers, strict=True)]
-    )
+    bits = stripe_bits(plan.vertices, total_rows(blocks), min(plan.max_task_vertices, MOST_ROWS), plan.max_task_edges)
+    return runner.run(partial(_cut_stripes, runner, blocks, shares, plan, bits), in_one_task=bits == 0)
 
 
-def _stream(scratch: Scratch, by_rank: Block, shares: np.ndarray, plan: SearchPlan, chunks: list[Chunk]) -> list[Block]:
-    """Each chunk's partitions. If the edges are too many to hold, each pass reads them again."""
-    *starts, edges = accumulate((chunk.edges.rows for chunk in chunks), initial=0)
-    readers: list[Callable[[], Lists]] = [
-        cache(chunk.read) if edges <= plan.max_task_edges else chunk.read for chunk in chunks
-    ]
-    degrees, random = column(by_rank, "degree"), np.random.default_rng(plan.seed)
-    labels = first_parts(readers, degrees, shares, plan.passes, plan.max_task_edges, random)
-    refiner = Refiner(degrees, shares * plan.cap, edges)
-    with SpooledTemporaryFile(plan.max_task_edges, prefix="graphbuilder-") as spool:  # a byte for each edge
-        for read in readers:
-            lists = read()
-            refiner.add(lists, assigned := labels[lists.vertices].repeat(np.diff(lists.offsets)))
-            spool.write(assigned.data)
+def _cut_stripes(
+    runner: Runner, blocks: Sequence[Block], shares: np.ndarray, plan: SearchPlan, bits: int
+) -> list[Block]:
+    waves = max(_WAVES, _LEAST_TURNS // plan.passes) if bits else 1
+    reach = _NEAREST // 2 if plan.is_hasty else _NEAREST
+    scratches, limit = (runner.new_scratch(), runner.new_scratch()), plan.max_task_edges
+    lists, level, sent = Listing(
+        *scratches, blocks, plan.vertices, bits, reach, waves, plan.passes > FEW_PASSES, limit
+    ).run(runner)
+    del scratches  # with `level`, the second one's files go
+    refiner = Refiner(runner.new_scratch(), lists, shares * plan.cap, plan.seed)
+    totals = np.array([total_rows(blocks), sum(it.vertices for it in lists)])
+    placed = _clustering(runner.new_scratch(), bits, shares, totals, plan).parts(runner, level, refiner.start)
+    del level
+    return send_back(runner, blocks, sent, lists, refiner.improve(runner, placed, plan.passes))
 
-        def recall(index: int) -> np.ndarray:
-            spool.seek(starts[index])
-            return np.frombuffer(spool.read(chunks[index].edges.rows), np.uint8).copy()
 
-        for heat in refiner.heats(plan.passes):
-            for index, read in enumerate(readers):
-                stop_if_cancelled()
-                refiner.improve(read(), assigned := recall(index), heat, random)
-                spool.seek(starts[index])
-                spool.write(assigned.data)
-        return [Block.store(scratch, pa.table({"partition": recall(index)}), "") for index in range(len(chunks))]
+def _clustering(scratch: Scratch, bits: int, shares: np.ndarray, totals: np.ndarray, plan: SearchPlan) -> Clustering:
+    budget = max(_LEAST_LINKS, int(totals[0]) * min(plan.passes, _MOST_AUTO_PASSES) // _VISITS_PER_LINK)
+    nodes = min(plan.max_task_vertices, max(_LEAST_NODES, min(plan.vertices // 8, _MOST_NODES)))
+    links = min(plan.max_task_edges, enough_links(budget, nodes), _MOST_LINKS)
+    rounds, spacing = _BIG_STEPS if plan.is_hasty else _SMALL_STEPS
+    return Clustering(scratch, bits, shares, totals, nodes, links, budget, rounds, spacing, plan.seed)

@@ -27,9 +27,7 @@ _HASHED = {"random": random_cut, "grid": grid_cut}
 def partition(context: Runner, spec: CutSpec, draft: Draft) -> Draft:
     settings, seed, edges = spec.partition, spec.seed, total_rows(draft.edges)
     vertices, loaders, method = total_rows(draft.vertices), math.ceil(edges / settings.max_task_edges), settings.method
-    if method == "auto" and vertices > settings.max_task_vertices:
-        method = "oblivious"
-    if reason := obstacle(settings, vertices, edges):
+    if reason := obstacle(settings, edges):
         raise spec.error(("partition", "method"), f"{reason}. Raise that, or use auto.")
     blocks = sorted((block for block in draft.edges if block.rows), key=lambda block: block.type)
     if method in _HASHED or settings.parts == 1 or not edges:
@@ -47,12 +45,10 @@ def partition(context: Runner, spec: CutSpec, draft: Draft) -> Draft:
     return draft
 
 
-def obstacle(settings: Partition, vertices: int, edges: int) -> str | None:
+def obstacle(settings: Partition, edges: int) -> str | None:
     """Why the method cannot cut a graph of this size, if it cannot."""
     if settings.method == "greedy" and edges > (limit := settings.max_task_edges):
         return f"greedy cuts all {edges:,} edges in one task, and partition.max_task_edges is {limit:,}"
-    if settings.method == "best" and vertices > (limit := settings.max_task_vertices):
-        return f"best holds all {vertices:,} vertices in one task, and partition.max_task_vertices is {limit:,}"
     return None
 
 

@@ -64,13 +64,11 @@ def test_the_more_a_method_knows_the_fewer_replicas_it_makes(tmp_path):
     assert factors["greedy"] < factors["grid"] < factors["random"]
 
 
-def test_a_method_that_needs_more_than_a_task_holds_is_refused_and_auto_gives_way(tmp_path):
+def test_a_method_that_needs_more_than_a_task_holds_is_refused_and_auto_takes_more_tasks(tmp_path):
     assert cut(tmp_path / "a", max_task_edges=1000).manifest.partition.method == "auto"
-    assert cut(tmp_path / "b", max_task_vertices=1000).manifest.partition.method == "oblivious"
+    assert cut(tmp_path / "b", max_task_vertices=1000).manifest.partition.method == "auto"
     with fails("partition.max_task_edges"):
         cut(tmp_path, max_task_edges=1000, method="greedy")
-    with fails("partition.max_task_vertices"):
-        cut(tmp_path, max_task_vertices=1000, method="best")
 
 
 @pytest.mark.parametrize("window", [1 << 18, 400])

@@ -12,7 +12,7 @@ from graphbuilder_engine.embedded import EmbeddedEngine
 from graphbuilder_engine.scratch import Scratch
 from graphbuilder_engine.storage import Location
 from graphbuilder_ops.spec.partition import Partition
-from graphbuilder_ops.stages.partition import clusters, ranked
+from graphbuilder_ops.stages.partition import levels, placing, ranked, refine
 from graphbuilder_ops.stages.partition.routes import partitions
 from graphbuilder_ops.stages.partition.search import SearchPlan, search_cut
 from graphbuilder_ops.tables.blocks import ROW, Block
@@ -50,6 +50,10 @@ def cut(folder, edges, blocks=1, engine=None, seed=0, order=None, **settings):
     return np.concatenate([partitions(block) for block in found])[np.argsort(order)]
 
 
+def limits(edges):
+    return {"max_task_edges": edges, "max_task_vertices": edges // 8}
+
+
 def replication(edges, assigned):
     replicas = {(end, part) for edge, part in zip(edges.tolist(), assigned.tolist(), strict=True) for end in edge}
     return len(replicas) / len(np.unique(edges))
@@ -62,9 +66,9 @@ def assert_balanced(assigned, parts):
 
 
 @pytest.mark.parametrize("name", AWKWARD)
-@pytest.mark.parametrize(("parts", "passes", "limit"), [(2, 1, 10**6), (17, 14, 500), (64, 2, 10**6), (67, 1, 700)])
+@pytest.mark.parametrize(("parts", "passes", "limit"), [(2, 1, 10**6), (17, 4, 2500), (64, 14, 10**6), (67, 1, 2500)])
 def test_any_graph_is_balanced(tmp_path, name, parts, passes, limit):
-    assert_balanced(cut(tmp_path, AWKWARD[name], parts=parts, passes=passes, max_task_edges=limit), parts)
+    assert_balanced(cut(tmp_path, AWKWARD[name], parts=parts, passes=passes, **limits(limit)), parts)
 
 
 @pytest.mark.parametrize("name", ["one edge", "social"])
@@ -76,13 +80,13 @@ def test_4096_parts_are_balanced(tmp_path, name):
 def test_random_multigraphs_are_balanced(tmp_path, seed):
     random = np.random.default_rng(seed)
     edges = (random.integers(1, 400) * random.random((random.integers(1, 3000), 2)) ** 3).astype(int)
-    parts, limit = int(random.integers(2, 65)), int(random.integers(200, 6000))
-    assert_balanced(cut(tmp_path, edges, seed=seed, parts=parts, max_task_edges=limit), parts)
+    parts, limit = int(random.integers(2, 65)), int(random.integers(600, 4000))
+    assert_balanced(cut(tmp_path, edges, seed=seed, parts=parts, passes=seed % 5 + 1, **limits(limit)), parts)
 
 
-@pytest.mark.parametrize(("parts", "limit"), [(8, 10**6), (70, 2500)])
-def test_the_cut_follows_from_edges_settings_and_seed(tmp_path, engine, parts, limit):
-    edges, settings = np.concatenate([SOCIAL, SOCIAL[:500]]), {"parts": parts, "max_task_edges": limit, "passes": 12}
+@pytest.mark.parametrize(("parts", "passes", "limit"), [(8, 12, 10**6), (8, 2, 5000), (70, 1, 5000)])
+def test_the_cut_follows_from_edges_settings_and_seed(tmp_path, engine, parts, passes, limit):
+    edges, settings = np.concatenate([SOCIAL, SOCIAL[:500]]), {"parts": parts, "passes": passes, **limits(limit)}
     expected = cut(tmp_path, edges, engine=EmbeddedEngine(1), **settings)
     order = np.random.default_rng(1).permutation(len(edges))
     assert np.array_equal(cut(tmp_path, edges, 3, engine, order=order, **settings), expected)
@@ -92,25 +96,53 @@ def test_the_cut_follows_from_edges_settings_and_seed(tmp_path, engine, parts, l
 @pytest.mark.parametrize("share", [1, 4])
 def test_planted_communities_and_a_mesh_s_regions_are_found(tmp_path, share):
     communities = shuffled(nx.random_partition_graph([150] * 8, 0.1, 0, seed=1))
-    assigned = cut(tmp_path, communities, parts=8, max_task_edges=len(communities) // share)
+    assigned = cut(tmp_path, communities, parts=8, **limits(len(communities) // share))
     assert replication(communities, assigned) < 1.1
     mesh = shuffled(nx.grid_2d_graph(80, 80))
-    assigned = cut(tmp_path, mesh, parts=4, max_task_edges=len(mesh) // share)
+    assigned = cut(tmp_path, mesh, parts=4, max_task_vertices=80**2 // share)
     assert replication(mesh, assigned) < 1 + 4 * 160 / 80**2  # four squares would have 160 mirrors
 
 
-def test_no_task_holds_more_than_its_limit_and_the_cut_is_hardly_worse(tmp_path, monkeypatch):
-    whole, limit, held = cut(tmp_path, SOCIAL, parts=16, method="best"), len(SOCIAL) // 8, []
-    for module, name in ((ranked, "sort_order"), (clusters, "list_links")):  # each gets all that its task holds
-        monkeypatch.setattr(module, name, _recording(getattr(module, name), held))
-    beyond = cut(tmp_path, SOCIAL, 8, parts=16, method="best", max_task_edges=limit)
-    assert 0 < max(held) <= limit
-    assert replication(SOCIAL, beyond) < 1.03 * replication(SOCIAL, whole)
+def test_no_task_holds_more_than_its_limits_and_the_cut_is_hardly_worse(tmp_path, monkeypatch):
+    whole, edges, vertices = cut(tmp_path, SOCIAL, parts=16), [], []
+    for module, name, held, size in (
+        (ranked, "_sorted", edges, lambda keys, *_: len(keys)),
+        (ranked, "_grades", vertices, len),
+        (levels, "first_parts", edges, lambda links, *_: len(links.weights)),
+        (levels, "first_parts", vertices, lambda _, sizes, *__: len(sizes) // 2),
+        (placing, "recount", vertices, lambda *arguments: len(arguments[-1]) // 16),
+    ):
+        monkeypatch.setattr(module, name, _recording(getattr(module, name), held, size))
+    beyond = cut(tmp_path, SOCIAL, 8, parts=16, max_task_edges=len(SOCIAL) // 4, max_task_vertices=1200 // 8)
+    assert 0 < max(edges) <= len(SOCIAL) // 4
+    assert 0 < max(vertices) <= 1200 // 8
+    assert replication(SOCIAL, beyond) < 1.05 * replication(SOCIAL, whole)
     assert np.bincount(beyond).min() > 0.8 * len(SOCIAL) / 16
 
 
-def _recording(function, held):
-    return lambda first, *others: held.append(len(first)) or function(first, *others)
+def _recording(function, held, size):
+    return lambda *arguments: held.append(size(*arguments)) or function(*arguments)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_quotas_leave_room_for_every_edge_and_overfill_no_part(seed):
+    random = np.random.default_rng(seed)
+    loads = (50 * random.random((9, 5)) ** 4).astype(int)
+    caps = np.full(5, -(-loads.sum() // 5) + seed % 3)
+    allowed = refine.quotas(loads, caps, 3)
+    assert (allowed >= 0).all()
+    assert (allowed.sum(axis=1) >= loads[:3].sum(axis=1)).all()
+    assert (allowed.sum(axis=0) <= caps).all()
+
+
+@pytest.mark.parametrize("has_ties", [False, True])
+def test_lists_are_sorted_where_the_keys_top_bits_agree(has_ties):
+    random = np.random.default_rng(0)
+    ranks, (rows, low) = random.permutation(1 << 18).astype(np.int32), random.integers(0, 20, (2, 3000))
+    ties = random.permutation(3000) if has_ties else np.zeros(0, np.int64)
+    offsets, arrival, *_ = ranked._sorted((rows << 39 | low).astype(np.uint64), ranks, ties)
+    assert np.array_equal(arrival, np.lexsort([*[ties][:has_ties], low, ranks[rows]]))
+    assert np.array_equal(np.diff(offsets), np.bincount(ranks[rows], minlength=len(ranks)))
 
 
 def test_the_slack_of_the_other_parts_empties_none(tmp_path):
