@@ -14,30 +14,20 @@ from graphbuilder_engine.buckets import scatter
 from graphbuilder_engine.jit.kernel import I16, I32, I64, MutI16, kernel
 from graphbuilder_engine.scratch import Scratch
 from graphbuilder_ops.spec.partition import Partition
-from graphbuilder_ops.stages.compress.uids import read_ids_and_uids
 from graphbuilder_ops.stages.draft import Draft
+from graphbuilder_ops.stages.partition.new_ids import NewIds, SourceRanges, survey
 from graphbuilder_ops.stages.partition.search import most_edges
 from graphbuilder_ops.stages.partition.sticky_placing import place_loose
 from graphbuilder_ops.store.graph import Graph
-from graphbuilder_ops.store.results import KEYS
-from graphbuilder_ops.store.tables import read_parquet
 from graphbuilder_ops.tables.arrays import sorted_edges, values, with_column
 from graphbuilder_ops.tables.blocks import ROW, Block, total_rows
 from graphbuilder_ops.tables.hashing import hash_pairs
 from graphbuilder_ops.tables.joins import edge_buckets
 from graphbuilder_ops.tables.runner import Context
-from graphbuilder_ops.tables.scans import stored_edges, stored_vertices
-from graphbuilder_ops.tables.uids import match_by_uid
+from graphbuilder_ops.tables.scans import stored_edges
 
-_RANGE_BITS = 16
 _OLD = "\0"  # starts the tag of the parent's edges
 _SHED = 3  # times its excess that a partition offers to others, so that there is a choice of cheap edges to move
-
-
-class _SourceRanges(NamedTuple):
-    shift: int
-    buckets: np.ndarray
-    """By the top bits of a source's id."""
 
 
 class _Matched(NamedTuple):
@@ -68,7 +58,8 @@ def _keep(context: Context, draft: Draft, parent: Graph) -> str | None:
     ):
         return too_much
     if draft.growth:  # the parent's edges all stay, and `draft.edges` are the new ones
-        new_ids, matched = draft.growth.new_ids, [_Matched([], draft.edges, np.array(manifest.partition.edges))]
+        new_ids = NewIds([draft.growth.new_ids])
+        matched = [_Matched([], draft.edges, np.array(manifest.partition.edges))]
     else:
         new_ids, matched = _match_edges(context, draft, parent)
     kept = int(sum(match.loads.sum() for match in matched))
@@ -84,10 +75,10 @@ def _keep(context: Context, draft: Draft, parent: Graph) -> str | None:
         [block for match in matched for block in match.loose],
         np.sum([match.loads for match in matched], axis=0),
     )
-    if total_rows(loose) > spec.partition.max_task_edges or np.max(loads) > limit:
+    most = min(spec.partition.max_task_edges, spec.partition.max_task_vertices // 2)
+    if total_rows(loose) > most or np.max(loads) > limit:
         return "too many edges would have to move"
-    place = partial(place_loose, context.scratch, parent, new_ids, loads, limit)
-    [(placed, factor)] = context.map([loose], place)
+    placed, factor = place_loose(context, parent, new_ids, loads, limit, loose)
     fresh = notes.replication_factor_when_cut or manifest.partition.replication_factor
     if factor > fresh * (1 + spec.incremental.max_drift):
         return f"the replication factor would be {factor:.3f}, and was {fresh:.3f} when last cut"
@@ -98,31 +89,13 @@ def _keep(context: Context, draft: Draft, parent: Graph) -> str | None:
     return None
 
 
-def _match_edges(context: Context, draft: Draft, parent: Graph) -> tuple[Block, list[_Matched]]:
+def _match_edges(context: Context, draft: Draft, parent: Graph) -> tuple[NewIds, list[_Matched]]:
     buckets = edge_buckets(context, draft.edges)
-    today = [partial(read_ids_and_uids, draft, index) for index in range(len(draft.vertices))]
-    moved = match_by_uid(context, today, [block.only(KEYS.names) for block in stored_vertices(parent)], "today")
-    new_ids, ranges = context.map(
-        [parent], partial(_survey, context.scratch, moved, total_rows(draft.vertices), buckets)
-    )[0]
+    new_ids, ranges = survey(context, draft, parent, buckets)
     work = _Matching(context.scratch, new_ids, ranges, context.spec.partition.parts)
-    items = [*((_OLD, block) for block in stored_edges(parent)), *(("", block) for block in draft.edges)]
+    old = new_ids.prepare(context, stored_edges(parent))
+    items = [*((_OLD, block) for block in old), *(("", block) for block in draft.edges)]
     return new_ids, context.shuffle(items, work.emit, work.reduce, buckets).reduced
-
-
-def _survey(
-    scratch: Scratch, moved: list[Block], count: int, buckets: int, parent: Graph
-) -> tuple[Block, _SourceRanges]:
-    """Today's id, or -1, for each of the parent's; and ranges of sources that had equally many edges."""
-    ids = np.full(parent.manifest.statistics.vertices, -1, np.int32)
-    for rows in (block.read(["id", "today"]) for block in moved):
-        ids[values(rows["id"])] = values(rows["today"])
-    placement = (read_parquet(parent.folder / file.path, ["out_degree"]) for file in parent.manifest.placement_files())
-    degrees = np.concatenate([values(part["out_degree"]) for part in placement]) * (ids >= 0)
-    shift = max(0, count.bit_length() - _RANGE_BITS)
-    edges = np.bincount(np.maximum(ids, 0) >> shift, degrees, (count >> shift) + 1)
-    ranges = _SourceRanges(shift, ((np.cumsum(edges) - edges) * buckets // (edges.sum() + 1)).astype(np.int32))
-    return Block.store(scratch, pa.table({"id": ids}), ""), ranges
 
 
 @dataclass(frozen=True)
@@ -130,19 +103,13 @@ class _Matching:
     """Brings each edge together with the parent's edges of its type and endpoints."""
 
     scratch: Scratch
-    new_ids: Block
-    ranges: _SourceRanges
+    new_ids: NewIds
+    ranges: SourceRanges
     parts: int
 
     def emit(self, item: tuple[str, Block]) -> Generator[Piece, None, None]:
         side, block = item
-        edges = block.read(["src", "dst"] if side == _OLD else None)
-        if side == _OLD:
-            new_ids = values(self.new_ids.read()["id"])
-            src, dst = (new_ids[values(column)] for column in edges.columns)
-            edges = pa.table({"src": src, "dst": dst, "partition": np.full(len(src), block.shard, np.int16)})
-            if min(src.min(), dst.min()) < 0:
-                edges = edges.filter((src >= 0) & (dst >= 0))
+        edges = self.new_ids.edges(block) if side == _OLD else block.read()
         yield from scatter(edges, self.ranges.buckets[values(edges["src"]) >> self.ranges.shift], side + block.type)
 
     def reduce(self, _bucket: int, pieces: Iterator[Piece]) -> _Matched:
