@@ -3,6 +3,7 @@
 usage: python benchmarks/programs.py FOLDER EDGES [RUNS]
 
 The graph is that of cluster.py. Paths start at the vertex with the most edges out, and ranks start cold.
+It needs the group `structure-peers`.
 """
 
 import statistics

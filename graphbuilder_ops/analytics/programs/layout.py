@@ -22,7 +22,7 @@ from linalg_ops.matrices.exchange import Mirrors
 from linalg_ops.matrices.tiles import Entries
 
 _LEAST_OWNERS, _LEAST_BLOCKS = 4, 8
-_MOST_READERS = 8
+_MOST_THREADS, _THREAD_EDGES = 8, 500_000
 _UNEVEN = 1.2  # how much larger than the mean a partition may be, and still be one block
 _LEAST_SPLIT_EDGES = 1 << 20
 _MOST_BLOCK_EDGES = 1 << 30  # offsets are 32-bit
@@ -58,6 +58,8 @@ class Layout(NamedTuple):
     """Each row block of ids has one task as its owner."""
     is_whole: bool
     """One block and one row block, which a single process runs from start to end."""
+    threads: int
+    """That one block's task may use."""
 
 
 class Addition(NamedTuple):
@@ -95,10 +97,11 @@ def lay_out(
         groups, cuts = grouped(space, partitions), owner_cuts(space, count, vertex_bytes)
     # Where not all has room, the edges go to disk: they are written once, and the vertices in every step.
     scratch = space.new_scratch(on_disk=needed > space.memory)
-    readers = min(space.engine.slots, _MOST_READERS) if is_whole and space.engine.shares_memory else 1
+    is_alone = is_whole and space.engine.shares_memory
+    threads = min(space.engine.slots, _MOST_THREADS, 1 + edges // _THREAD_EDGES) if is_alone else 1
     flags = program.direction == "backward", program.newest, program.every_step
-    wanted = _Wanted(*flags, program.reads, is_whole, readers, _mapped_array if edges_on_disk else np.empty)
-    return Layout(space.map(groups, partial(_block, scratch, wanted, cuts)), cuts, is_whole)
+    wanted = _Wanted(*flags, program.reads, is_whole, threads, _mapped_array if edges_on_disk else np.empty)
+    return Layout(space.map(groups, partial(_block, scratch, wanted, cuts)), cuts, is_whole, threads)
 
 
 def can_be_whole(space: Workspace, program: Program, layout: Layout) -> bool:

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from graphbuilder_engine.cuts import spans
+from graphbuilder_engine.base import in_threads
+from graphbuilder_engine.cuts import even_cuts, spans
 from graphbuilder_engine.scratch import Scratch, Stored, read_all
 from graphbuilder_ops.analytics.programs import loops
 from graphbuilder_ops.analytics.programs.compiled import Compiled
@@ -86,7 +87,7 @@ class StepTasks:
         if program.every_step:
             assert block.by_target
             partials = np.empty((block.targets.rows, len(program.zeros(1)[0])), program.zeros(0).dtype)
-            self.code.run(loops.pull, *block.by_target.read(), shown(), _NO_MARKS, partials)
+            self._pull_all(*block.by_target.read(), shown(), partials)
             return Gathered(*scratch.put_all([partials, _NO_MARKS]), is_new=True)
         active, last = block.sources.fetch([owner.flags for owner in owners], index), before[index] if before else None
         if last and not active.any():
@@ -135,6 +136,16 @@ class StepTasks:
         sums = {name: float(step[name][0]) for name in program.sums}
         counts = int(np.count_nonzero(active)), updates
         return OwnerState(VertexState(*stored[:3]), routes, offered[0], offered[1], *counts, sums)
+
+    def _pull_all(self, *arrays: np.ndarray) -> None:
+        offsets, sources, weights, values, partials = arrays
+
+        def pull(rows: tuple[int, int]) -> None:
+            own = offsets[rows[0] : rows[1] + 1]
+            self.code.run(loops.pull, own, sources, weights, values, _NO_MARKS, partials[slice(*rows)])
+
+        shares = spans(even_cuts(len(partials), self.layout.threads))
+        in_threads(shares, pull) if shares[1:] else pull(shares[0])
 
     def _pull(
         self, block: EdgeBlock, values: np.ndarray, active: np.ndarray, marks: np.ndarray, last: Gathered | None

@@ -126,6 +126,13 @@ def test_paths_that_crawl_over_the_cut_finish_in_one_task(tmp_path):
     assert reached(graph) == nx.single_source_dijkstra_path_length(oracle, "0")
 
 
+def test_threads_share_a_whole_graph_and_give_the_same_ranks(tmp_path, monkeypatch):
+    graph, oracle = build_both(tmp_path, range(50), random_edges(50, 120, 6))
+    monkeypatch.setattr("graphbuilder_ops.analytics.programs.layout._THREAD_EDGES", 10)
+    rank(graph, EmbeddedEngine(threads=3))
+    assert by_key(graph, "rank") == pagerank(oracle)
+
+
 def test_a_warm_start_reaches_the_same_ranks_sooner(tmp_path):
     edges = [(str(key), str((key + step) % 300), 1) for key in range(300) for step in (1, 2)] + random_edges(300, 30, 0)
     rank(build_both(tmp_path, range(300), edges)[0])
