@@ -61,6 +61,7 @@ class CsvInput(TextInput):
 
     def use(self, layout: CsvLayout) -> None:
         self.layout, self.quote, self.header_line = layout, layout.dialect.quote, layout.header_line
+        self.separator, self.padded = layout.dialect.separator, layout.dialect.padded
         self.schema = _text_schema(tuple(layout.names))
 
     def probes(self, part_bytes: int) -> list[Callable[[], Any]]:
