@@ -148,8 +148,12 @@ class CsvInput(TextInput):
         for index, name in enumerate(header):
             text = name.lstrip() if self.layout.dialect.padded else name
             if not index:  # a cheap first sieve
-                spare = records.ends[0, rows] - records.starts[0, rows] - len(text.encode())
-                if not len(rows := rows[(spare == 0) | (spare == 2)]):
+                starts, spelt = records.starts[0, rows], text.encode()
+                spare = records.ends[0, rows] - starts - len(spelt)
+                fits = (spare == 0) | (spare == 2)
+                if spelt[:1].isalnum():
+                    fits &= records.data.take(starts + spare // 2, mode="clip") == spelt[0]
+                if not len(rows := rows[fits]):
                     break
             rows = rows[holds(pc.equal(records.column(index, rows).fill_null(""), text))]
             if not len(rows):
