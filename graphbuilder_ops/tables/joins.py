@@ -22,6 +22,7 @@ from graphbuilder_ops.tables.runner import Outcome, Output, Runner
 from graphbuilder_ops.tables.sums import condensed, exact_sums
 
 _BROADCAST_TASKS = 4  # a lookup of up to this many tasks' bytes goes whole to every task
+_SPILLING_TASKS = 16
 _SORTING_BYTES = 24  # for each edge, however narrow it is
 _SHARED_TASKS = 16  # or of this many, where tasks share one copy
 
@@ -240,3 +241,8 @@ def edge_buckets(runner: Runner, blocks: Sequence[Block]) -> int:
     rows = total_rows(blocks)
     size = rows * 8 * round(sum(block.bytes for block in blocks) / 8 / max(rows, 1))
     return max(runner.scratch.task_count(size), wide_count(rows * _SORTING_BYTES, runner.scratch.task_bytes))
+
+
+def is_worth_packing(runner: Runner, blocks: Sequence[Block]) -> bool:
+    """Whether a shuffle of these blocks is large enough to spill."""
+    return sum(block.bytes for block in blocks) > _SPILLING_TASKS * runner.scratch.task_bytes

@@ -156,4 +156,4 @@ def _unpack(data: U8, numbers: MutI64) -> None:
         for at in range(len(frame)):
             number = base + (load_word(data, byte + (at * width >> 3)) >> np.uint64(at * width & 7) & mask)
             frame[at], base = number, number if form & 1 else base
-        byte += (len(frame) * width + 63 >> 6) * 8
+        byte += (len(frame) * width + 63 >> 6) * 8  # type: ignore[assignment]

@@ -25,14 +25,13 @@ from graphbuilder_ops.store import tables
 from graphbuilder_ops.store.manifest import Cut, DataFile, EdgeType, Statistics, VertexType
 from graphbuilder_ops.tables.arrays import conform, merged_edges, sorted_edges, values, weights, with_column
 from graphbuilder_ops.tables.blocks import ENDS, FINGERPRINT, ORDER, ROW, Block, Codes, compacted, unpacked
-from graphbuilder_ops.tables.joins import edge_buckets, shuffle_to_all
+from graphbuilder_ops.tables.joins import edge_buckets, is_worth_packing, shuffle_to_all
 from graphbuilder_ops.tables.runner import Runner
 from graphbuilder_ops.tables.scans import stored_block, type_numbers
 from graphbuilder_ops.tables.shared_texts import SharedTexts, number_texts
 from graphbuilder_ops.tables.uids import write_retired
 
 _INHERITED = "\0"  # starts the tag of the parent's edges
-_PACKING_TASKS = 16  # a shuffle of more tasks' bytes would spill, so its pieces are packed
 
 
 class SnapshotFiles(NamedTuple):
@@ -77,7 +76,7 @@ def serialize(context: Runner, spec: CutSpec, draft: Draft, uids: Uids, folder: 
     parts, buckets = spec.partition.parts, edge_buckets(context, draft.edges + unread)
     ids = np.array(first_ids(draft.vertices))
     (edges, texts), ranges = number_texts(context, draft.edges), math.ceil(buckets / parts)
-    is_large = sum(block.bytes for block in edges + unread) > _PACKING_TASKS * context.scratch.task_bytes
+    is_large = is_worth_packing(context, edges + unread)
     kinds = _Kinds(draft.vertex_types, draft.edge_types)
     writer = _SnapshotWriter(folder, context.scratch, kinds, int(ids[-1]), parts, ranges, spec.seed, texts, is_large)
     _, by_bucket = context.shuffle(inherited + edges, writer.send_edges, writer.write_edges, parts * writer.ranges)

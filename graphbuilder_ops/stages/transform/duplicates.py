@@ -14,9 +14,9 @@ from graphbuilder_engine.scratch import Scratch
 from graphbuilder_ops.stages.compress.stage import first_ids
 from graphbuilder_ops.stages.draft import Draft
 from graphbuilder_ops.tables.arrays import counted_edges, sort_order, values, whole, with_column
-from graphbuilder_ops.tables.blocks import ENDS, FINGERPRINT, ROW, Block
+from graphbuilder_ops.tables.blocks import ENDS, FINGERPRINT, ROW, Block, compacted, unpacked
 from graphbuilder_ops.tables.hashing import Index, group_pairs, hash_keys, hash_pairs
-from graphbuilder_ops.tables.joins import edge_buckets
+from graphbuilder_ops.tables.joins import edge_buckets, is_worth_packing
 from graphbuilder_ops.tables.merging import Conflict, merge_groups, mostly_repeats, property_rules, thin_groups
 from graphbuilder_ops.tables.runner import Context, Outcome, Output, Rewrite
 
@@ -65,7 +65,7 @@ def merge_edges(
     """Merge each type's repeats. `before` and `after` ride along on the same pass over the edges."""
     buckets = edge_buckets(context, blocks)
     emit, reduce = (
-        partial(_emit, context.scratch, rules, buckets, before),
+        partial(_emit, context.scratch, rules, buckets, before, is_worth_packing(context, blocks)),
         partial(_reduce, context.scratch, rules, after),
     )
     try:
@@ -136,14 +136,15 @@ def _checked(edges: pa.Table, groups: np.ndarray, firsts: np.ndarray, type: str,
 
 
 def _emit(
-    scratch: Scratch, rules: dict[str, EdgeRules], buckets: int, before: Rewrite | None, block: Block
+    scratch: Scratch, rules: dict[str, EdgeRules], buckets: int, before: Rewrite | None, packs: bool, block: Block
 ) -> Generator[Piece, None, Outcome]:
     output, rule, edges = Output(scratch), rules[block.type], block.read()
     if before:
         edges = before(edges, block.type, output)
     if rule.count and "weight" in edges.column_names:
         edges = edges.drop_columns("weight")
-    yield from scatter_edges(edges, block.type, rule, buckets, output)
+    pieces = scatter_edges(edges, block.type, rule, buckets, output)
+    yield from compacted(pieces) if packs else pieces
     return output.finish()
 
 
@@ -184,6 +185,6 @@ def _reduce(
     scratch: Scratch, rules: dict[str, EdgeRules], after: Rewrite | None, _bucket: int, pieces: Iterator[Piece]
 ) -> Outcome:
     output = Output(scratch)
-    for type, edges in merged_pieces(pieces, rules.__getitem__, output):
+    for type, edges in merged_pieces(unpacked(pieces), rules.__getitem__, output):
         output.add(type, after(edges, type, output) if after else edges)
     return output.finish()
