@@ -21,7 +21,7 @@ from graphbuilder_ops.stages.partition.stripes import Outbox, Served, exchange, 
 
 FEW_PASSES, _ANNEALED_FROM = 3, 12
 _TOLLED, _TOLLED_TOGETHER = 0.1, 0.3  # the last share of a part's room; where stripes move at once, tolls rise gently
-_SAMPLE = 100  # edges of a stripe in a part, from which its moves show how the others will move
+_SAMPLE = 35  # edges of a stripe in a part, from which its moves show how the others will move
 _OVERDRAFT = 1000  # edges
 _CROWDED = 1.1  # a part with this many times its share of the vertices that are nowhere else adds to its fee
 _NONE = np.zeros(0, np.uint8)
