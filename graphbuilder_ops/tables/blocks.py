@@ -1,6 +1,7 @@
 """A block: rows of one type in a few files, which one task can hold."""
 
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -84,7 +85,7 @@ class Block(Record):
     def read(self, columns: list[str] | None = None, restore_repeats: bool = True) -> pa.Table:
         names = columns or list(self.columns)
         is_turned = self.lower_first and not set(names).isdisjoint(ENDS)
-        needed, found = dict.fromkeys([*names, *ENDS * is_turned]), {}
+        needed, found = dict.fromkeys([*names, *ENDS * is_turned]), dict[str, Any]()
         for uri in {self.columns[name] for name in needed}:
             table = unpack(_read(Location(uri), [name for name in needed if self.columns[name] == uri]))
             table = with_repeats_restored(table) if restore_repeats else table

@@ -83,8 +83,8 @@ def serialize(context: Runner, spec: CutSpec, draft: Draft, uids: Uids, folder: 
     edge_files = [file for files in by_bucket for file in files]
     _, windows = shuffle_to_all(context, edge_files, writer.send_replicas, writer.place, math.ceil(ids[-1] / WINDOW))
     shares = [
-        _VertexShare(block, first, windows[first // WINDOW : math.ceil((first + block.rows) / WINDOW)], *own)
-        for block, first, *own in zip(draft.vertices, ids.tolist(), uids.known, uids.first_new, strict=False)
+        _VertexShare(block, first, windows[first // WINDOW : math.ceil((first + block.rows) / WINDOW)], known, new)
+        for block, first, known, new in zip(draft.vertices, ids.tolist(), uids.known, uids.first_new, strict=False)
     ]
     reduced = context.map(shares, writer.write_vertices)
     rejected = context.map(draft.rejects, writer.write_rejected)
