@@ -25,7 +25,8 @@ def replicas(edges: pa.Table) -> pa.Table:
     A target is marked, in its six low bits, with its row group's bit in IN_GROUPS.
     """
     src, dst = values(edges["src"]), values(edges["dst"])
-    marked = dst.astype(np.uint32 if dst.max() < 1 << 26 else np.int64)  # narrow numbers sort twice as fast
+    # Narrow numbers sort twice as fast.
+    marked: np.ndarray = dst.astype(np.uint32 if dst.max() < 1 << 26 else np.int64)
     marked <<= _MARK_BITS
     marked |= group_bits(src[::EDGE_GROUP_ROWS]).repeat(EDGE_GROUP_ROWS)[: len(src)]
     marked.sort()
