@@ -7,6 +7,7 @@ numbers its cluster, or several if it has grown too big.
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -61,11 +62,12 @@ class Clustering:
 
     def _coarsen(self, space: Workspace, level: Sequence[Nodes], depth: int) -> tuple[list[Nodes], Sequence[Wires]]:
         """The next level, and wires from each node to its cluster."""
-        links, labels = [it.links for it in level], None
+        links = [it.links for it in level]
+        labels: list[Any] = []  # stored after each round, and after the last on their way to their stripes
         for turn in range(self.rounds):
             serve = partial(self._serve_labels, level, labels, depth)
             labels = exchange(space, links, serve, partial(self._vote, level, depth, turn == self.rounds - 1)).reduced
-        members, told = zip(*labels or (), strict=True)
+        members, told = zip(*labels, strict=True)
         sizes, clusters = exchange(space, members, partial(self._number, told), partial(_in_order, members, self._keep))
         merged = sum(map(len, sizes))
         share = enough_links(self.budget >> depth, merged) / max(sum(len(it.weights) for it in level), 1)
@@ -94,7 +96,7 @@ class Clustering:
         return np.arange(count, dtype=np.int32) << self.bits | stripe
 
     def _serve_labels(
-        self, level: Sequence[Nodes], labels: Sequence[Stored] | None, depth: int, stripe: int, asked: list[np.ndarray]
+        self, level: Sequence[Nodes], labels: Sequence[Stored], depth: int, stripe: int, asked: list[np.ndarray]
     ) -> Served:
         """A node that no label has reached shows the complement of its id. One without links is a seed too."""
         if labels:
@@ -126,7 +128,7 @@ class Clustering:
         merged = np.zeros(2 * sum(map(len, asked)), np.int64)
         for rows, sizes in zip(asked, inbox(told, stripe), strict=True):
             replies.append(numbers := np.empty(len(rows), np.int32))
-            count = _fill(rows, sizes.ravel(), *caps, count, filling, merged, numbers)
+            count = _fill(rows, sizes.ravel(), caps[0], caps[1], count, filling, merged, numbers)
         result = self.scratch.put(merged[: 2 * count].reshape(-1, 2).copy())
         return Served((numbers << self.bits | stripe for numbers in replies), result=result)
 

@@ -67,8 +67,9 @@ def place(
     width, padded, residents = parts + spare, np.pad(room, (0, spare)), np.zeros(NOWHERE + 1, np.int64)
     lines = np.pad(lines.astype(np.float32), ((0, 0), (0, spare))).ravel()  # so the spare lanes are full parts
     noises = (random.random(_NOISES + width, np.float32) - 0.5) * np.float32(heat.noise)
-    work = (aligned_zeros(size, np.float32) for size in (_RUN * width, _RUN, width))
-    _place(*view, assigned, homes, padded, residents, parts, lines, noises, *work, heat.smoothing, heat.fee, heat.toll)
+    costs, paid, fees = (aligned_zeros(size, np.float32) for size in (_RUN * width, _RUN, width))
+    prices = heat.smoothing, heat.fee, heat.toll
+    _place(*view, assigned, homes, padded, residents, parts, lines, noises, costs, paid, fees, *prices)
     room[:] = padded[:parts]
     return residents[:parts]
 

@@ -128,8 +128,9 @@ class Listing:
         starts, bounds = np.cumsum([0, *map(len, answers)]), np.zeros(len(answers) + 2, np.int64)
         lower, keys = np.empty(block.rows, np.int32), np.empty(block.rows, np.uint64)
         work = np.empty(block.rows, np.uint8), np.empty(BATCH, np.int32)
-        _orient(*ends(block), self.bits, joined(answers), starts, *work, lower, bounds, keys)
-        stripes, columns = stripes_of(lower, self.bits), {"key": keys}
+        src, dst = ends(block)
+        _orient(src, dst, self.bits, joined(answers), starts, *work, lower, bounds, keys)
+        stripes, columns = stripes_of(lower, self.bits), dict[str, np.ndarray](key=keys)
         if any(ROW in other.columns for other in self.blocks):
             rows = values(block.read([ROW])[ROW]) if ROW in block.columns else np.zeros(block.rows, np.int64)
             columns[ROW] = rows.take(np.argsort(stripes, kind="stable"))
@@ -269,9 +270,9 @@ def _orient(
             batch[at] = bounds[cursor]
             bounds[cursor] += 1
         for at in range(len(own)):
-            edge = np.uint64(start + at)
-            row, far = np.int64(own[at] >> bits), _turned(src[edge] ^ dst[edge] ^ own[at])
-            keys[np.uint64(batch[at])] = (row << _GRADE_BITS | grades[edge]) << _FAR_BITS | far
+            own_edge = np.uint64(start + at)
+            row, far = np.int64(own[at] >> bits), _turned(src[own_edge] ^ dst[own_edge] ^ own[at])
+            keys[np.uint64(batch[at])] = (row << _GRADE_BITS | grades[own_edge]) << _FAR_BITS | far
 
 
 @kernel

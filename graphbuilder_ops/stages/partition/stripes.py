@@ -67,7 +67,7 @@ class Dealt(NamedTuple):
 
 
 def stripes_of(ids: np.ndarray, bits: int) -> np.ndarray:
-    return ids.astype(np.uint8 if bits <= 8 else np.int16) & (1 << bits) - 1
+    return np.bitwise_and(ids.astype(np.uint8 if bits <= 8 else np.int16), (1 << bits) - 1)
 
 
 def places(stripes: np.ndarray, bounds: np.ndarray) -> np.ndarray:
