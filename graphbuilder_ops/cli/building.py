@@ -81,12 +81,28 @@ def build_and_report(run: "Run", engine: str) -> None:
 def init(
     paths: Annotated[list[str], typer.Argument(metavar="FILES...", help="Files, folders, globs or a Postgres URI.")],
     out: Annotated[str, typer.Option(metavar="SPEC", help="Where the spec goes; - prints it.")] = "graph.yaml",
+    encoding: Annotated[
+        list[str] | None,
+        typer.Option(metavar="FILE=ENCODING", help="For files that are not UTF-8, as in '*.csv=cp1252'. Repeatable."),
+    ] = None,
 ) -> None:
     """Write a first spec for your files. It guesses keys, types and edges from a sample."""
     from graphbuilder_ops.jobs.building.init import init
 
-    spec = init(paths, None if out == "-" else out)
+    spec = init(paths, None if out == "-" else out, dict(map(_file_encoding, encoding or [])))
     text.say(spec if out == "-" else f"{spec}\nWrote {out}. Try next: graphbuilder check {shlex.quote(out)}")
+
+
+def _file_encoding(option: str) -> tuple[str, str]:
+    from graphbuilder_ops.spec.origins import known_encoding
+
+    pattern, _, encoding = option.rpartition("=")
+    if not pattern:
+        raise GraphBuilderError(f"--encoding {option} names no file. Write it as 'old.csv=cp1252' or '*.csv=cp1252'.")
+    try:
+        return pattern, known_encoding(encoding)
+    except ValueError as error:
+        raise GraphBuilderError(f"--encoding: {error}") from None
 
 
 def check(

@@ -3,6 +3,7 @@
 import os
 import re
 import textwrap
+from contextlib import suppress
 from typing import Any
 
 import yaml
@@ -14,7 +15,7 @@ from graphbuilder_ops.sources.infer.edge_list import stated_mappings
 from graphbuilder_ops.sources.infer.finding import Finder
 from graphbuilder_ops.sources.infer.guess import Guess, Guesser
 from graphbuilder_ops.spec.mappings import ALL_COLUMNS
-from graphbuilder_ops.spec.presets import INPUT
+from graphbuilder_ops.spec.presets import INPUT, VERTEX
 from graphbuilder_ops.store.manifest import InputFile
 from graphbuilder_ops.store.tables import free_name
 
@@ -22,18 +23,18 @@ _WIDTH = 100
 _MOST_LEFT_OUT = 30
 
 
-def init(paths: list[str], out: str | None = None) -> str:
+def init(paths: list[str], out: str | None = None, encodings: dict[str, str] | None = None) -> str:
     """The text of a spec for the files. With `out`, it is also written there; an existing file is never replaced."""
     file = Location(resolve(out or "graph.yaml"))
     if out and file.exists():
         raise GraphBuilderError(f"{out} exists already. Remove it, or choose another name with --out.")
-    (finder := Finder()).run(paths)
+    (finder := Finder(encodings or {})).run(paths)
     (guesser := Guesser(finder.tables)).run()
     mapped = {guess.mapping["from"] for own in (*guesser.vertices.values(), *guesser.edges.values()) for guess in own}
     sources = {table.name: table.settings for table in finder.tables}
     for files in finder.stated:
         with finder.noting(files[0].uri):
-            _add_stated(files, sources, guesser)
+            _add_stated(files, sources, finder, guesser)
     if not guesser.vertices and not guesser.edges and not any(guess.mapping for _, guess in guesser.doubts):
         reasons = "".join(f"\n{reason}" for reason in finder.left_out[:_MOST_LEFT_OUT])
         raise GraphBuilderError(f"{', '.join(paths)}: no table here has a key or two columns.{reasons}")
@@ -67,18 +68,37 @@ def init(paths: list[str], out: str | None = None) -> str:
     return text
 
 
-def _add_stated(files: list[InputFile], sources: dict[str, Any], guesser: Guesser) -> None:
+def _add_stated(files: list[InputFile], sources: dict[str, Any], finder: Finder, guesser: Guesser) -> None:
     """The mappings of files that spell out their own graph."""
-    stated, names = stated_mappings(files) or {}, {}
+    stated, names = stated_mappings(files, finder.encodings_of(files)) or {}, {}
     stem = Location(files[0].uri).name.partition(".")[0]
     for name, settings in stated.get("sources", {}).items():
         names[name] = free_name(re.sub(r"\W+", "_", name.replace(INPUT, stem, name.startswith(INPUT))), sources)
         sources[names[name]] = settings
+    listed = _listed_type(stated, files, finder, guesser)
     for section, entries in (("vertices", guesser.vertices), ("edges", guesser.edges)):
         for entry, mappings in stated.get(section, {}).items():
             for mapping in map(_shortened, mappings):
                 source = names[mapping["from"]]
-                entries.setdefault(entry, []).append(Guess(f"as {source} states", mapping | {"from": source}))
+                reason, type = f"as {source} states", entry
+                if listed and section == "vertices":
+                    reason, type = f"the vertices of {source} have keys of {listed}", listed
+                elif listed:
+                    mapping |= {end: mapping[end] | {"type": listed} for end in ("source", "target")}
+                entries.setdefault(type, []).append(Guess(reason, mapping | {"from": source}))
+
+
+def _listed_type(stated: dict[str, Any], files: list[InputFile], finder: Finder, guesser: Guesser) -> str | None:
+    """Where a file gives its vertices no type, that of the table which has their keys."""
+    [mapping, *more] = stated.get("vertices", {}).get(VERTEX, [{}])
+    if more or not mapping or "type" in mapping or len(stated["vertices"]) > 1 or not guesser.tables:
+        return None
+    if stated["sources"][_shortened(mapping["from"])].get("rows") != "vertices":
+        return None
+    with suppress(GraphBuilderError):  # as where it has no vertex
+        table = finder.vertices_of(files[0])
+        return guesser.type_of(table.column(_shortened(mapping["key"])), table)
+    return None
 
 
 def _shortened(value: Any) -> Any:

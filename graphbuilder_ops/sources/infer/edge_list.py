@@ -62,10 +62,10 @@ def with_named_columns(mapping: EdgeMapping, columns: list[str]) -> EdgeMapping:
     return EdgeMapping.model_validate(data)
 
 
-def stated_mappings(files: list[InputFile]) -> Data | None:
+def stated_mappings(files: list[InputFile], settings: Data) -> Data | None:
     """The sources, vertices and edges that files of a graph format or of Neo4j's importer spell out themselves."""
-    spec = load_spec({"as": "edges", "sources": {INPUT: [file.uri for file in files]}})
-    inputs = [_opened(file, Source()) for file in files]
+    spec = load_spec({"as": "edges", "sources": {INPUT: {"path": [file.uri for file in files], **settings}}})
+    inputs = [_opened(file, spec.sources[INPUT]) for file in files]
     if not all(input.declared or _is_neo4j(input) for input in inputs):
         return None
     data = completed(spec, {INPUT: files})[0].as_json()

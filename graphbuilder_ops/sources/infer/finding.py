@@ -1,7 +1,7 @@
 """Finding the tables among the paths that `init` is given. A file that cannot be read is noted, and stops no other."""
 
-import fnmatch
 import re
+import shlex
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -30,6 +30,7 @@ from graphbuilder_ops.sources.tables.formats import format_of, holds_graph, open
 from graphbuilder_ops.sources.tables.managed import is_managed
 from graphbuilder_ops.sources.tables.neo4j import Neo4jInput, is_neo4j_header
 from graphbuilder_ops.sources.tables.sample import Head
+from graphbuilder_ops.spec.origins import names_file
 from graphbuilder_ops.spec.sources import Source
 from graphbuilder_ops.store.manifest import InputFile
 from graphbuilder_ops.store.tables import free_name
@@ -38,6 +39,7 @@ _SHARD_NUMBER = re.compile(r"[0-9a-f-]{16,}|\d+")
 _PROSE = re.compile(r"(?i)readme|licen[cs]e|notice|copying|changelog|requirements")
 _HEADER_WORDS = {"name", "title", "label", "description", "type", "email", "date", "city", "country", "category"}
 _MOST_SHARDS, _MOST_TITLE_LINES, _FEW_BAD = 20, 10, 0.01
+_ENCODING_ADVICE = re.compile(r"Give this file its own, .*?\{.(.*).: \S+\}`.* set `encoding: (\S+)`\.")
 _OTHER_QUOTING = ({"escape": "backslash"}, {"quote": "none"})
 
 
@@ -57,11 +59,12 @@ class _Sample(NamedTuple):
 
 @dataclass
 class Finder:
+    encodings: dict[str, str] = field(default_factory=dict)
+    """As a source's setting of this name."""
     tables: list[SampledTable] = field(default_factory=list)
     stated: list[list[InputFile]] = field(default_factory=list)
     """Files that spell out their own graph: each of a graph format, and all of Neo4j's importer."""
     left_out: list[str] = field(default_factory=list)
-    _seen: list[str] = field(default_factory=list)
     _table_folders: dict[str, str] = field(default_factory=dict)
     """An Iceberg table is listed as today's metadata file, but the spec must follow it as it grows."""
 
@@ -72,6 +75,8 @@ class Finder:
                 self.tables += database_tables(path, self.left_out)
             else:
                 files += self._files(Location(resolve(path)))
+        for pattern in self.encodings.keys() - self.encodings_of(files).get("encodings", {}).keys():
+            raise GraphBuilderError(f"--encoding: none of the files is {pattern}. Give a path, its end or a glob.")
         groups, neo4j = defaultdict(list), []
         for file in {file.uri: file for file in files}.values():
             with self.noting(file.uri):
@@ -90,12 +95,25 @@ class Finder:
         self._settle_names()
         self.tables += filter(None, map(repeated_entity, [*self.tables]))
 
+    def encodings_of(self, files: list[InputFile]) -> dict[str, Any]:
+        """The setting for a source of these files, if it needs one."""
+        own = {key: name for key, name in self.encodings.items() if any(names_file(key, file.uri) for file in files)}
+        return {"encodings": own} if own else {}
+
+    def vertices_of(self, file: InputFile) -> SampledTable:
+        """Of a file that states its own graph."""
+        return self._sampled([_open(file, {"rows": "vertices"} | self.encodings_of([file]))])[0]
+
     @contextmanager
     def noting(self, uri: str) -> Iterator[None]:
         try:
             yield
         except (GraphBuilderError, OSError, pa.ArrowException) as error:
-            self.left_out.append(str(error) if uri in str(error) else f"{uri}: {error}")
+            reason = str(error) if uri in str(error) else f"{uri}: {error}"
+            if advice := _ENCODING_ADVICE.search(reason):  # which is for a spec, and there is none yet
+                option = shlex.quote(f"{'/'.join(advice[1].split('/')[-2:])}={advice[2]}")
+                reason = reason.replace(advice[0], f"Write the spec again with `--encoding {option}`.")
+            self.left_out.append(reason)
 
     def _files(self, place: Location) -> list[InputFile]:
         if (folders := Folders()).info(place).type == fs.FileType.Directory:
@@ -104,7 +122,6 @@ class Finder:
             raise GraphBuilderError(listing.nothing_at(place))
         files = []
         for file, base in found:
-            self._seen.append(file.uri)
             with self.noting(file.uri):
                 files.append(listing.describe(file, base, folders))
                 if is_managed(files[-1]):
@@ -145,12 +162,13 @@ class Finder:
                 with self.noting(file.uri):
                     yield _below_title(file, {"sheet": sheet})
         elif format or holds_graph(file, Source()):
-            yield _below_title(file, {})
+            yield _below_title(file, self.encodings_of([file]))
         else:
             raise GraphBuilderError("it is not a table.")
 
     def _sampled(self, members: list[_Opened]) -> list[SampledTable]:
         (file, first, settings), remarks = members[0], []
+        settings = settings | self.encodings_of([member.file for member in members])
         sample = _sample(members, settings)
         for other in _OTHER_QUOTING if sample.malformed and isinstance(first, CsvInput) else ():
             if sample.malformed and (tried := _tried(members, settings | other)) and not tried.malformed:
@@ -176,25 +194,29 @@ class Finder:
             profile_column(field, sample.table[field.name], is_text, settings, sample.first_rows)
             for field in first.natural_schema
         ]
-        settings = {"path": self._paths([member.file.uri for member in members])} | settings
         name = _name(file, settings.get("sheet"))
+        settings = {"path": self._paths([member.file.uri for member in members], name)} | settings
         table = SampledTable(name, settings, columns, len(sample.table), sample.is_whole, remarks=remarks)
         return [table, *unnest(table, {name: sample.table[name] for name in object_columns(first)})]
 
-    def _paths(self, uris: list[str]) -> list[str]:
+    def _paths(self, uris: list[str], name: str) -> list[str]:
         """Shards are given as a folder or a glob, so that new ones are read too, unless that takes in other files."""
         if uris[0] in self._table_folders:
             return [self._table_folders[uris[0]]]
         folder = _folder(uris[0])
-        if len(uris) == 1 and Location(uris[0]).parent.uri == folder:
+        is_partitioned = Location(uris[0]).parent.uri != folder
+        # One file is a first shard where its folder is named after the table, as with orders/orders_2025-03-01.csv.
+        is_shard = _SHARD_NUMBER.search(Location(uris[0]).name.partition(".")[0]) and noun(name) == noun(
+            Location(folder).name
+        )
+        if len(uris) == 1 and not is_partitioned and not is_shard:
             return uris
-        others = set(self._seen) - set(uris)
-        if Location(uris[0]).parent.uri != folder and not any(uri.startswith(f"{folder}/") for uri in others):
+        if is_partitioned and _gives_only([folder], uris):
             return [folder]
         for number in ("*", "[0-9]*"):
             tails = {_SHARD_NUMBER.sub(number, re.sub(r"=[^/]*/", "=*/", uri.removeprefix(folder))) for uri in uris}
             globs = [folder + re.sub(r"\*+", "*", tail) for tail in sorted(tails)]
-            if {uri for glob in globs for uri in fnmatch.filter(self._seen, glob)} == set(uris):
+            if _gives_only(globs, uris):
                 return globs
         return uris
 
@@ -213,10 +235,23 @@ class Finder:
                 taken.append(table.name)
 
 
+def _gives_only(paths: list[str], uris: list[str]) -> bool:
+    """Whether a build would find just these files there, and none that `init` was not given."""
+    try:
+        found = {file.uri for path in paths for file, _ in listing.matches(Location(path), "._", Folders())}
+    except (GraphBuilderError, OSError):
+        return False
+    return found == set(uris)
+
+
+def _input(file: InputFile, settings: dict[str, Any]) -> Input:
+    return open_file(file, Source(path=[file.uri], **settings), set())
+
+
 def _open(file: InputFile, settings: dict[str, Any]) -> _Opened:
     """Where the reader asks whether there is a header, the answer is the opposite of the format's default."""
     try:
-        return _Opened(file, open_file(file, Source(**settings), set()), settings)
+        return _Opened(file, _input(file, settings), settings)
     except HeaderInDoubt:
         return _open(file, settings | {"header": format_of(file.uri)[0] == "tsv"})
 
@@ -237,7 +272,7 @@ def _below_title(file: InputFile, settings: dict[str, Any]) -> _Opened:
         fault = error
     for skip in range(1, _MOST_TITLE_LINES):
         with suppress(GraphBuilderError):
-            below = _Opened(file, open_file(file, Source(**settings, skip=skip), set()), settings | {"skip": skip})
+            below = _Opened(file, _input(file, settings | {"skip": skip}), settings | {"skip": skip})
             if len(own := names(below)) > 1 and all(own) and any(map(_is_column_name, own)):
                 return below
     if fault:

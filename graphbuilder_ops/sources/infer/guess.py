@@ -87,6 +87,11 @@ class Guesser:
         for table in self.tables:
             (self._map_vertices if table in self._listings else self._map_edges)(table, references[table])
 
+    def type_of(self, column: SampledColumn, table: SampledTable) -> str | None:
+        """The vertex type whose keys a column of a further table surely holds."""
+        found = find_reference(column, table, list(self._listings.values()))
+        return found.targets[0].type if found and not found.doubt else None
+
     def _choose_keys(self) -> None:
         """Of a table's unique columns, its key is the one that other tables point at most."""
         possible = {table: keys for table in self.tables if (keys := possible_keys(table))}
@@ -113,8 +118,11 @@ class Guesser:
                 found.append(Reference(list(pairs.values()), doubt=doubt))
         taken = {column for reference in found for column in reference.columns}
         taken |= {*own.key} if own and len(own.key) == 1 else set()
+        objects = {inner.key[0].name: inner for inner in listings if inner.table.parent is table}
         for column in (column for column in table.columns if column not in taken):
-            if reference := find_reference(column, table, listings, _end_number(table, column)):
+            if column.name in objects:  # whatever other table has the same keys
+                found.append(Reference([column], [objects[column.name]]))
+            elif reference := find_reference(column, table, listings, _end_number(table, column)):
                 if table.foreign_keys is not None:
                     reference.doubt = reference.doubt or "the database does not declare it"
                 found.append(reference)
@@ -123,7 +131,8 @@ class Guesser:
     def _joins_two(self, table: SampledTable, references: list[Reference]) -> bool:
         """Whether a table that has a key, and that nothing points at, is a table of edges all the same."""
         listing, joined = self._listings[table], {column for own in references for column in own.columns}
-        if table.parent:
+        owns_lists = any(inner.parent is table and inner.columns[:1] == listing.key for inner in self.tables)
+        if table.parent or (owns_lists and not named_ends(table)):
             return False
         if (ends := named_ends(table)) and table.foreign_keys is None:
             return joined <= {*ends}
@@ -144,7 +153,7 @@ class Guesser:
 
         better = self._better(listing)
         if listing.is_own:
-            better = [other for other in better if other.table.phrase == listing.table.phrase]
+            better = [own for own in better if own.table.phrase == listing.table.phrase or _lists_object(own, listing)]
             return next((other for other in better if listing.table.parent or _overlap(listing.key, other.key)), None)
         found = find_reference(listing.key[0], listing.table, better)
         return found.targets[0] if found and not found.doubt else None
@@ -332,6 +341,13 @@ def _end(reference: Reference) -> _End:
 
 def _overlap(one: list[SampledColumn], other: list[SampledColumn]) -> bool:
     return bool(one[0].share_in(other[0].distinct))
+
+
+def _lists_object(listing: Listing, objects: Listing) -> bool:
+    """As web_users does with its user_id for the objects `user: {id}`."""
+    key, theirs = listing.key[0], objects.key[0]
+    is_same_name = bool(key.words.stem) and key.words == theirs.words
+    return bool(objects.table.parent) and is_same_name and theirs.share_in(key.distinct) >= 0.8
 
 
 def _has(column: SampledColumn) -> str:

@@ -259,6 +259,60 @@ def test_the_spec_follows_an_iceberg_table_as_it_grows(tmp_path):
     assert len(graphbuilder_ops.build(tmp_path / "graph.yaml").edges()) == 9
 
 
+def test_a_row_that_owns_a_list_stays_a_vertex(tmp_path):
+    events = [
+        {"event_id": f"e{n}", "user": {"id": f"u{n % 7}"}, "shop": {"id": f"s{n % 3}"}, "items": [{"sku": f"p{n % 5}"}]}
+        for n in range(30)
+    ]
+    found = schema(built(tmp_path, {"events.jsonl": lines(events)}))[1]
+    assert [source for source, _, _ in found] == ["Event"] * 3
+
+
+def test_an_object_is_of_the_type_of_the_table_that_has_its_keys(tmp_path):
+    events = lines({"event_id": f"e{n}", "user": {"id": 9000 + n % 7}} for n in range(30))
+    users = table("user_id,name", ((9000 + n, f"user {n}") for n in range(10)))
+    graph = built(tmp_path, {"events.jsonl": events, "web_users.csv": users})
+    assert schema(graph) == ({"Event": 30, "WebUser": 10}, {("Event", "HAS_WEB_USER", "WebUser"): 30})
+
+
+@pytest.mark.parametrize(
+    ("nodes", "type", "types"), [("c{}", "Customer", {"Customer": 9}), ("{}", "Vertex", {"Customer": 9, "Vertex": 4})]
+)
+def test_a_graph_files_vertices_join_the_table_that_has_their_keys(tmp_path, nodes, type, types):
+    write(tmp_path / "in", {"customers.csv": table("id,name", ((nodes.format(n), f"person {n}") for n in range(9)))})
+    nx.write_graphml(nx.path_graph([nodes.format(n) for n in range(4)]), tmp_path / "in/referrals.graphml")
+    assert schema(built(tmp_path, {})) == (types, {(type, "EDGE", type): 3})
+
+
+@pytest.mark.parametrize("name", ["follows/follows_2025-03-0{}.csv", "follows/2025-03-0{}.csv", "follows/part-{}.csv"])
+def test_the_first_nights_file_stands_for_the_later_ones(tmp_path, name):
+    guessed(tmp_path, {name.format(1): "source,target\nann,bob\nbob,cy\n"})
+    write(tmp_path / "in", {name.format(2): "source,target\ncy,di\n"})
+    assert len(graphbuilder_ops.build(tmp_path / "graph.yaml").edges()) == 3
+
+
+@pytest.mark.parametrize("name", ["follows_{}.csv", "follows/day={}/part.csv"])
+def test_no_glob_takes_in_a_file_that_was_not_given(tmp_path, name):
+    write(tmp_path, {name.format(n): f"source,target\nann,bob{n}\nbob,cy{n}\n" for n in range(3)})
+    init([str(tmp_path / name.format(n)) for n in range(2)], str(tmp_path / "graph.yaml"))
+    assert len(graphbuilder_ops.build(tmp_path / "graph.yaml").edges()) == 4
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_the_advice_for_a_file_in_another_encoding_works(tmp_path, encoding):
+    write(tmp_path / "in", {"shops_3.csv": "id,name\n1,bäck\n".encode(encoding), "shops_2.csv": "id,name\n2,café\n"})
+    write(tmp_path / "in", {"links.csv": "source,target\nx,y\n"})
+    comments = init([str(tmp_path / "in")]).replace("\n  #", "")
+    advised = dict(re.findall(r"--encoding (\S+)=([\w-]+)", comments))
+    init([str(tmp_path / "in")], str(tmp_path / "graph.yaml"), advised)
+    assert sorted(graphbuilder_ops.build(tmp_path / "graph.yaml").vertices("Shop")["name"].to_pylist()) == [
+        "bäck",
+        "café",
+    ]
+    with fails("none of the files is shop.csv"):
+        init([str(tmp_path / "in")], None, {"shop.csv": encoding})
+
+
 def test_one_odd_file_stops_no_other(tmp_path):
     odd = {
         "cut.parquet": b"PAR1",
