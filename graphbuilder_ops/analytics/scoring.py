@@ -68,6 +68,13 @@ def _time_property(graph: Graph, settings: HoldingOut, is_date: bool) -> str:
         raise GraphBuilderError(f"The edges' {name!r} holds {held}, and holdout is {settings.holdout}. Give {wanted}.")
     if name:
         raise GraphBuilderError(f"Not all the edges have a time {name!r}. {suggest(name, sorted(dates | numbers))}")
+    kinds = graph.edge_types(settings.edges)
+    timed = [type for type, kind in kinds.items() if any(pa.types.is_temporal(field.type) for field in kind.properties)]
+    if is_date and 0 < len(timed) < len(kinds):
+        raise GraphBuilderError(
+            f"Of the edge types, only {' and '.join(timed)} can be split by a time. Give --edges {timed[0]}, "
+            "or hold out a share such as 0.1."
+        )
     raise GraphBuilderError(
         f"The edges share {len(dates)} dates or timestamps. Name one with --time, which may also be text or a number, "
         "or choose other --edges, or hold out a share such as 0.1."

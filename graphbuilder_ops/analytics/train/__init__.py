@@ -18,7 +18,7 @@ class Train(Analysis):
     label: Annotated[Text, Option(metavar="PROPERTY")]
     """The property to learn. Floats are numbers, a list is several labels, and anything else is a class."""
     task: Literal["auto", "classes", "numbers"] = "auto"
-    """To learn whole numbers as numbers, or floats as classes."""
+    """To learn whole numbers as numbers, or floats and decimals as classes."""
     features: Annotated[Names | None, Option(metavar="NAME")] = None
     """Numeric properties, vectors and results. By default every such property but the label, and `embed`."""
     neighbours: bool = False

@@ -141,7 +141,7 @@ def target_of(job: AnalysisJob, settings: Train, pieces: list[VertexSpan]) -> La
         names = sorted({name for kind in kinds for name in kind.properties.names})
         raise GraphBuilderError(f"No vertex has the property {label!r}. {suggest(label, names)}")
     types = {piece.properties.field(label).type for piece in labelled}
-    if settings.task == "numbers" or (settings.task == "auto" and all(map(pa.types.is_floating, types))):
+    if settings.task == "numbers" or (settings.task == "auto" and all(map(_has_fractions, types))):
         if not all(label in numeric_names(piece.properties) for piece in labelled):
             raise GraphBuilderError(f"The label {label!r} holds no numbers. Use the task `classes`.")
         return _numbers(job, label, labelled)
@@ -164,6 +164,11 @@ def target_of(job: AnalysisJob, settings: Train, pieces: list[VertexSpan]) -> La
             "Choose another property, or for a quantity the task `numbers`."
         )
     return Classes(classes, several)
+
+
+def _has_fractions(type: pa.DataType) -> bool:
+    """Money is often a decimal. One without places is how some databases store whole numbers."""
+    return bool(pa.types.is_floating(type) or (pa.types.is_decimal(type) and type.scale > 0))
 
 
 def _numbers(job: AnalysisJob, label: str, labelled: list[VertexSpan]) -> Numbers:

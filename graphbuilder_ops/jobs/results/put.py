@@ -22,8 +22,9 @@ from graphbuilder_ops.store.graph import Graph
 from graphbuilder_ops.store.leases import lease
 from graphbuilder_ops.store.lookup import VertexFile, vertex_files
 from graphbuilder_ops.store.manifest import ResultManifest
+from graphbuilder_ops.store.members import member_keys, members_column
 from graphbuilder_ops.store.results import KEYS, Result
-from graphbuilder_ops.tables.arrays import whole
+from graphbuilder_ops.tables.arrays import holds, whole
 
 JOB = "put_result"
 _OURS = ("key", "uid", "id", "type")  # the first of the three that a frame has says which vertex a row is for
@@ -62,7 +63,10 @@ def _as_table(frame: Any) -> pa.Table:
     try:
         return pa.table(frame.toPandas() if hasattr(frame, "mapInArrow") else frame)
     except (TypeError, ValueError, pa.ArrowException) as error:
-        raise GraphBuilderError(f"Give a frame or a dict of columns that each hold one type: {error}") from None
+        raise GraphBuilderError(
+            'Give a frame, or a dict of columns that each hold one type, as in {"id": [0, 1], "score": [0.5, 2.0]}: '
+            f"{error}"
+        ) from None
 
 
 def _places(files: list[VertexFile], table: pa.Table, by: str) -> list[pa.Array]:
@@ -81,10 +85,11 @@ def _places(files: list[VertexFile], table: pa.Table, by: str) -> list[pa.Array]
                 types is None
             )
             raise GraphBuilderError(f"The frame has the {by} {value!r} twice. {remedy}.")
-        stored = [whole(tables.read_parquet(file.location, [by])[0]) for file in group]
+        stored, sizes = zip(*(_names(file, by) for file in group), strict=True)
         found = rows.take(whole(pc.index_in(pa.chunked_array(stored), named)))
         uses[found.drop_null().to_numpy()] += 1
-        places += [found[start:stop] for start, stop in spans((0, *itertools.accumulate(map(len, stored))))]
+        found = _by_vertex(found, np.concatenate(sizes), given)
+        places += [found[start:stop] for start, stop in spans((0, *itertools.accumulate(map(len, sizes))))]
     if (wrong := np.flatnonzero(uses != 1)).size:
         value = given[wrong[0]].as_py()
         if uses[wrong[0]]:
@@ -96,6 +101,27 @@ def _places(files: list[VertexFile], table: pa.Table, by: str) -> list[pa.Array]
             * (by == "id")
         )
     return places
+
+
+def _names(file: VertexFile, by: str) -> tuple[pa.Array, np.ndarray]:
+    """What names the file's vertices, and how many such names each has. Any member's key names a resolved vertex."""
+    members = members_column(file.properties) if by == "key" else None
+    table = tables.read_parquet(file.location, [members or by])
+    return member_keys(table, members) if members else (whole(table[0]), np.ones(len(table), np.int32))
+
+
+def _by_vertex(found: pa.Array, sizes: np.ndarray, given: pa.Array) -> pa.Array:
+    """From the row of each name, that of each vertex."""
+    vertices = np.arange(len(sizes)).repeat(sizes)[holds(found.is_valid())]
+    rows, places = found.drop_null().to_numpy(), np.full(len(sizes), -1)
+    if (twice := np.flatnonzero(np.diff(vertices) == 0)).size:
+        one, other = given.take(rows[twice[0] :][:2]).to_pylist()
+        raise GraphBuilderError(
+            f"The keys {one!r} and {other!r} are resolved into one vertex. Give each vertex one row. "
+            "Its property `members` lists its keys."
+        )
+    places[vertices] = rows
+    return pa.array(places, mask=places < 0)
 
 
 def _storable(name: str, column: pa.Array) -> pa.Array:

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_ops.explore.finding import find
@@ -32,7 +31,7 @@ def recommend_for(
     """type, key, score and caption of one user's best unseen items, the best first.
 
     A user is scored from their edges in this snapshot, so they may be newer than the model. For someone who is not in
-    the graph, give their `history` instead: items' keys, or a dict from those to weights.
+    the graph, give their `history` instead: items' keys or names, or a dict from those to weights.
     """
     snapshot = open_graph(graph)
     if (key is None) == (history is None):
@@ -86,12 +85,11 @@ def _given(graph: Graph, type: str | None, history: History, objective: Objectiv
     """The uids of the items, and the weights. An item without one counts as liked."""
     listed = [history] if isinstance(history, str | int) else history
     pairs = listed.items() if isinstance(listed, Mapping) else [(key, objective.liked) for key in listed]
-    keys = pa.array([str(key) for key, _ in pairs], pa.string())
+    keys = [str(key) for key, _ in pairs]
     for key, weight in pairs:
         if not isinstance(weight, int | float | np.number) or not np.isfinite(weight):
             raise GraphBuilderError(f"The history gives {key!r} the weight {weight!r}. Give a finite number.")
-    found = find_keys(vertex_files(graph, type), keys.to_pylist(), each_file)
-    if (places := pc.index_in(keys, found["key"])).null_count:
-        absent = keys.filter(places.is_null())[0].as_py()
-        raise GraphBuilderError(f"{graph.uri} has no {type or 'vertex'} {absent!r}. Keys must match exactly.")
-    return found["uid"].take(places).to_numpy(), np.array([weight for _, weight in pairs], np.float64)
+    found = find_keys(vertex_files(graph, type), keys, each_file)
+    by_key = dict(zip(found["key"].to_pylist(), found["uid"].to_pylist(), strict=True))
+    uids = [by_key[key] if key in by_key else find(graph, key, type)["uid"][0].as_py() for key in keys]
+    return np.array(uids, np.int64), np.array([weight for _, weight in pairs], np.float64)

@@ -175,6 +175,8 @@ def test_a_new_user_is_scored_like_a_known_one_with_the_same_history(tmp_path, i
     history = {film: 1 if (7 + film) % 2 else 5 for user, film in seen if user == 7}
     text = (tmp_path / "ratings.csv").read_text() + "".join(f"new,{film},{stars}\n" for film, stars in history.items())
     later = build(tmp_path, TASTES, {"ratings.csv": text})
+    by_name = {f"Film {film}": stars for film, stars in history.items()}
+    assert recommend_for(graph, history=by_name) == recommend_for(graph, history=history)
     for found in (recommend_for(graph, 7), recommend_for(graph, history=history), recommend_for(later, "new")):
         assert found["key"].to_pylist() == stored["items"]
         assert found["score"].to_pylist() == pytest.approx(stored["scores"], abs=0.02)
@@ -199,7 +201,7 @@ def test_one_user_s_list_as_a_command(tmp_path):
     assert "`engine` is for training" in cli("recommend", graph.uri, "--for", 7, "--engine", "spark", status=1)
     for mistake, fragment in (
         ({"key": "nobody"}, "'nobody'"),
-        ({"history": ["x"]}, "no Film 'x'"),
+        ({"history": ["x"]}, "no Film vertex 'x'"),
         ({"history": [24]}, "knows no item"),
     ):
         with fails(fragment):

@@ -131,3 +131,11 @@ def test_mistakes_in_a_holdout_are_named(social, tmp_path):
             graphbuilder_ops.links(social, **settings)
     with fails("only prints scores"):
         build(tmp_path, {"as": "edges", "sources": {"input": "e.csv"}, "refresh": {"links": {"holdout": 0.1}}})
+
+
+def test_a_holdout_by_time_names_the_edge_types_that_have_one(tmp_path):
+    ends = {"from": "s", "source": {"type": "V", "key": "a"}, "target": {"type": "V", "key": "b"}}
+    spec = {"sources": {"s": "s.csv"}, "edges": {"KNOWS": ends, "MET": ends | {"properties": {"at": "date"}}}}
+    graph = build(tmp_path, spec, {"s.csv": "a,b,at\nx,y,2026-01-01\n"})
+    with fails("only MET can be split", "--edges MET"):
+        graphbuilder_ops.links(graph, holdout="2026-01-01")

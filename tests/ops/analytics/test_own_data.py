@@ -58,6 +58,19 @@ def test_put_columns_are_read_searched_exported_and_follow_their_vertices(tmp_pa
     cli("verify", later.uri)
 
 
+def test_any_members_key_names_a_resolved_vertex(tmp_path):
+    spec = """
+sources: {s: s.csv}
+vertices: {Person: {from: s, key: id, properties: [email]}}
+transform: {resolve: {Person: {match: [email]}}}
+"""
+    graph = build(tmp_path, spec, {"s.csv": "id,email\na,x\nb,y\nc,x\nd,z\ne,y\n"})
+    graph.put_result("mine", {"key": ["c", "b"], "risk": [1, 2]})
+    assert by_key(graph, "mine") == {"a": 1, "b": 2, "d": None}
+    with fails("'b' and 'e' are resolved into one vertex"):
+        graph.put_result("mine", {"key": ["e", "a", "b"], "risk": [1, 2, 3]})
+
+
 def test_a_frame_must_name_each_vertex_once(tmp_path):
     graph = ratings(tmp_path)
     for name, frame, fragment in (

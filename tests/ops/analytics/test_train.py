@@ -76,6 +76,15 @@ def test_classes(graph, monkeypatch, options):
     )
 
 
+def test_money_is_learnt_as_a_number(tmp_path):
+    mapping = {"from": "s", "key": "id", "properties": {"size": "double", "price": "decimal(12,2)"}}
+    rows = "".join(f"{n},{n},{3 * n}.50\n" for n in range(300))
+    graph = build(
+        tmp_path, {"sources": {"s": "s.csv"}, "vertices": {"Flat": mapping}}, {"s.csv": f"id,size,price\n{rows}"}
+    )
+    assert train(graph, "price", features=["size"]).summary["scores"]["test"]["r2"] > 0.95
+
+
 def test_numbers_from_properties(graph):
     summary = train(graph, "cost", name="numbers", features=["size", "age"]).summary
     truth, predicted = held_out(graph, "numbers", "cost")
