@@ -87,6 +87,7 @@ class OpenSource:
 
     def unmapped(self) -> list[str]:
         used = {*self.mapped, *self.shaped.objects, *(column for step in self.steps for column in step.reads)}
+        used |= {name[:at] for name in used for at, letter in enumerate(name) if letter == "."}  # objects of fields
         return [column for column in self.columns if column not in used]
 
     def absent_columns(self) -> Counter[str]:

@@ -4,13 +4,16 @@ A snapshot keeps no lineage. It has its spec and the versions of its files, so t
 """
 
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_engine.storage import Location
+from graphbuilder_ops.explore.finding import find
 from graphbuilder_ops.explore.incidence import Incidence
 from graphbuilder_ops.explore.neighbours import within
 from graphbuilder_ops.explore.vertices import placement
@@ -22,11 +25,13 @@ from graphbuilder_ops.spec.mappings import ALL_COLUMNS
 from graphbuilder_ops.spec.model import Origin, Spec
 from graphbuilder_ops.spec.reshaping import with_looked_up
 from graphbuilder_ops.stages.extract.tracing import Question, TracedRow, trace
+from graphbuilder_ops.store.erasures import erasures
 from graphbuilder_ops.store.graph import Graph, GraphLike, open_graph
 from graphbuilder_ops.store.lookup import VertexFile, vertex_files
 from graphbuilder_ops.store.manifest import InputFile
 from graphbuilder_ops.store.members import has_key, members_column
 from graphbuilder_ops.store.tables import read_parquet
+from graphbuilder_ops.tables.erased import ErasedKeys
 from graphbuilder_ops.tables.runner import Context
 
 
@@ -91,6 +96,10 @@ def why(
         files = _readable(context.spec, graph.manifest.inputs, answer.notes)
         answer.rows, answer.more = trace(context, files, questions, limit)
         _note_later_fates(context, graph, answer.rows)
+    for text in (text for text, side in zip(keys, sides, strict=True) if not side and not answer.rows):
+        with suppress(GraphBuilderError):
+            [meant] = find(graph, text).to_pylist()
+            answer.notes.append(f"{text!r} may mean the {meant['type']} with the key {meant['key']!r}.")
     if pruned := context.report.notes.pruned_files:
         answer.notes.append(f"{pruned:,} file(s) were not opened, because their paths break a source's `where`.")
     return answer
@@ -101,13 +110,13 @@ def _members(vertices: list[FoundVertex]) -> list[str]:
 
 
 def _find(context: Context, graph: Graph, keys: list[str]) -> list[FoundVertex]:
-    def find(file: VertexFile) -> list[FoundVertex]:
+    def in_file(file: VertexFile) -> list[FoundVertex]:
         members = members_column(file.properties)
         table = read_parquet(file.location, ["id", "key", *filter(None, [members])])
         rows = table.filter(has_key(table, members, keys)).to_pylist()
         return [FoundVertex(row["id"], file.type, row["key"], row.get(members) or [row["key"]]) for row in rows]
 
-    return [vertex for own in context.map(vertex_files(graph) if keys else [], find) for vertex in own]
+    return [vertex for own in context.map(vertex_files(graph) if keys else [], in_file) for vertex in own]
 
 
 def _edges_among(graph: Graph, vertices: list[FoundVertex]) -> set[tuple[str, int, int]]:
@@ -196,10 +205,12 @@ def _note_later_fates(context: Context, graph: Graph, rows: list[TracedRow]) -> 
     for vertex in found:
         for member in vertex.members:
             by_key[member].append(vertex)
+    erased = ErasedKeys.of(erasures(graph.root))
     for row in extracted:
         ends = [[own.id for own in by_key[key] if type in (None, own.type)] for type, key in row.ends]
         if missing := [end for end, ids in zip(row.ends, ends, strict=True) if not ids]:
-            row.left_out = _without_vertex(graph, row, *missing[0])
+            gone = [key for type, key in missing if erased.among(pa.array([key]), type)[0]]
+            row.left_out = f"{gone[0]!r} was erased" if gone else _without_vertex(graph, row, *missing[0])
         elif row.kind == "pair" and not set(ends[0]) & set(ends[1]):
             row.left_out = "pair below min_probability"
         elif row.kind == "edge":
@@ -220,7 +231,7 @@ def _reasons(graph: Graph) -> set[str]:
 def _one_of(graph: Graph, reasons: tuple[str, ...]) -> str:
     """The snapshot's accounts tell which of the later steps left anything out."""
     possible = [reason for reason in (*reasons, "redirect that was followed") if reason in _reasons(graph)]
-    return ", or ".join(possible) or "not in the snapshot: it was erased, or the input has changed"
+    return ", or ".join(possible) or "not in the snapshot: the input may have changed"
 
 
 def _without_vertex(graph: Graph, row: TracedRow, type: str | None, key: str) -> str:

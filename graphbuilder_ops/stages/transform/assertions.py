@@ -152,6 +152,7 @@ class _Checker:
             declared = [own for own in draft.declared if own.type == block.type and ROW in own.columns]
             found = self.context.map(declared, partial(_places, member_keys(vertex, members)[0].to_pylist()))
             name, places = f"{block.type} {vertex['key'][0].as_py()!r}", sorted(at for own in found for at in own)
+            name += " (only edges name it)" * bool(declared and not places)
         else:
             [edge] = block.read([name for name in ("src", "dst", ROW) if name in block.columns])[row:][:1].to_pylist()
             name = " -> ".join(name_vertices(draft, edge["src"], edge["dst"]))

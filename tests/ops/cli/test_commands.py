@@ -119,6 +119,12 @@ def test_init_guesses_a_spec_that_checks_and_builds_unedited(tmp_path):
     assert "exists already" in cli("init", "shop", cwd=tmp_path, status=1)
 
 
+def test_check_counts_an_object_as_mapped_once_a_field_is(tmp_path):
+    spec = "sources: {v: v.jsonl}\nvertices: {V: {from: v, key: user.id}}"
+    write(tmp_path, {"s.yaml": spec, "v.jsonl": '{"user": {"id": 1}, "place": {"lat": 2}}'})
+    assert "v: place\n" in cli("check", "s.yaml", cwd=tmp_path)
+
+
 def test_check_shows_unmapped_columns_unmatched_endpoints_and_bad_rows(tmp_path):
     spec = """
 sources: {v: v.csv, e: e.csv}

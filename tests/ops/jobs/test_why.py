@@ -137,6 +137,20 @@ def test_input_that_is_gone_or_changed_is_named_and_the_rest_is_read(tmp_path):
     assert "knows.csv has changed since the build" in answer.notes[1]
 
 
+def test_an_erased_vertexs_rows_are_not_blamed_on_another_step(tmp_path):
+    graphbuilder_ops.erase(build(tmp_path, SPEC, FILES), ["ann"])
+    found = fates(why(tmp_path / "graph", "anne"))
+    assert ("knows.csv:2", "anne", "bob", "'anne' was erased") in found
+    assert ("people.csv:3", "anne", "'anne' was erased") in found
+
+
+def test_a_name_leads_to_its_key(tmp_path):
+    spec = {"sources": {"s": "s.csv"}, "vertices": {"Part": {"from": "s", "key": "id", "properties": ["name"]}}}
+    graph = build(tmp_path, spec, {"s.csv": "id,name\np7,Bell\n"})
+    assert why(graph, "bell").notes == ["'bell' may mean the Part with the key 'p7'."]
+    assert not why(graph, "horn").notes
+
+
 def test_a_frame_cannot_be_read_again(tmp_path):
     spec = {"as": "edges", "sources": {"input": pa.table({"source": [1], "target": [2]})}}
     answer = why(graphbuilder_ops.build(spec, out=tmp_path), 1, 2)

@@ -52,6 +52,12 @@ def test_a_failed_gate_names_its_rows_and_publishes_nothing(tmp_path, gate, valu
     assert not list((tmp_path / "graph").glob("snapshots/*"))
 
 
+def test_a_vertex_without_a_row_is_said_to_come_from_edges(tmp_path):
+    files = FILES | {"placed.csv": FILES["placed.csv"] + "ann,O1,1,web\n"}
+    with fails("Order 'O1' (only edges name it)"):
+        build(tmp_path, SPEC, files, overrides={"gates.properties.Order.day.not_null": True})
+
+
 def test_gates_that_hold_pass_and_a_new_one_is_checked_on_an_unchanged_graph(tmp_path, engine):
     order = {"total": {"min": -1, "max": 10}, "day": {"not_null": True}, "key": {"unique": True}}
     gates = {
