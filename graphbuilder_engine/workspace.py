@@ -197,8 +197,8 @@ def _then(
 def _task(marker: Location | None, function: Callable[..., Result], *arguments: Any) -> tuple[Result, Usage]:
     if marker and marker.is_local and not marker.exists():
         raise GraphBuilderError(
-            f"A worker cannot see {marker.parent}. On a cluster, the graph, `out` and `scratch` must be on S3 or on a "
-            "disk that the driver and all workers share."
+            f"A worker cannot see {marker.parent}. On a cluster, the graph, `out` and `scratch` must be on S3 "
+            "(s3://) or on a disk that the driver and all workers share."
         )
     token = task_usage.set(usage := Usage())
     try:
