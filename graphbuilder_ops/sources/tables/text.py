@@ -15,9 +15,9 @@ import pyarrow as pa
 
 from graphbuilder_engine.base import stop_if_cancelled
 from graphbuilder_engine.errors import GraphBuilderError
-from graphbuilder_engine.jit.kernel import U8, MutI64, kernel
 from graphbuilder_engine.storage import Location
 from graphbuilder_ops.sources.tables.base import Batch, Input, InputPart
+from graphbuilder_ops.sources.tables.record_ends import FIELD_START, NEWLINE, NO_QUOTE, Stretch, transitions
 from graphbuilder_ops.store.manifest import InputFile
 
 COMPRESSIONS = {"gz": "gzip", "bz2": "bz2", "zst": "zstd", "lz4": "lz4", "xz": "xz", "zip": "zip"}
@@ -25,8 +25,6 @@ MAX_RECORD_BYTES = 64 << 20
 _MOST_EXPANSION, _FREELY_UNPACKED = 500, 128 << 20
 _BLOCK_BYTES = 4 << 20
 _LIKELY_RATIO = 5
-NEWLINE = 10
-NO_QUOTE = -1
 
 
 class Span(NamedTuple):
@@ -36,7 +34,7 @@ class Span(NamedTuple):
 
 
 class TextInput(Input):
-    quote = NO_QUOTE
+    quote, separator, padded = NO_QUOTE, b"", False
 
     def __init__(self, file: InputFile, compression: str | None, encoding: str) -> None:
         self.file, self.name, self.compression, self.encoding = file, file.uri, compression, encoding
@@ -51,13 +49,12 @@ class TextInput(Input):
         return [partial(self._probe, Span(start, end)) for start, end in pairwise(cuts)]
 
     def parts(self, part_bytes: int, probed: list[Any]) -> list[InputPart]:
-        """A line end closes a record if an even number of quotes comes before it."""
-        starts, quotes, lines = [(0, 1)], 0, 1
-        for index, (own_quotes, own_lines, ends) in enumerate(probed):
-            offset, line = ends[quotes % 2]
+        starts, state, lines = [(0, 1)], FIELD_START, 1
+        for index, stretch in enumerate(probed):
+            offset, line = stretch.ends[state].tolist()
             if index and offset >= 0 and lines + line > self.top_lines:
                 starts.append((offset, lines + line))
-            quotes, lines = quotes + own_quotes, lines + own_lines
+            state, lines = stretch.states[state], lines + stretch.lines
         ends = [*(offset for offset, _ in starts[1:]), None]
         return [
             InputPart((end or self.bytes) - start, Span(start, end, line))
@@ -69,17 +66,12 @@ class TextInput(Input):
         """Lines above the first record."""
         return 0
 
-    def _probe(self, span: Span) -> tuple[int, int, list[list[int]]]:
-        """Quotes and line ends in the span, and (offset, lines) past its first line end at each parity of quotes."""
-        quotes = lines = 0
-        ends, offset = np.full(4, -1), span.start
+    def _probe(self, span: Span) -> Stretch:
+        stretch, steps = Stretch(span.start), transitions(self.quote, self.separator, self.padded)
         with self.opened(span) as read:
             while len(data := np.frombuffer(read(_BLOCK_BYTES), np.uint8)):
-                if ends.min() < 0 and (offset == span.start or self.quote != NO_QUOTE):
-                    _first_ends(data, self.quote, offset, quotes, lines, ends)
-                quotes += 0 if self.quote == NO_QUOTE else _count(data, self.quote)
-                lines, offset = lines + _count(data, NEWLINE), offset + len(data)
-        return quotes, lines, ends.reshape(2, 2).tolist()
+                stretch.follow(data, self.quote, steps)
+        return stretch
 
     @contextmanager
     def opened(self, span: Span) -> Iterator[Callable[[int], Any]]:
@@ -225,26 +217,3 @@ class TextWindow:
 def strings(offsets: np.ndarray, data: np.ndarray, valid: np.ndarray | None = None) -> pa.Array:
     validity = None if valid is None or valid.all() else pa.py_buffer(np.packbits(valid, bitorder="little"))
     return pa.Array.from_buffers(pa.string(), len(offsets) - 1, [validity, pa.py_buffer(offsets), pa.py_buffer(data)])
-
-
-@kernel
-def _count(data: U8, byte: int) -> int:
-    total, wanted = 0, np.uint8(byte)
-    for start in range(0, len(data), 128):
-        run, found = data[start : start + 128], np.uint8(0)  # a count of one byte lets the loop take many bytes at once
-        for index in range(len(run)):
-            found = np.uint8(found + np.uint8(run[index] == wanted))
-        total += found  # type: ignore[assignment]
-    return total
-
-
-@kernel
-def _first_ends(data: U8, quote: int, offset: int, quotes: int, lines: int, ends: MutI64) -> None:
-    for index in range(len(data)):
-        quotes += data[index] == quote
-        if data[index] == NEWLINE:
-            lines += 1
-            if ends[quotes % 2 * 2] < 0:
-                ends[quotes % 2 * 2], ends[quotes % 2 * 2 + 1] = offset + index + 1, lines
-                if min(ends[0], ends[2]) >= 0 or quote == NO_QUOTE:
-                    return

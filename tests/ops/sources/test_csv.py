@@ -184,6 +184,19 @@ def test_a_record_past_the_limit_is_refused(tmp_path):
 ROWS_SPEC = "sources: {v: v.csv}\nvertices: {V: {from: v, key: line, properties: [a, b]}}"
 
 
+@pytest.mark.parametrize(("seed", "delimiter"), [(0, ","), (1, ", "), (2, "\t"), (3, ",")])
+def test_bare_quotes_beside_quoted_line_breaks_are_read_however_the_file_is_split(
+    tmp_path, monkeypatch, seed, delimiter
+):
+    monkeypatch.setattr("graphbuilder_ops.sources.tables.text._BLOCK_BYTES", 41)
+    monkeypatch.setattr("graphbuilder_ops.sources.tables.record_ends._TAIL_BYTES", 1 + 4 * seed)
+    rng, written = random.Random(seed), {'5" disk': '5" disk', '"a\n""b""\nc"': 'a\n"b"\nc', '"x\n"': "x\n", "y": "y"}
+    rows = [[str(number), *rng.choices(list(written), k=2)] for number in range(200)]
+    text = "".join(delimiter.join(row) + "\n" for row in [["line", "a", "b"], *rows])
+    graph = build(tmp_path, ROWS_SPEC, {"v.csv": text}, overrides={"tasks.size": 100})
+    assert vertices(graph) == {key: {"a": written[a], "b": written[b]} for key, a, b in rows}
+
+
 @pytest.mark.parametrize("seed", range(8))
 def test_random_csv_reads_as_python_wrote_it_however_it_is_split(tmp_path, seed, monkeypatch):
     monkeypatch.setattr("graphbuilder_ops.sources.tables.text._BLOCK_BYTES", 37 + seed)
