@@ -1,4 +1,4 @@
-"""A story that was fetched twice counts once: its feeds are read as a change feed, in which the last edition stands."""
+"""A story or a page that was fetched twice counts once: its files are read as a change feed, so the last one stands."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -13,24 +13,24 @@ from graphbuilder_ops.spec.changing import Changes
 from graphbuilder_ops.spec.sources import Source
 from graphbuilder_ops.tables.blocks import PLACE_BITS
 
-STORY_KEY, STORY_TIME = "story_key", "story_time"
-EDITION = pa.schema({STORY_KEY: pa.string(), STORY_TIME: pa.int64()})
+EDITION_KEY, EDITION_TIME = "edition_key", "edition_time"
+EDITION = pa.schema({EDITION_KEY: pa.string(), EDITION_TIME: pa.int64()})
 
 
 def last_editions(source: Source, inputs: list[Input]) -> tuple[Source, list[Input]]:
-    """The settings and the inputs that give each story once."""
+    """The settings and the inputs that give each story, or crawled page, once."""
 
-    def is_feed(input: Input) -> bool:
+    def has_editions(input: Input) -> bool:
         return input.schema.names[-2:] == EDITION.names
 
-    if source.changes or not any(map(is_feed, inputs)):
+    if source.changes or not any(map(has_editions, inputs)):
         return source, inputs
-    once = source.model_copy(update={"changes": Changes(key=[STORY_KEY], order=STORY_TIME)})
-    return once, [input if is_feed(input) or not input.schema.names else _OnlyEditions(input) for input in inputs]
+    once = source.model_copy(update={"changes": Changes(key=[EDITION_KEY], order=EDITION_TIME)})
+    return once, [input if has_editions(input) or not input.schema.names else _OnlyEditions(input) for input in inputs]
 
 
 class _OnlyEditions(View):
-    """Other files beside feeds. Each of their records is the only edition of itself."""
+    """Other files beside feeds or crawls. Each of their records is the only edition of itself."""
 
     def __init__(self, input: Input) -> None:
         super().__init__(input)
@@ -58,5 +58,5 @@ class _OnlyEditions(View):
         for batch in self.input.read(part, own or self.input.schema.names[:1]):
             lines = pa.array(batch.places & ((1 << PLACE_BITS) - 1)).cast(pa.string())
             keys = pc.binary_join_element_wise(names.take(batch.places >> PLACE_BITS), lines, ":")
-            table = batch.table.append_column(STORY_KEY, keys).append_column(STORY_TIME, pa.repeat(0, len(keys)))
+            table = batch.table.append_column(EDITION_KEY, keys).append_column(EDITION_TIME, pa.repeat(0, len(keys)))
             yield replace(batch, table=table.select(columns))

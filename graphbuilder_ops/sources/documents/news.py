@@ -14,7 +14,7 @@ from selectolax.lexbor import LexborHTMLParser
 
 from graphbuilder_engine.version import digest
 from graphbuilder_ops.sources.documents.base import Found, Unreadable, WholeFile
-from graphbuilder_ops.sources.documents.editions import EDITION, STORY_KEY, STORY_TIME
+from graphbuilder_ops.sources.documents.editions import EDITION, EDITION_KEY, EDITION_TIME
 from graphbuilder_ops.sources.documents.files import FilesInput
 from graphbuilder_ops.sources.documents.pages import require_shallow, visible_text
 
@@ -49,7 +49,7 @@ class Feeds(FilesInput):
             # What has no guid is known by its text, and a feed that has no link by its title.
             key = f"{site or parsed.feed.get('title')} {own or digest(story['text'])}"
             time = dict.get(entry, "updated_parsed") or entry.get("published_parsed")
-            edition = {STORY_KEY: key, STORY_TIME: calendar.timegm(time) if time else 0}
+            edition = {EDITION_KEY: key, EDITION_TIME: calendar.timegm(time) if time else 0}
             yield number, story | edition | {"id": name, "link": entry.get("link"), "date": entry.get("published")}
 
 

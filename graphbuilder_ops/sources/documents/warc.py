@@ -6,6 +6,7 @@ import itertools
 import re
 import zlib
 from collections.abc import Callable, Iterator
+from datetime import UTC, datetime
 from email.message import Message
 from html import escape
 from typing import IO, Any
@@ -17,11 +18,13 @@ from warcio.statusandheaders import StatusAndHeaders, StatusAndHeadersParser
 from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_ops.sources.documents import pages
 from graphbuilder_ops.sources.documents.base import DocumentInput, Found, Unreadable, batched
+from graphbuilder_ops.sources.documents.editions import EDITION, EDITION_KEY, EDITION_TIME
 from graphbuilder_ops.sources.tables.base import Batch, InputPart
 from graphbuilder_ops.sources.tables.text import MAX_RECORD_BYTES, Span, TextInput
 from graphbuilder_ops.spec.sources import Source
 from graphbuilder_ops.store.manifest import InputFile
 
+_STORED = pa.schema([*pages.STORED, EDITION.field(EDITION_TIME)])
 _HEADERS = StatusAndHeadersParser([], verify=False)
 _HTML = ("text/html", "application/xhtml+xml")
 _REDIRECTS = ("301", "302", "303", "307", "308")
@@ -51,7 +54,7 @@ class _Stream(io.RawIOBase):
 
 
 class WarcInput(DocumentInput, TextInput):
-    schema, holds_gil = pages.PAGE, True
+    schema, holds_gil = pa.schema([*pages.PAGE, *EDITION]), True
 
     def __init__(self, file: InputFile, compression: str | None, _source: Source, _root: str) -> None:
         TextInput.__init__(self, file, compression, "utf-8")
@@ -60,10 +63,15 @@ class WarcInput(DocumentInput, TextInput):
         return []
 
     def unpack(self, part: InputPart) -> Iterator[Batch]:
-        return batched(self._records(), pages.STORED)
+        return batched(self._records(), _STORED)
 
     def parse(self, stored: pa.Table, columns: list[str]) -> pa.Table:
-        return pages.parse_pages(stored, columns)
+        table = pages.parse_pages(stored, [name for name in columns if name not in EDITION.names] or ["id"])
+        return (
+            table.append_column(EDITION_KEY, stored["id"])
+            .append_column(EDITION_TIME, stored[EDITION_TIME])
+            .select(columns)
+        )
 
     def _records(self) -> Iterator[Found]:
         with self.opened(Span()) as read:
@@ -74,7 +82,8 @@ class WarcInput(DocumentInput, TextInput):
                         if number == 1:
                             raise _Broken("the file is empty")
                         return
-                    yield number, _page(*record)
+                    page = _page(*record)
+                    yield number, page if isinstance(page, str) else page | {EDITION_TIME: _captured(record[0])}
                 except Unreadable as error:
                     yield number, error.rows
                 except (_Broken, OSError, EOFError) as error:
@@ -106,6 +115,15 @@ def _next_record(stream: IO[bytes]) -> tuple[StatusAndHeaders, bytes] | None:
     return headers, content
 
 
+def _captured(warc: StatusAndHeaders) -> int:
+    """In epoch seconds, or 0 where the record does not say."""
+    try:
+        time = datetime.fromisoformat(warc.get_header("WARC-Date", ""))
+    except ValueError:
+        return 0
+    return int(time.replace(tzinfo=time.tzinfo or UTC).timestamp())
+
+
 def _page(warc: StatusAndHeaders, content: bytes) -> dict[str, Any] | str:
     """A record for `pages.STORED`, or why there is none."""
     kind = warc.get_header("WARC-Type", "").lower()
@@ -118,7 +136,8 @@ def _page(warc: StatusAndHeaders, content: bytes) -> dict[str, Any] | str:
         headers = _HEADERS.parse(body)
         status, location = headers.get_statuscode(), headers.get_header("Location")
         if status in _REDIRECTS and location and (target := pages.web_address(location, address)):
-            return {"id": address, "redirect": target}
+            # A redirect to itself only sets a cookie, and must not replace the page.
+            return {"id": address, "redirect": target} if target != address else "response that is no success"
         if not status.startswith("2"):
             return "response that is no success"
     media = Message()

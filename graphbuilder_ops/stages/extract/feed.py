@@ -14,11 +14,12 @@ from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_ops.sources.accounts import REJECTS, CachedRows, Read, Tally, enter, total, with_origins
 from graphbuilder_ops.sources.doubts import Doubts
 from graphbuilder_ops.sources.expressions import ExpressionStep
+from graphbuilder_ops.sources.extractors.spooling import spool
 from graphbuilder_ops.sources.keys import KeyPlan, is_number, keys_of
 from graphbuilder_ops.sources.opening import OpenSource, wider
 from graphbuilder_ops.sources.reading import Reader, SourceReading
 from graphbuilder_ops.sources.rows import Rows
-from graphbuilder_ops.sources.splits import Split, divide
+from graphbuilder_ops.sources.splits import Split, cut, divide, group_splits
 from graphbuilder_ops.sources.steps import Step, shape, steps_for
 from graphbuilder_ops.sources.tables.base import Input
 from graphbuilder_ops.sources.tables.stored import StoredInput
@@ -31,10 +32,11 @@ from graphbuilder_ops.stages.extract.plan import OrderPlan
 from graphbuilder_ops.tables.arrays import holds, run_starts, values, whole
 from graphbuilder_ops.tables.blocks import FLAGS, INPUT, ORDER, ROW, Block
 from graphbuilder_ops.tables.hashing import group_pairs, hash_keys
-from graphbuilder_ops.tables.runner import Context
+from graphbuilder_ops.tables.runner import Context, Output
 
 _KEY, _EXACT, _DELETES = "_key", "_exact", "_deletes"
 _UPSERTS, _DELETIONS = "upserts", "deletions"  # types of blocks
+_TASKS_PER_SLOT, _LEAST_PARSED_BYTES = 4, 4 << 20
 _BEFORE_IMAGES = ["update_preimage", "-u"]
 _DELETE_WORDS = ["d", "delete", "deleted", "-d"]
 _UPSERT_WORDS = [
@@ -142,13 +144,21 @@ def compact(
         )
         doubts = Doubts.of({f"sources.{source.name}.changes": settings}, len(feed.key.columns) > 1)
         work = _Compaction(reader, feed, buckets, doubts)
-        items: list[list[Split] | Block] = [*divide(context, [(source.name, input) for input in inputs]), *earlier]
+        parsed: list[tuple[Read, list[Block]]] = []
+        items: list[list[Split] | Block] = []
+        if any(input.holds_gil for input in inputs):
+            parsed = _parse_in_processes(context, source, inputs, work)
+        else:
+            items += divide(context, [(source.name, input) for input in inputs])
+        items += [*(block for _, blocks in parsed for block in blocks), *earlier]
         read, reduced = context.shuffle(items, work.emit, work.reduce, buckets)
         odd, keys = [odd for _, _, odd in reduced if odd], [keys for _, keys, _ in reduced]
         if found := first_lookalikes(context, odd, keys, buckets, 0):  # a deletion would miss its row
             raise GraphBuilderError(doubts.question(f"In the changes of {source.name}, the", *found[1:]))
         held.blocks = [block for block in held.blocks if block.type == REJECTS]
-        first_unreadable = enter(held, [*read, *(result for result, _, _ in reduced)])
+        first_unreadable = enter(
+            held, [*(result for result, _ in parsed), *read, *(result for result, _, _ in reduced)]
+        )
     account, upserts = total(held.accounts.values()), [block for block in held.blocks if block.type == _UPSERTS]
     changes = account.rows.total() - account.rejected.total() - account.dropped.total()
     deletions = sum(block.rows for block in held.blocks if block.type == _DELETIONS)
@@ -158,6 +168,20 @@ def compact(
     )
     name = f"The last changes of {source.name}"
     return StoredInput(name, feed.schema, upserts, [block.bytes for block in upserts]), first_unreadable
+
+
+def _parse_in_processes(
+    context: Context, source: OpenSource, inputs: list[Input], work: "_Compaction"
+) -> list[tuple[Read, list[Block]]]:
+    """A shuffle's tasks may be threads, on which parsers in Python would take turns."""
+    share = sum(input.bytes for input in inputs) // (_TASKS_PER_SLOT * context.engine.slots)
+    part_bytes = min(max(share, _LEAST_PARSED_BYTES), context.scratch.task_bytes)
+    splits = cut(context, [(source.name, input) for input in inputs], part_bytes)
+    splits, spooled = spool(context, splits, work.feed.schema.names, part_bytes)
+    parsed = context.map(group_splits(splits, part_bytes), work.store, holds_gil=True)
+    for file in {file for block in spooled for file in block.files()}:
+        file.delete()
+    return parsed
 
 
 def last_changes(context: Context, held: CachedRows, keys: list[str]) -> dict[str, tuple[int, bool]]:
@@ -182,6 +206,12 @@ class _Compaction:
         for changes in self._changes(item, tally):
             yield from scatter(changes, range_of(hash_keys(whole(changes[_KEY]), 0)[0], self.buckets))
         return tally.finish()
+
+    def store(self, splits: list[Split]) -> tuple[Read, list[Block]]:
+        tally, output = self.reader.new_tally(), Output(self.reader.scratch)
+        for changes in self._changes(splits, tally):
+            output.add("", with_origins(changes, values(changes[ROW])))
+        return tally.finish(), output.finish().blocks
 
     def _changes(self, item: list[Split] | Block, tally: Tally) -> Iterator[pa.Table]:
         if isinstance(item, Block):

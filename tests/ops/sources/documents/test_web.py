@@ -89,6 +89,23 @@ def test_a_crawls_redirects_are_followed(tmp_path, name, content):
     assert counts(graph)[0] == 4
 
 
+def test_a_page_that_was_captured_twice_counts_once_as_it_was_last(tmp_path, engine):
+    def captured(day, page, *links, **head):
+        stamp = f"WARC/1.1\r\nWARC-Date: 2024-01-0{day}T00:00:00Z".encode()
+        return response(f"http://a.b/{page}", anchors(*links), **head).replace(b"WARC/1.1", stamp)
+
+    def links(graph):
+        return {(source[-1], target[-1], weight) for source, target, weight in edges(graph, "weight")}
+
+    first = captured(2, "x", "y") + captured(2, "x", "y") + captured(2, "y", "x", "z") + captured(2, "z", "x")
+    graph = build_as(tmp_path, "web-links", {"in/a.warc": first}, {"tasks.size": 200}, "in", engine)
+    assert links(graph) == {("x", "y", 1), ("y", "x", 1), ("y", "z", 1), ("z", "x", 1)}
+    second = captured(1, "x", "q") + captured(3, "y", "z") + captured(3, "z", status=302, headers="Location: /z")
+    graph = build_as(tmp_path, "web-links", {"in/b.warc": second}, {"tasks.size": 200}, "in", engine)
+    assert links(graph) == {("x", "y", 1), ("y", "z", 1), ("z", "x", 1)}
+    assert dropped(graph)["change that a later one replaces"] == 3
+
+
 def test_hosts_are_linked_by_their_pages_and_redirects(tmp_path):
     graph = build_as(tmp_path, "web-links", {"a.warc": b"".join(CRAWL)}, level="host")
     assert edges(graph) == [("a.example", "b.example"), ("a.example", "c.example"), ("b.example", "a.example")]
