@@ -64,13 +64,17 @@ def describe_iceberg(place: Location) -> InputFile:
 
 
 def _last_version(folder: Location) -> Location:
-    """A commit that lost a race leaves a file of the same number as the winner's, and only the catalog knows which."""
+    """A table without a catalog commits by renaming a file to vN.metadata.json, so its last file is current.
+
+    With a catalog the file is written first, and only the catalog knows whether its commit then succeeded.
+    """
     versions = [(int(found[1]), file) for file, _ in folder.children() if (found := _VERSION.fullmatch(file.name))]
     numbers = sorted(number for number, _ in versions)
-    if not numbers or numbers.count(numbers[-1]) > 1 or numbers.count(0) > 1:
+    if not numbers or numbers.count(numbers[-1]) > 1 or not all(file.name.startswith("v") for _, file in versions):
+        newest = f", such as {max(versions)[1]}" if versions else ""
         raise GraphBuilderError(
             f"{folder} does not tell which of its metadata files is the table's current one. Name the table by the "
-            "source's `catalog` and `table`, or give that file as the path."
+            f"source's `catalog` and `table`, or give one version's file as the path{newest}."
         )
     return max(versions)[1]
 

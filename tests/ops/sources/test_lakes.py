@@ -3,6 +3,7 @@
 import os
 from datetime import date
 from decimal import Decimal
+from pathlib import Path
 
 import adbc_driver_duckdb
 import deltalake
@@ -17,8 +18,8 @@ from pyiceberg.table.update import AddSnapshotUpdate, SetSnapshotRefUpdate
 from pyiceberg.typedef import Record
 
 import graphbuilder_ops
-from graphbuilder_ops.sources.tables.lake import LakeInput
-from tests.support import TINY_TASKS, build, edges, fails, vertices
+from graphbuilder_ops.sources.reading import Reader
+from tests.support import TINY_TASKS, build, edges, fails, vertices, write
 
 
 def rows(start, stop):
@@ -42,25 +43,33 @@ def new_iceberg(folder, warehouse=None, **settings):
     return catalog.create_table("shop.links", rows(0, 1).schema)
 
 
+def without_catalog(table, folder):
+    """Commit the table's current version to `folder`, as a Hadoop table does."""
+    number = len(list(folder.glob("metadata/*"))) + 1
+    write(folder, {f"metadata/v{number}.metadata.json": Path(table.refresh().metadata_location).read_bytes()})
+    return str(folder)
+
+
 @pytest.fixture
 def read_files(monkeypatch):
-    names, read = [], LakeInput.read
+    """By the extraction. Guessing the columns of `as: edges` also looks at the first rows."""
+    names, rows = [], Reader.rows
 
-    def noted(self, part, columns):
-        names.extend(self.names[index] for index in part.where)
-        return read(self, part, columns)
+    def noted(self, split, tally):
+        names.extend(split.input.names[index] for index in split.part.where)
+        return rows(self, split, tally)
 
-    monkeypatch.setattr(LakeInput, "read", noted)
+    monkeypatch.setattr(Reader, "rows", noted)
     return names
 
 
 def test_an_iceberg_table_on_s3_gives_its_rows_after_an_append_and_a_delete(tmp_path, minio, bucket, engine):
     table = new_iceberg(tmp_path, bucket, **{"s3.endpoint": minio, "s3.region": "us-east-1"})
     table.append(rows(0, 40))
-    assert built(tmp_path, table.location(), engine) == expected(rows(0, 40))
+    assert built(tmp_path, table.metadata_location, engine) == expected(rows(0, 40))
     table.append(rows(40, 90))
     table.delete("size >= 30 AND size < 45")
-    assert built(tmp_path, table.location(), engine) == expected(pa.concat_tables([rows(0, 30), rows(45, 90)]))
+    assert built(tmp_path, table.metadata_location, engine) == expected(pa.concat_tables([rows(0, 30), rows(45, 90)]))
 
 
 def add_delete_file(table, content, deletes, **more):
@@ -108,15 +117,17 @@ def test_icebergs_position_deletes_apply_and_only_changed_files_are_read(tmp_pat
     table = new_iceberg(tmp_path)
     table.append(rows(0, 40))
     [first] = [task.file.file_path for task in table.scan().plan_files()]
-    assert built(tmp_path, table.location()) == expected(rows(0, 40))
+    assert built(tmp_path, without_catalog(table, tmp_path / "plain")) == expected(rows(0, 40))
     table.append(rows(40, 60))
     read_files.clear()
-    assert built(tmp_path, table.location()) == expected(rows(0, 60))
+    assert built(tmp_path, without_catalog(table, tmp_path / "plain")) == expected(rows(0, 60))
     assert len(read_files) == 1
     assert first not in read_files
     positions = pa.table({"file_path": [first] * 3, "pos": [0, 1, 39]})
     add_delete_file(table, manifest.DataFileContent.POSITION_DELETES, positions)
-    assert built(tmp_path, table.location()) == expected(pa.concat_tables([rows(2, 39), rows(40, 60)]))
+    assert built(tmp_path, without_catalog(table, tmp_path / "plain")) == expected(
+        pa.concat_tables([rows(2, 39), rows(40, 60)])
+    )
 
 
 def test_icebergs_equality_deletes_are_refused(tmp_path):
@@ -124,16 +135,16 @@ def test_icebergs_equality_deletes_are_refused(tmp_path):
     table.append(rows(0, 5))
     add_delete_file(table, manifest.DataFileContent.EQUALITY_DELETES, pa.table({"src": ["v1"]}), equality_ids=[1])
     with fails("equality deletes", "Compact"):
-        built(tmp_path, table.location())
+        built(tmp_path, without_catalog(table, tmp_path / "plain"))
 
 
 def test_an_iceberg_column_is_known_by_its_id_and_not_by_its_name(tmp_path):
     table = new_iceberg(tmp_path)
     table.append(rows(0, 5))
-    built(tmp_path, table.location())
+    built(tmp_path, without_catalog(table, tmp_path / "plain"))
     table.update_schema().rename_column("day", "old").commit()
     table.update_schema().union_by_name(pa.schema({"day": pa.string()})).commit()
-    assert {day for _, _, day, _ in built(tmp_path, table.location())} == {None}
+    assert {day for _, _, day, _ in built(tmp_path, without_catalog(table, tmp_path / "plain"))} == {None}
 
 
 def test_an_iceberg_table_is_named_by_its_catalog_or_by_one_version(tmp_path, monkeypatch):
@@ -141,9 +152,13 @@ def test_an_iceberg_table_is_named_by_its_catalog_or_by_one_version(tmp_path, mo
     table.append(rows(0, 5))
     version = table.metadata_location
     table.append(rows(5, 9))
-    (tmp_path / "shop/links/metadata/00002-lost.metadata.json").write_text("{}")
+    (tmp_path / "shop/links/metadata/00003-never-committed.metadata.json").write_text("{}")
     with fails("`catalog`", "current"):
         built(tmp_path, table.location())
+    for _ in range(11):  # v10 sorts before v9
+        folder = without_catalog(table, tmp_path / "plain")
+    write(tmp_path, {"plain/metadata/v9.metadata.json": Path(version).read_bytes()})
+    assert built(tmp_path, folder) == expected(rows(0, 9))
     with fails("Iceberg table", "own folder"):
         built(tmp_path, "shop/links/data/*.parquet")
     assert built(tmp_path, version) == expected(rows(0, 5))
