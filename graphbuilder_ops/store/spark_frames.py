@@ -20,7 +20,8 @@ def spark_frames(spark: Any, folder: Location, manifest: Manifest) -> tuple[Any,
         for name, columns in tables.shared_names(schemas).items():
             schema = from_arrow_schema(schemas[name])
             path = (folder / section / tables.type_folder(name)).uri.replace("s3://", "s3a://", 1)
-            frame = spark.read.schema(schema).parquet(path) if kinds[name].files else spark.createDataFrame([], schema)
+            reader = spark.read.schema(schema).option("parquet.page.verify-checksum.enabled", "true")
+            frame = reader.parquet(path) if kinds[name].files else spark.createDataFrame([], schema)
             frames.append(frame.toDF(*columns).withColumn("type", functions.lit(name)))
         return functools.reduce(lambda whole, part: whole.unionByName(part, allowMissingColumns=True), frames)
 

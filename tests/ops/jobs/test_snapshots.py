@@ -3,6 +3,7 @@
 import random
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
+from pathlib import Path
 
 import duckdb
 import networkx as nx
@@ -169,6 +170,14 @@ edges:
   E: {from: e, source: {type: A, key: src}, target: {type: "B/é", key: dst}, weight: src}
   U: {from: e, source: {type: A, key: src}, target: {type: A, key: dst}, direction: undirected, dangling: create}
 """
+
+
+def test_spark_refuses_a_flipped_bit(tmp_path, spark_engine):
+    graph = build(tmp_path, MIXED, {"e.csv": "src,dst\n2,needle\n"})
+    [file] = Path(graph.folder.uri).glob("vertices/type=B*/*.parquet")
+    file.write_bytes(file.read_bytes().replace(b"needle", b"needld"))
+    with pytest.raises(Exception, match="CRC checksum"):
+        graph.to_spark(spark_engine.session)[0].collect()
 
 
 def test_duckdb_spark_scipy_and_networkx_see_the_same_graph(tmp_path, spark_engine):
