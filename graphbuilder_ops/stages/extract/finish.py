@@ -1,11 +1,14 @@
 """What extractors need once the whole source has been read: redirects, frequency limits, and each type's properties."""
 
 from collections import Counter
+from collections.abc import Generator, Iterator
 from functools import partial
 
 import numpy as np
 import pyarrow as pa
 
+from graphbuilder_engine.base import Piece
+from graphbuilder_engine.buckets import gather, range_of, scatter
 from graphbuilder_engine.scratch import Scratch
 from graphbuilder_ops.sources.extractors.base import EDGES, VERTICES
 from graphbuilder_ops.sources.opening import OpenSource, role_source
@@ -18,7 +21,7 @@ from graphbuilder_ops.stages.extract.redirects import REDIRECT, follow_redirects
 from graphbuilder_ops.store.manifest import EdgeType, VertexType
 from graphbuilder_ops.tables.arrays import values, weights
 from graphbuilder_ops.tables.blocks import FINGERPRINT, FLAGS, Block
-from graphbuilder_ops.tables.joins import Lookup, Match, aggregate, endpoints, join
+from graphbuilder_ops.tables.joins import Lookup, Match, aggregate, edge_buckets, endpoints, join
 from graphbuilder_ops.tables.runner import Context, Output
 
 Flags = Counter[tuple[str, int]]
@@ -41,13 +44,16 @@ def finish(context: Context, draft: Draft, plan: Plan, flags: Flags, redirects: 
                 limits := (mapping.entry.name, source.min_count, source.min_documents, source.max_documents)
             ) not in done:
                 total = sum(count for (type, _), count in flags.items() if type == documents)
-                _limit_frequencies(context, draft, mapping.entry.name, source, total)
+                records = sum(block.rows for block in draft.declared if block.type == documents)
+                _limit_frequencies(context, draft, mapping.entry.name, source, total, shares_ids=records > total)
             done.add(limits)
             thinned.add(words)
     return _remove_unreached(context, draft, thinned)
 
 
-def _limit_frequencies(context: Context, draft: Draft, entry: str, source: Source, documents: int) -> None:
+def _limit_frequencies(
+    context: Context, draft: Draft, entry: str, source: Source, documents: int, shares_ids: bool
+) -> None:
     own = [block for block in draft.edges if draft.edge_entries[block.type] == entry]
     others = [block for block in draft.edges if draft.edge_entries[block.type] != entry]
     most = np.inf if source.max_documents is None else source.max_documents
@@ -56,9 +62,24 @@ def _limit_frequencies(context: Context, draft: Draft, entry: str, source: Sourc
         (_occurrences, source.min_count, np.inf),
     ):
         if least > 1 or limit < np.inf:
-            totals = aggregate(context, own, terms, np.add, draft.shards)
+            counted = _distinct_pairs(context, own) if shares_ids and terms is _documents else own
+            totals = aggregate(context, counted, terms, np.add, draft.shards)
             own = join(context, own, Lookup.of_blocks(totals, draft.shards), ["dst"], partial(_within, least, limit))
     draft.edges = others + own
+
+
+def _distinct_pairs(context: Context, edges: list[Block]) -> list[Block]:
+    """A word that several records of one document have is still in one document."""
+    buckets, scratch = edge_buckets(context, edges), context.scratch
+
+    def emit(block: Block) -> Generator[Piece, None, None]:
+        pairs = block.read(["src", "dst"])
+        yield from scatter(pairs, range_of(values(pairs["src"]), buckets))
+
+    def reduce(_bucket: int, pieces: Iterator[Piece]) -> Block:
+        return Block.store(scratch, gather(pieces)[""].group_by(["src", "dst"], use_threads=False).aggregate([]), "")
+
+    return context.shuffle(edges, emit, reduce, buckets).reduced
 
 
 def _documents(edges: pa.Table) -> tuple[np.ndarray, np.ndarray]:

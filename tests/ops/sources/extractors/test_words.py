@@ -88,6 +88,12 @@ def test_settings_choose_the_words(tmp_path, settings, words):
     assert set(vertices(graph, "Document")) == set(ANIMALS)
 
 
+@pytest.mark.parametrize(("limit", "words"), [({"min_documents": 2}, {"bee"}), ({"max_documents": 1}, {"ant", "cat"})])
+def test_records_with_one_id_count_as_one_document(tmp_path, limit, words):
+    files = {"a.csv": "id,text\nx,ant bee\nx,ant\ny,bee cat\n", "b.csv": "id,text\nx,ant\n"}
+    assert set(vertices(build_as(tmp_path, "doc-words", files, TINY_TASKS, **limit), "Word")) == words
+
+
 def test_tfidf_comes_from_tabulation(tmp_path):
     files = {"d.xml": dump({"A": "the '''ant''' the [[B|bee]]", "B": "the bee {{cite}}", "C": "the", "D": "->A"})}
     graph = build_as(tmp_path, "wiki-words", files, {"tabulate": [{"function": "tfidf"}]})
