@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from graphbuilder_ops.sources.numerals import string_buffers
 from graphbuilder_ops.sources.tables.json_values import json_lists
 from graphbuilder_ops.spec.base import TYPE_PATTERN
 from graphbuilder_ops.spec.sources import Reading
@@ -93,13 +94,15 @@ class ValueType:
     decimal: str = "."
     exact: bool = False
     """Whether a double must be small enough to tell every integer from the next."""
+    inferred: bool = False
+    """Whether the type comes from the data, as in JSON, and not from the spec."""
 
     @classmethod
     def of(cls, reading: Reading, natural: pa.DataType, decimal: str) -> "ValueType":
         if reading.type is None and reading.zone and not pa.types.is_timestamp(natural):
             natural = TIMESTAMP
         type = arrow_type(reading.type) if reading.type else stored_type(natural)
-        return cls(type, reading.format, reading.zone, reading.split, decimal)
+        return cls(type, reading.format, reading.zone, reading.split, decimal, inferred=reading.type is None)
 
     @property
     def name(self) -> str:
@@ -167,7 +170,16 @@ def _convert(column: pa.Array, target: ValueType) -> pa.Array:
     if type == pa.bool_():
         words = pc.index_in(pc.ascii_lower(pc.utf8_trim_whitespace(column)), pa.array(list(_TRUTHS)))
         return pa.array(list(_TRUTHS.values())).take(words)
-    return _to_number(column, target)
+    return _to_number(_without_codes(column) if target.inferred else column, target)
+
+
+def _without_codes(text: pa.Array) -> pa.Array:
+    """Text such as 00501 or +4712 would lose something as a number, which only a stated type may ask for."""
+    offsets, data = string_buffers(text)
+    rows = np.flatnonzero(np.diff(offsets) > 1)
+    first, second = data[offsets[rows]], data[offsets[rows] + 1]
+    codes = rows[(first == ord("+")) | ((first == ord("0")) & (second >= ord("0")) & (second | 32 != ord("e")))]
+    return pc.if_else(np.isin(np.arange(len(text)), codes), None, text) if len(codes) else text
 
 
 def _each(column: pa.Array, type: pa.DataType, function: Callable[[pa.Array], pa.Array] | None = None) -> pa.Array:

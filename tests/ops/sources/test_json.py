@@ -39,6 +39,20 @@ def test_a_damaged_array_is_refused(tmp_path, text, fragment):
         build_edges(tmp_path, "e.json", text)
 
 
+@pytest.mark.parametrize("code", ["00501", "+4712"])
+def test_a_code_beyond_the_sample_does_not_become_a_number(tmp_path, monkeypatch, code):
+    monkeypatch.setattr("graphbuilder_ops.sources.tables.jsonl._SAMPLE_BYTES", 50)
+    text = '{"k": 1, "zip": 0.5}\n{"k": 2, "zip": 0}\n' * 3 + f'{{"k": 3, "zip": "{code}"}}\n'
+
+    def built(properties):
+        spec = {"sources": {"v": "v.jsonl"}, "vertices": {"V": {"from": "v", "key": "k", "properties": properties}}}
+        return vertices(build(tmp_path, spec, {"v.jsonl": text}))["3"]["zip"]
+
+    with fails("v.jsonl:7", code, "state another type"):
+        built(["zip"])
+    assert (built({"zip": "string"}), built({"zip": "double"})) == (code, int(code))
+
+
 def test_a_long_number_is_exact_as_a_decimal_as_a_key_and_inside_an_object(tmp_path):
     numbers = ["12345678901234567.89", "12345678901234567.88", "-12345678901234567.87"]
     text = "".join(f'{{"k": {n}, "n": {n}, "all": [{n}], "in": {{"n": {n}}}}}\n' for n in numbers)
