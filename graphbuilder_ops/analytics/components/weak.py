@@ -52,5 +52,6 @@ def _forest(count: int, files: list[EdgeFile]) -> np.ndarray:
     for file in files:
         stop_if_cancelled()
         for batch in file.read().to_batches():
-            unite(*(batch[end].to_numpy().astype(np.int32, copy=False) for end in ("src", "dst")), parents)
+            src, dst = (batch[end].to_numpy().astype(np.int32, copy=False) for end in ("src", "dst"))
+            unite(src, dst, parents)
     return parents

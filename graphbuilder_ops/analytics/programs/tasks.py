@@ -57,6 +57,11 @@ class Gathered(NamedTuple):
     """The targets that are woken."""
     is_new: bool
 
+    @classmethod
+    def store(cls, scratch: Scratch, partials: np.ndarray, marks: np.ndarray) -> "Gathered":
+        stored = scratch.put_all([partials, marks])
+        return cls(stored[0], stored[1], is_new=True)
+
 
 @dataclass(frozen=True)
 class StepTasks:
@@ -88,13 +93,13 @@ class StepTasks:
             assert block.by_target
             partials = np.empty((block.targets.rows, len(program.zeros(1)[0])), program.zeros(0).dtype)
             self._pull_all(*block.by_target.read(), shown(), partials)
-            return Gathered(*scratch.put_all([partials, _NO_MARKS]), is_new=True)
+            return Gathered.store(scratch, partials, _NO_MARKS)
         active, last = block.sources.fetch([owner.flags for owner in owners], index), before[index] if before else None
         if last and not active.any():
             return last._replace(is_new=False)
         values, marks = shown(), np.zeros(block.targets.rows, np.uint8)
         partials = (self._spread if program.newest else self._pull)(block, values, active, marks, last)
-        return Gathered(*scratch.put_all([partials, marks]), is_new=True)
+        return Gathered.store(scratch, partials, marks)
 
     def apply(
         self, scratch: Scratch, owners: Sequence[OwnerState], step: np.ndarray, gathered: Sequence[Gathered], owner: int
