@@ -16,7 +16,7 @@ import graphbuilder_ops
 from graphbuilder_ops.jobs.building.init import init
 from tests.ops.sources.test_databases import PASSWORD, postgres, run_sql  # noqa: F401
 from tests.ops.sources.test_excel import workbook
-from tests.ops.sources.test_lakes import new_iceberg, rows
+from tests.ops.sources.test_lakes import new_iceberg, rows, without_catalog
 from tests.support import counts, edges, fails, vertices, write
 
 
@@ -254,8 +254,9 @@ def test_a_title_and_empty_rows_hide_no_key(tmp_path, top):
 def test_the_spec_follows_an_iceberg_table_as_it_grows(tmp_path):
     links = new_iceberg(tmp_path)
     links.append(rows(0, 5))
-    guessed(tmp_path, {}, str(tmp_path / "shop"))
+    guessed(tmp_path, {}, without_catalog(links, tmp_path / "links"))
     links.append(rows(5, 9))
+    without_catalog(links, tmp_path / "links")
     assert len(graphbuilder_ops.build(tmp_path / "graph.yaml").edges()) == 9
 
 
