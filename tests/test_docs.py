@@ -17,6 +17,7 @@ from docs import make_settings
 from graphbuilder_ops.cli.commands import app
 from graphbuilder_ops.spec.model import Spec
 from graphbuilder_ops.spec.yaml_text import parse_yaml
+from tests import walkthroughs
 from tests.support import CASES, ROOT, build, write
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -100,7 +101,11 @@ def check_spec(text):
     Spec.model_validate({"sources": {"s": "s.csv"}} | data)
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page",
+    [page for page in PAGES if examples(page) and page.name not in walkthroughs.PAGES],
+    ids=lambda page: page.name,
+)
 def test_examples(page, prepared, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(prepared, tmp_path / "here"))
     if page.name != "README.md":  # which writes its own
