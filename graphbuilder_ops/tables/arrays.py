@@ -63,11 +63,13 @@ def sort_order(keys: np.ndarray, ties: np.ndarray | None = None) -> np.ndarray:
     if len(keys) < 2:
         return np.arange(len(keys))
     row_bits = np.uint64((len(keys) - 1).bit_length())
-    packed = keys >> np.uint64(max(0, int(keys.max()).bit_length() + int(row_bits) - 64))
+    packed = keys >> np.uint64(lost := max(0, int(keys.max()).bit_length() + int(row_bits) - 64))
     packed <<= row_bits
     packed |= np.arange(len(keys), dtype=np.uint64)
     packed.sort()
     order = (packed & np.uint64((1 << int(row_bits)) - 1)).view(np.int64)
+    if not lost and (ties is None or (ties[1:] >= ties[:-1]).all()):
+        return order
     packed >>= row_bits
     tied = np.zeros(len(keys), bool)
     tied[1:] = packed[1:] == packed[:-1]
@@ -93,7 +95,7 @@ def merged_edges(runs: list[pa.Table]) -> pa.Table:
     if len(runs) == 1:
         return runs[0]
     edges = pa.concat_tables(conform(run, runs[0].schema) for run in runs)
-    pairs = _pairs(edges)  # NumPy's stable sort finds the runs, and only merges them
+    pairs = edge_pairs(edges)  # NumPy's stable sort finds the runs, and only merges them
     if edges.num_columns > 2:
         return edges.take(pairs.argsort(kind="stable"))
     pairs.sort(kind="stable")
@@ -111,11 +113,11 @@ def counted_edges(edges: pa.Table) -> pa.Table:
 
 
 def _sorted_pairs(edges: pa.Table) -> np.ndarray:
-    (pairs := _pairs(edges)).sort()
+    (pairs := edge_pairs(edges)).sort()
     return pairs
 
 
-def _pairs(edges: pa.Table) -> np.ndarray:
+def edge_pairs(edges: pa.Table) -> np.ndarray:
     """A word for each edge, with src in its top half."""
     halves = np.empty((len(edges), 2), np.int32)
     halves[:, 1], halves[:, 0] = values(edges["src"]), values(edges["dst"])

@@ -82,12 +82,15 @@ class Block(Record):
         codes = {name: own for name, own in self.codes.items() if name not in new}
         return self.model_copy(update={"columns": self.columns | new, "bytes": size, "codes": codes})
 
-    def read(self, columns: list[str] | None = None, restore_repeats: bool = True) -> pa.Table:
+    def read(
+        self, columns: list[str] | None = None, restore_repeats: bool = True, rows: np.ndarray | None = None
+    ) -> pa.Table:
         names = columns or list(self.columns)
         is_turned = self.lower_first and not set(names).isdisjoint(ENDS)
         needed, found = dict.fromkeys([*names, *ENDS * is_turned]), dict[str, Any]()
         for uri in {self.columns[name] for name in needed}:
             table = unpack(_read(Location(uri), [name for name in needed if self.columns[name] == uri]))
+            table = table if rows is None else table.take(rows)
             table = with_repeats_restored(table) if restore_repeats else table
             found |= dict(zip(table.column_names, table.columns, strict=True))
         found |= {name: codes.decode(values(found[name])) for name, codes in self.codes.items() if name in needed}

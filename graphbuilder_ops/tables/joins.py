@@ -23,7 +23,7 @@ from graphbuilder_ops.tables.sums import condensed, exact_sums
 
 _BROADCAST_TASKS = 4  # a lookup of up to this many tasks' bytes goes whole to every task
 _SPILLING_TASKS = 16
-_SORTING_BYTES = 24  # for each edge, however narrow it is
+SORTING_BYTES = 24  # for each edge, however narrow it is
 _SHARED_TASKS = 16  # or of this many, where tasks share one copy
 
 
@@ -236,11 +236,16 @@ def shuffle_to_all(
     return Shuffled(emitted[:-1], reduced)
 
 
+def edge_row_bytes(blocks: Sequence[Block]) -> int:
+    """Rounded to words, as blocks' own sizes vary a little."""
+    return 8 * round(sum(block.bytes for block in blocks) / 8 / max(total_rows(blocks), 1))
+
+
 def edge_buckets(runner: Runner, blocks: Sequence[Block]) -> int:
-    """Buckets for a shuffle of edges. A row's bytes are rounded to words, as blocks' own sizes vary a little."""
+    """Buckets for a shuffle of edges."""
     rows = total_rows(blocks)
-    size = rows * 8 * round(sum(block.bytes for block in blocks) / 8 / max(rows, 1))
-    return max(runner.scratch.task_count(size), wide_count(rows * _SORTING_BYTES, runner.scratch.task_bytes))
+    size = rows * edge_row_bytes(blocks)
+    return max(runner.scratch.task_count(size), wide_count(rows * SORTING_BYTES, runner.scratch.task_bytes))
 
 
 def is_worth_packing(runner: Runner, blocks: Sequence[Block]) -> bool:

@@ -14,6 +14,7 @@ from graphbuilder_engine.version import code_version
 from graphbuilder_ops.jobs.building import stage_cache
 from graphbuilder_ops.jobs.building.gates import require_gates, require_some_new_row
 from graphbuilder_ops.jobs.building.run import Run
+from graphbuilder_ops.jobs.building.sameness import has_same_edges, may_be_same
 from graphbuilder_ops.jobs.lifecycle import Job
 from graphbuilder_ops.sources.accounts import ALWAYS
 from graphbuilder_ops.spec.model import STAGES
@@ -190,11 +191,11 @@ class Pipeline:
             manifest = self._recomputed(draft, head, folder) or self._serialize(draft, self._ledger(head), folder)
         require_some_new_row(draft, manifest, replaced.manifest if replaced else None)
         # Input files that were written again, or that have no version, may still give the same graph.
-        return (
-            replaced
-            if replaced and _content(replaced.manifest) == _content(manifest) and self._is_whole(replaced)
-            else manifest
-        )
+        if replaced and may_be_same(replaced.manifest, manifest) and self._is_whole(replaced):
+            context = self._context(stage_cache.stage_folder(self.run, "serialize"))
+            if has_same_edges(context, replaced, manifest, folder):
+                return replaced
+        return manifest
 
     def _recomputed(self, draft: Draft, head: Entry | None, folder: Location) -> Manifest | None:
         """If the ledger is damaged, and this run has its vertices, the ledger before it gives the same uids again."""
@@ -233,12 +234,6 @@ class Pipeline:
             stages=draft.reports | {"serialize": report},
             **written._asdict(),
         )
-
-
-def _content(manifest: Manifest) -> list[object]:
-    settings = [manifest.name, manifest.spec_digest, manifest.spec.get("partition"), manifest.spec.get("seed")]
-    counts = [(stage.dropped, stage.rejected, stage.notes.unmatched_rows) for stage in manifest.stages.values()]
-    return [settings, counts, sorted((file.path.rpartition("/")[0], file.sha256) for file in manifest.files())]
 
 
 def _uids(manifest: Manifest) -> list[object]:

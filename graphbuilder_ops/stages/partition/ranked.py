@@ -37,9 +37,10 @@ from graphbuilder_ops.tables.runner import Runner
 _DEGREES = np.cumsum(np.maximum(1, np.append(0, 0.02 * 1.07 ** np.arange(255)).astype(np.int64))) - 1  # of each grade
 _SMALL_GRADES = (np.searchsorted(_DEGREES, np.arange(1024), "right") - 1).astype(np.uint8)
 _PULLS = 1 / np.sqrt(np.maximum(_DEGREES, 1).astype(np.float32))  # a link to a hub says little: it is in many parts
-_FAR_BITS, _GRADE_BITS = 31, 8  # of an edge's key, which is its lower end's row, then the other's grade and id
-_ROW_AT = _FAR_BITS + _GRADE_BITS
+_FAR_BITS, _GRADE_BITS = 31, 8  # an edge's key is its lower end's row, the other's grade and id, and a bit for its way
+_ROW_AT = _FAR_BITS + _GRADE_BITS + 1
 _AHEAD = 32
+_SHORT_RUN = 16
 _MIXER = 0x4F1BBCDD
 _UNMIXER = pow(_MIXER, -1, 1 << _FAR_BITS)
 MOST_ROWS = (1 << 64 - _ROW_AT) - 1  # of a stripe
@@ -231,6 +232,11 @@ def _turned_back(key: int) -> int:
     return key * _UNMIXER & 0x7FFFFFFF
 
 
+@helper
+def _precedes(keys: U64, ties: I64, one: int, other: int) -> bool:
+    return keys[one] < keys[other] or (len(ties) > 0 and keys[one] == keys[other] and ties[one] < ties[other])
+
+
 @kernel
 def _orient(
     src: I32,
@@ -272,7 +278,8 @@ def _orient(
         for at in range(len(own)):
             own_edge = np.uint64(start + at)
             row, far = np.int64(own[at] >> bits), _turned(src[own_edge] ^ dst[own_edge] ^ own[at])
-            keys[np.uint64(batch[at])] = (row << _GRADE_BITS | grades[own_edge]) << _FAR_BITS | far
+            key = (row << _GRADE_BITS | grades[own_edge]) << _FAR_BITS | far
+            keys[np.uint64(batch[at])] = key << 1 | (src[own_edge] != own[at])
 
 
 @kernel
@@ -302,14 +309,20 @@ def _unpack(
         prefetch(keys, packed[np.uint64(min(slot + _AHEAD, len(keys) - 1))] & mask)
         place = packed[slot] & mask
         key = keys[place]
-        arrival[slot], others[slot] = place, _turned_back(np.int64(key))
-        grades[slot] = key >> np.uint64(_FAR_BITS)
+        arrival[slot], others[slot] = place, _turned_back(np.int64(key) >> 1)
+        grades[slot] = key >> np.uint64(_FAR_BITS + 1)
         list_ends[(packed[slot] >> np.uint64(rank_at)) + np.uint64(1)] = slot + 1
         if slot == 0 or (packed[slot] ^ packed[slot - 1]) > mask:
             run = slot
             continue
-        last = packed[slot - 1] & mask
-        if marked > run or key < keys[last] or (len(ties) and key == keys[last] and ties[place] < ties[last]):
+        if slot - run < _SHORT_RUN:
+            at = slot
+            while at > run and _precedes(keys, ties, arrival[at], arrival[at - 1]):
+                arrival[at], arrival[at - 1] = arrival[at - 1], arrival[at]
+                others[at], others[at - 1] = others[at - 1], others[at]
+                grades[at], grades[at - 1] = grades[at - 1], grades[at]
+                at -= 1
+        elif marked > run or _precedes(keys, ties, arrival[slot], arrival[slot - 1]):
             for earlier in range(max(run, marked), slot + 1):
                 unsorted[earlier] = 1
             marked = slot + 1

@@ -79,16 +79,16 @@ def quotas(loads: np.ndarray, caps: np.ndarray, count: int) -> np.ndarray:
 
     A row keeps what it has in a part, unless that is over its cap. Free room goes first to those that lose by this.
     """
-    kept = np.stack([_apportion(min(cap, own.sum()), own) for cap, own in zip(caps, loads.T, strict=True)], 1)
+    kept = np.stack([apportion(min(cap, own.sum()), own) for cap, own in zip(caps, loads.T, strict=True)], 1)
     free, sizes = caps - kept.sum(axis=0), loads.sum(axis=1)[:count]
     lost = sizes - kept[:count].sum(axis=1)
     for row in np.flatnonzero(lost):
-        kept[row] += (given := _apportion(lost[row], free))
+        kept[row] += (given := apportion(lost[row], free))
         free -= given
-    return kept[:count] + np.stack([np.roll(_apportion(it, np.roll(sizes, n)), -n) for n, it in enumerate(free)], 1)
+    return kept[:count] + np.stack([np.roll(apportion(it, np.roll(sizes, n)), -n) for n, it in enumerate(free)], 1)
 
 
-def _apportion(total: int, weights: np.ndarray) -> np.ndarray:
+def apportion(total: int, weights: np.ndarray) -> np.ndarray:
     """Whole shares of `total`. None is above its weight, unless the total is above all of them."""
     whole = max(int(weights.sum()), 1)
     return np.diff([int(total) * upto // whole for upto in np.cumsum(weights).tolist()], prepend=0)

@@ -12,6 +12,7 @@ from graphbuilder_engine.scratch import Scratch
 from graphbuilder_ops.spec.model import CutSpec
 from graphbuilder_ops.spec.partition import Partition
 from graphbuilder_ops.stages.draft import Draft
+from graphbuilder_ops.stages.partition.floods import around_floods
 from graphbuilder_ops.stages.partition.greedy import greedy_cut
 from graphbuilder_ops.stages.partition.hashed import grid_cut, random_cut
 from graphbuilder_ops.stages.partition.routes import ends, partitions, shuffle_edges, with_partitions
@@ -26,21 +27,17 @@ _HASHED = {"random": random_cut, "grid": grid_cut}
 
 def partition(context: Runner, spec: CutSpec, draft: Draft) -> Draft:
     settings, seed, edges = spec.partition, spec.seed, total_rows(draft.edges)
-    vertices, loaders, method = total_rows(draft.vertices), math.ceil(edges / settings.max_task_edges), settings.method
+    method = settings.method
     if reason := obstacle(settings, edges):
         raise spec.error(("partition", "method"), f"{reason}. Raise that, or use auto.")
     blocks = sorted((block for block in draft.edges if block.rows), key=lambda block: block.type)
     if method in _HASHED or settings.parts == 1 or not edges:
         cut = partial(_by_hash, context.scratch, _HASHED.get(method, grid_cut), settings.parts, seed)
         draft.edges = context.map(blocks, cut)
-    elif method in ("auto", "best"):
-        plan = SearchPlan.of(settings, seed, vertices, edges)
-        draft.edges, context.report.notes.passes = search_cut(context, blocks, plan), plan.passes
     else:
-        count = 1 if method == "greedy" else max(loaders, settings.loaders)
-        load = partial(_load, context.scratch, count, settings.parts, seed)
-        trip = shuffle_edges(context, blocks, partial(_to_loaders, count, seed), load, count)
-        draft.edges = trip.send_back(context, [partial(partitions, answer) for answer in trip.results])
+        is_search = method in ("auto", "best")
+        by_method = partial(_by_search, total_rows(draft.vertices)) if is_search else _by_loaders
+        draft.edges = around_floods(context, blocks, settings, partial(by_method, context, settings, seed))
     context.report.notes.method = method
     return draft
 
@@ -54,6 +51,20 @@ def obstacle(settings: Partition, edges: int) -> str | None:
 
 def _by_hash(scratch: Scratch, cut: Callable[..., np.ndarray], parts: int, seed: int, block: Block) -> Block:
     return with_partitions(scratch, block, cut(*ends(block), parts, seed))
+
+
+def _by_search(vertices: int, context: Runner, settings: Partition, seed: int, blocks: list[Block]) -> list[Block]:
+    plan = SearchPlan.of(settings, seed, vertices, total_rows(blocks))
+    context.report.notes.passes = plan.passes
+    return search_cut(context, blocks, plan)
+
+
+def _by_loaders(context: Runner, settings: Partition, seed: int, blocks: list[Block]) -> list[Block]:
+    needed = math.ceil(total_rows(blocks) / settings.max_task_edges)
+    count = 1 if settings.method == "greedy" else max(needed, settings.loaders)
+    load = partial(_load, context.scratch, count, settings.parts, seed)
+    trip = shuffle_edges(context, blocks, partial(_to_loaders, count, seed), load, count)
+    return trip.send_back(context, [partial(partitions, answer) for answer in trip.results])
 
 
 def _to_loaders(count: int, seed: int, block: Block) -> tuple[pa.Table, np.ndarray]:

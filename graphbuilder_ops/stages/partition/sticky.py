@@ -27,6 +27,7 @@ from graphbuilder_ops.tables.runner import Context
 from graphbuilder_ops.tables.scans import stored_edges
 
 _OLD = "\0"  # starts the tag of the parent's edges
+_LEAST_HUB = 1 << 20  # edges
 _SHED = 3  # times its excess that a partition offers to others, so that there is a choice of cheap edges to move
 
 
@@ -57,9 +58,12 @@ def _keep(context: Context, draft: Draft, parent: Graph) -> str | None:
         or notes.turnover_since_cut + abs(edges - before) / before > spec.incremental.max_turnover
     ):
         return too_much
+    most_matched = max(spec.partition.max_task_edges // 4, _LEAST_HUB)
     if draft.growth:  # the parent's edges all stay, and `draft.edges` are the new ones
         new_ids = NewIds([draft.growth.new_ids])
         matched = [_Matched([], draft.edges, np.array(manifest.partition.edges))]
+    elif any(hub.out_degree > most_matched for hub in manifest.statistics.hubs):
+        return f"over {most_matched:,} edges leave one vertex, which is too many to match in a task"
     else:
         new_ids, matched = _match_edges(context, draft, parent)
     kept = int(sum(match.loads.sum() for match in matched))

@@ -4,7 +4,7 @@ import math
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 from functools import partial
-from itertools import pairwise
+from itertools import chain, islice, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -20,18 +20,19 @@ from graphbuilder_ops.stages.compress.stage import first_ids
 from graphbuilder_ops.stages.compress.uids import read_uids
 from graphbuilder_ops.stages.draft import Draft, Uids
 from graphbuilder_ops.stages.partition.placement import WINDOW, place, replicas, send_replicas
+from graphbuilder_ops.stages.serialize.overflow import INHERITED, Overflow, Run, gather_or_cut, send_shares
 from graphbuilder_ops.stages.serialize.statistics import Degrees, summarize
 from graphbuilder_ops.store import tables
 from graphbuilder_ops.store.manifest import Cut, DataFile, EdgeType, Statistics, VertexType
 from graphbuilder_ops.tables.arrays import conform, merged_edges, sorted_edges, values, weights, with_column
-from graphbuilder_ops.tables.blocks import ENDS, FINGERPRINT, ORDER, ROW, Block, Codes, compacted, unpacked
-from graphbuilder_ops.tables.joins import edge_buckets, is_worth_packing, shuffle_to_all
+from graphbuilder_ops.tables.blocks import ENDS, FINGERPRINT, ORDER, ROW, Block, Codes, compacted, total_rows, unpacked
+from graphbuilder_ops.tables.joins import SORTING_BYTES, edge_buckets, edge_row_bytes, is_worth_packing, shuffle_to_all
 from graphbuilder_ops.tables.runner import Runner
 from graphbuilder_ops.tables.scans import stored_block, type_numbers
 from graphbuilder_ops.tables.shared_texts import SharedTexts, number_texts
 from graphbuilder_ops.tables.uids import write_retired
 
-_INHERITED = "\0"  # starts the tag of the parent's edges
+_LEAST_OVERFLOW = 1024  # rows
 
 
 class SnapshotFiles(NamedTuple):
@@ -76,11 +77,12 @@ def serialize(context: Runner, spec: CutSpec, draft: Draft, uids: Uids, folder: 
     parts, buckets = spec.partition.parts, edge_buckets(context, draft.edges + unread)
     ids = np.array(first_ids(draft.vertices))
     (edges, texts), ranges = number_texts(context, draft.edges), math.ceil(buckets / parts)
+    rows, row_bytes = total_rows(draft.edges + unread), max(edge_row_bytes(draft.edges + unread), SORTING_BYTES)
+    most_rows = max(2 * rows // (parts * ranges), context.scratch.task_bytes // row_bytes, _LEAST_OVERFLOW)
     is_large = is_worth_packing(context, edges + unread)
     kinds = _Kinds(draft.vertex_types, draft.edge_types)
     writer = _SnapshotWriter(folder, context.scratch, kinds, int(ids[-1]), parts, ranges, spec.seed, texts, is_large)
-    _, by_bucket = context.shuffle(inherited + edges, writer.send_edges, writer.write_edges, parts * writer.ranges)
-    edge_files = [file for files in by_bucket for file in files]
+    edge_files = _write_edges(context, writer, inherited + edges, most_rows)
     _, windows = shuffle_to_all(context, edge_files, writer.send_replicas, writer.place, math.ceil(ids[-1] / WINDOW))
     shares = [
         _VertexShare(block, first, windows[first // WINDOW : math.ceil((first + block.rows) / WINDOW)], known, new)
@@ -105,6 +107,26 @@ def serialize(context: Runner, spec: CutSpec, draft: Draft, uids: Uids, folder: 
             loads[file.partition or 0] += file.rows
     summary = summarize([degrees for *_, degrees in reduced], draft.reports["partition"].notes.method, loads)
     return SnapshotFiles(vertex_types, edge_types, rejected, retired, *summary)
+
+
+def _write_edges(
+    context: Runner, writer: "_SnapshotWriter", blocks: list[Block], most_rows: int
+) -> list[_WrittenEdges]:
+    """In the order of the partitions, and of their edges."""
+    write = partial(writer.write_bucket, most_rows)
+    buckets = context.shuffle(blocks, writer.send_edges, write, writer.parts * writer.ranges).reduced
+    runs, parts = list[Run](), list[int]()
+    for part, result in buckets:
+        if isinstance(result, Overflow):
+            runs += [run._replace(first_share=len(parts) + run.first_share) for run in result.runs]
+            parts += [part] * result.shares
+    shares = iter(
+        context.shuffle(runs, send_shares, partial(writer.write_share, parts), len(parts)).reduced if runs else []
+    )
+    files = []
+    for _, result in buckets:
+        files += chain.from_iterable(islice(shares, result.shares)) if isinstance(result, Overflow) else result
+    return files
 
 
 def _inherited(draft: Draft) -> list[Block]:
@@ -154,13 +176,22 @@ class _SnapshotWriter:
         firsts = np.minimum(np.arange(self.ranges + 1) * self._range_ids, self.vertices).astype(np.int32)
         for index, (start, stop) in enumerate(pairwise(np.searchsorted(values(edges["src"]), firsts).tolist())):
             if start < stop:
-                yield Piece(inherited.shard * self.ranges + index, edges[start:stop], _INHERITED + inherited.type)
+                yield Piece(inherited.shard * self.ranges + index, edges[start:stop], INHERITED + inherited.type)
 
-    def write_edges(self, bucket: int, pieces: Iterator[Piece]) -> list[_WrittenEdges]:
+    def write_bucket(
+        self, most_rows: int, bucket: int, pieces: Iterator[Piece]
+    ) -> tuple[int, list[_WrittenEdges] | Overflow]:
+        part, held = bucket // self.ranges, gather_or_cut(self.scratch, unpacked(pieces), most_rows)
+        return part, held if isinstance(held, Overflow) else self._write_edges(part, held)
+
+    def write_share(self, parts: list[int], share: int, pieces: Iterator[Piece]) -> list[_WrittenEdges]:
+        return self._write_edges(parts[share], gather(unpacked(pieces)))
+
+    def _write_edges(self, part: int, held: dict[str, pa.Table]) -> list[_WrittenEdges]:
         """Sorted by src and dst, with parallel edges in input order."""
-        part, files, held = bucket // self.ranges, [], gather(unpacked(pieces))
-        for type in sorted({tag.removeprefix(_INHERITED) for tag in held}):
-            runs = [held.pop(_INHERITED + type)] if _INHERITED + type in held else []
+        files = []
+        for type in sorted({tag.removeprefix(INHERITED) for tag in held}):
+            runs = [held.pop(INHERITED + type)] if INHERITED + type in held else []
             if type in held:
                 runs.append(self.texts.restore(type, sorted_edges(held.pop(type), ROW)))
             edges, schema = merged_edges(runs), tables.edge_schema(self.kinds.edge_types[type])

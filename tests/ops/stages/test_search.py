@@ -38,14 +38,16 @@ AWKWARD = {
 }
 
 
-def cut(folder, edges, blocks=1, engine=None, seed=0, order=None, **settings):
+def cut(folder, edges, blocks=1, engine=None, seed=0, order=None, columns=3, **settings):
     """Each edge's partition. The blocks have the edges in `order`."""
     edges, scratch = np.array(edges, np.int32), Scratch(Location(str(folder)), 1 << 26)
     order = np.arange(len(edges)) if order is None else order
     tables = (pa.table({"src": edges[it, 0], "dst": edges[it, 1], ROW: it}) for it in np.array_split(order, blocks))
     plan = SearchPlan.of(Partition(**settings), seed, int(edges.max()) + 1, len(edges))
     found = search_cut(
-        Runner(engine or EmbeddedEngine(), scratch), [Block.store(scratch, it, "") for it in tables], plan
+        Runner(engine or EmbeddedEngine(), scratch),
+        [Block.store(scratch, it.select(range(columns)), "") for it in tables],
+        plan,
     )
     return np.concatenate([partitions(block) for block in found])[np.argsort(order)]
 
@@ -93,6 +95,15 @@ def test_the_cut_follows_from_edges_settings_and_seed(tmp_path, engine, parts, p
     assert not np.array_equal(cut(tmp_path, edges, seed=1, **settings), expected)
 
 
+def test_an_edge_and_its_reverse_do_not_depend_on_which_comes_first(tmp_path):
+    edges, settings = (
+        np.concatenate([SOCIAL, SOCIAL[:, ::-1]]),
+        {"parts": 32, "passes": 2, "columns": 2, **limits(5000)},
+    )
+    backwards = np.arange(len(edges))[::-1]
+    assert np.array_equal(cut(tmp_path, edges, **settings), cut(tmp_path, edges, order=backwards, **settings))
+
+
 @pytest.mark.parametrize("share", [1, 4])
 def test_planted_communities_and_a_mesh_s_regions_are_found(tmp_path, share):
     communities = shuffled(nx.random_partition_graph([150] * 8, 0.1, 0, seed=1))
@@ -135,12 +146,13 @@ def test_quotas_leave_room_for_every_edge_and_overfill_no_part(seed):
     assert (allowed.sum(axis=0) <= caps).all()
 
 
+@pytest.mark.parametrize("count", [20, 600])
 @pytest.mark.parametrize("has_ties", [False, True])
-def test_lists_are_sorted_where_the_keys_top_bits_agree(has_ties):
+def test_lists_are_sorted_where_the_keys_top_bits_agree(has_ties, count):
     random = np.random.default_rng(0)
-    ranks, (rows, low) = random.permutation(1 << 18).astype(np.int32), random.integers(0, 20, (2, 3000))
+    ranks, (rows, low) = random.permutation(1 << 18).astype(np.int32), random.integers(0, [[count], [20]], (2, 3000))
     ties = random.permutation(3000) if has_ties else np.zeros(0, np.int64)
-    offsets, arrival, *_ = ranked._sorted((rows << 39 | low).astype(np.uint64), ranks, ties)
+    offsets, arrival, *_ = ranked._sorted((rows << ranked._ROW_AT | low).astype(np.uint64), ranks, ties)
     assert np.array_equal(arrival, np.lexsort([*[ties][:has_ties], low, ranks[rows]]))
     assert np.array_equal(np.diff(offsets), np.bincount(ranks[rows], minlength=len(ranks)))
 

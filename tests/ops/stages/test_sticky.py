@@ -4,6 +4,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import graphbuilder_ops
+from tests.support import build_edges
 
 
 def test_the_kept_cut_is_the_same_however_many_ranges_the_ids_need(tmp_path):
@@ -22,3 +23,11 @@ def test_the_kept_cut_is_the_same_however_many_ranges_the_ids_need(tmp_path):
         assert graph.manifest.partition.replication_factor == pytest.approx(notes.replication_factor_when_cut, rel=0.05)
         found.append(sorted(zip(*graph.edges().select(["src", "dst", "partition"]).to_pydict().values(), strict=True)))
     assert found[0] == found[1]
+
+
+def test_parallel_edges_that_swap_partitions_make_no_new_snapshot(tmp_path):
+    random, options = np.random.default_rng(0), {"edges.EDGE.weight": "w"}
+    text = "src,dst,w\n" + "".join(f"{a},{b},{w}\n" for w, (a, b) in enumerate(random.integers(4, size=(900, 2))))
+    first = build_edges(tmp_path, "e.csv", text, options)
+    assert build_edges(tmp_path, "e.csv", text.replace("\n", "\r\n"), options).id == first.id
+    assert build_edges(tmp_path, "e.csv", text.replace(",899\n", ",899.5\n"), options).id == first.id + 1
