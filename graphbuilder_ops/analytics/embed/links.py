@@ -1,5 +1,6 @@
 """A graph as a symmetric matrix, with its degrees and a random row for each vertex that no snapshot changes."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,7 +12,7 @@ from graphbuilder_ops.analytics.embed import Embed
 from graphbuilder_ops.analytics.job import AnalysisJob
 from graphbuilder_ops.analytics.programs.inputs import column_input
 from graphbuilder_ops.tables.hashing import hash_pairs
-from linalg_ops import BlockMatrix, CutMatrix, RowMatrix
+from linalg_ops import BlockMatrix, CoordinateMatrix, CutMatrix, RowMatrix
 from linalg_ops.matrices.implicit import ones
 
 _LEAST_DEGREE = 1e-30  # of the heaviest entry; float32 must hold its inverse
@@ -92,13 +93,10 @@ def lay_out(job: AnalysisJob, settings: Embed, width: int) -> LinkMatrix:
     space, roles = job.space, 1 + settings.directed
     entries = both_ways(job.graph, job.space, settings, roles)
     cuts = tuple(sorted({-(-cut // roles) * roles for cut in entries.grid(width)[0]}))
-    # Parallel and opposite edges count as one neighbour.
     if settings.method != "spectral" and follows_cut(job, len(cuts) - 1):
         matrix: BlockMatrix | CutMatrix = CutMatrix.of(entries, grid=(cuts, cuts))
-        neighbours = entries.summed().entries
     else:
         matrix = entries.to_grid(cuts, cuts)
-        neighbours = sum(tile.count for tile in matrix.tiles)
     if not matrix.magnitude:
         raise GraphBuilderError(f"Every edge's {settings.weight!r} is 0. Choose another weight, or `none`.")
     matrix = matrix.scaled_by(1 / max(matrix.magnitude, 1e-300))
@@ -108,7 +106,7 @@ def lay_out(job: AnalysisJob, settings: Embed, width: int) -> LinkMatrix:
 
     degrees, sums = matrix.times(ones(space, cuts)).persist_and(log_sum)
     linked, logs = np.sum(sums, axis=0)
-    sparseness = float(np.interp(neighbours * roles / linked, [_SPARSE, _DENSE], [1, 0]))
+    sparseness = _sparseness(entries, matrix, linked / roles)
     before = job.previous.summary.get("sparseness", np.inf) if job.previous and settings.warm else np.inf
     sparseness = before if abs(before - sparseness) < _STEADY else sparseness
     if (regularization := settings.regularization) is None:
@@ -118,6 +116,24 @@ def lay_out(job: AnalysisJob, settings: Embed, width: int) -> LinkMatrix:
     padding, identities = regularization * float(np.exp(logs / linked)), _identities(job, cuts, roles)
     shape = sparseness, across / sum(kind.count for kind in kinds)
     return LinkMatrix(matrix, roles, degrees, int(linked), padding, identities, settings.seed, *shape)
+
+
+def _sparseness(entries: CoordinateMatrix, matrix: BlockMatrix | CutMatrix, vertices: float) -> float:
+    """Parallel and opposite edges count as one neighbour. A shuffle counts them only if the layout leaves doubt.
+
+    A tile has each place once, but a heavy cell of the grid has several tiles, which may share places.
+    """
+
+    def given(neighbours: int) -> float:
+        return float(np.interp(neighbours / vertices, [_SPARSE, _DENSE], [1, 0]))
+
+    least, most = 0, entries.entries
+    if isinstance(matrix, BlockMatrix):
+        cells = defaultdict[tuple[int, int], list[int]](list)
+        for tile in matrix.tiles:
+            cells[tile.top, tile.left].append(tile.count)
+        least, most = sum(map(max, cells.values())), sum(map(sum, cells.values()))
+    return given(most if given(least) == given(most) else entries.summed().entries)
 
 
 def follows_cut(job: AnalysisJob, row_blocks: int) -> bool:

@@ -5,6 +5,9 @@ import pytest
 
 from graphbuilder_engine.embedded import EmbeddedEngine
 from graphbuilder_ops import components, embed, paths, rank
+from graphbuilder_ops.analytics.embed.links import _sparseness
+from linalg_ops import CoordinateMatrix, CutMatrix, Workspace
+from linalg_ops.matrices.coordinates import EntryBlock, as_entries
 from tests.ops.analytics.programs.graphs import SPREAD, build_both, by_key, random_edges
 
 
@@ -40,3 +43,13 @@ def test_embed_over_the_cut_gives_the_grid_s_vectors(graph, monkeypatch, directe
         embed(graph, name=(name := f"embed-{directed}-{follows}"), dim=8, directed=directed)
         vectors.append(np.array(list(by_key(graph, name).values())))
     np.testing.assert_allclose(vectors[0] @ vectors[0].T, vectors[1] @ vectors[1].T, atol=2e-3)
+
+
+def test_embed_counts_the_same_neighbours_over_the_cut_and_on_a_grid_of_heavy_cells():
+    rows, cuts = np.repeat(np.arange(40), 11), (0, 20, 40)
+    part = EntryBlock(lambda: as_entries(rows, (rows + np.tile(np.arange(11), 40)) % 40), len(rows))
+    with Workspace(block_bytes=1 << 10) as space:
+        entries = CoordinateMatrix(space, (40, 40), [part] * 3)
+        grid = entries.to_grid(cuts, cuts)
+        assert sum(tile.count for tile in grid.tiles) == 3 * len(rows)
+        assert [_sparseness(entries, it, 40) for it in (grid, CutMatrix.of(entries))] == [0.5, 0.5]
