@@ -30,7 +30,10 @@ def start_spark_for_yarn(settings: EngineSettings = DEFAULTS) -> None:
     So there Spark starts at once, and stays until the process ends.
     """
     if "SPARK_YARN_STAGING_DIR" in os.environ:  # Spark sets it in the application master's container
-        import_extra("pyspark.sql", "spark").SparkSession.builder.config(map=dict(settings.spark)).getOrCreate()
+        from graphbuilder_engine.spark_setup import submitted_settings
+
+        builder = import_extra("pyspark.sql", "spark").SparkSession.builder
+        builder.config(map=submitted_settings(settings.spark)).getOrCreate()
 
 
 def _require_whole_pyspark() -> None:

@@ -7,8 +7,9 @@ import os
 import pickle
 import re
 import secrets
+import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from operator import itemgetter
 from typing import Any
@@ -44,6 +45,10 @@ _MEMORY_REMEDY = (
 
 Step = Callable[[Any, Callable[[Batches], Iterator[Row]]], Any]
 """Runs a function on each partition of a DataFrame."""
+
+# By session and setting: the user's value, and then one for each job that is running. Threads may share a session.
+_overrides: dict[tuple[int, str], list[str | None]] = {}
+_overrides_lock = threading.Lock()
 
 
 class SparkEngine(Engine):
@@ -159,6 +164,26 @@ class SparkEngine(Engine):
             self._refused.add((verb, name))
         return None
 
+    @contextmanager
+    def _overridden(self, name: str, value: str) -> Iterator[None]:
+        """The user's value comes back when the last job that needs another has ended."""
+        key = id(self.session), name
+        with _overrides_lock:
+            values = _overrides.get(key) or [self._conf("get", name)]
+            if values[-1] != value:
+                self._conf("set", name, value)
+            _overrides[key] = [*values, value]
+        try:
+            yield
+        finally:
+            with _overrides_lock:
+                current = (values := _overrides.pop(key))[-1]
+                del values[values.index(value, 1)]
+                if values[1:]:
+                    _overrides[key] = values
+                if values[-1] != current:
+                    self._conf("unset" if values[-1] is None else "set", name, values[-1])
+
     def _task_count(self, items: int) -> int:
         """A task costs Spark as much as a small block does, so items share tasks, in whole waves over the cores."""
         slots = self.slots
@@ -178,27 +203,32 @@ class SparkEngine(Engine):
 
     @contextmanager
     def _job(self, settings: dict[str, str] | None = None) -> Iterator[Step]:
-        """Set the session up for one job, and raise a task's error as the task raised it."""
-        from pyspark.errors import PySparkException
+        """Set the session up for one job."""
         from pyspark.sql.pandas.types import from_arrow_schema
 
         marker = secrets.token_hex(16)  # so that no text in the data can pose as an error
         schema = from_arrow_schema(spark_tasks.ROW)
         settings = settings or {key: self._settings.spark.get(key, value) for key, value in JOB_SETTINGS.items()}
-        users = {key: own for key, value in settings.items() if (own := self._conf("get", key)) != value}
-        for key in users:
-            self._conf("set", key, settings[key])
-        self.on_progress(0, 0)
-        try:
-            yield lambda frame, function: frame.mapInArrow(spark_tasks.as_task(function, marker), schema)
-        except Exception as failure:
-            if raised := re.search(rf"{marker}<([\w+/=]+)>", str(failure)):
-                raise pickle.loads(base64.b64decode(raised[1])) from None
-            if isinstance(failure, PySparkException) or type(failure).__name__ == "Py4JJavaError":
-                reason = re.split(r"\n\s+at |\nJVM stacktrace", str(failure))[0]
-                remedy = _MEMORY_REMEDY * bool(re.search("memory limits|OOMKilled|worker exited unexpectedly", reason))
-                raise TransientError(f"The Spark job failed: {reason[:2000]}{remedy}") from failure
-            raise
-        finally:
-            for key, value in users.items():
-                self._conf("unset" if value is None else "set", key, value)
+        with ExitStack() as overrides:
+            for name, value in settings.items():
+                overrides.enter_context(self._overridden(name, value))
+            self.on_progress(0, 0)
+            with _explained(marker):
+                yield lambda frame, function: frame.mapInArrow(spark_tasks.as_task(function, marker), schema)
+
+
+@contextmanager
+def _explained(marker: str) -> Iterator[None]:
+    """Raise a task's error as the task raised it, and Spark's own without its stack trace."""
+    from pyspark.errors import PySparkException
+
+    try:
+        yield
+    except Exception as failure:
+        if raised := re.search(rf"{marker}<([\w+/=]+)>", str(failure)):
+            raise pickle.loads(base64.b64decode(raised[1])) from None
+        if isinstance(failure, PySparkException) or type(failure).__name__ == "Py4JJavaError":
+            reason = re.split(r"\n\s+at |\nJVM stacktrace", str(failure))[0]
+            remedy = _MEMORY_REMEDY * bool(re.search("memory limits|OOMKilled|worker exited unexpectedly", reason))
+            raise TransientError(f"The Spark job failed: {reason[:2000]}{remedy}") from failure
+        raise

@@ -88,7 +88,8 @@ def _answer_promptly() -> None:
     for descriptor in range(_FIRST_DESCRIPTORS) if sys.platform == "linux" else ():  # PySpark does not say which it is
         with suppress(OSError):
             if stat.S_ISSOCK(os.fstat(descriptor).st_mode):
-                with socket.socket(fileno=os.dup(descriptor)) as link:
+                # Given this type, Python leaves the mode alone. Else a default timeout would make Spark's reads fail.
+                with socket.socket(type=socket.SOCK_STREAM | socket.SOCK_NONBLOCK, fileno=os.dup(descriptor)) as link:
                     link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                     link.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)  # it holds only for a while
 

@@ -1,15 +1,19 @@
+import os
+import socket
 import threading
 import time
+from types import SimpleNamespace
 
 import pyarrow as pa
 import pytest
 
+from graphbuilder_engine import spark_tasks
 from graphbuilder_engine.base import Piece, stop_if_cancelled
 from graphbuilder_engine.embedded import EmbeddedEngine
 from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_engine.settings import EngineSettings
 from graphbuilder_engine.spark import SparkEngine
-from graphbuilder_engine.spark_setup import task_keys
+from graphbuilder_engine.spark_setup import BATCH_ROWS, JOB_SETTINGS, task_keys
 from graphbuilder_engine.storage import Location, resolve
 from tests.support import fails
 
@@ -130,3 +134,29 @@ def test_the_second_of_two_maps_gets_all_results_of_the_first(engine):
 
 def test_large_items_reach_their_tasks_in_order(spark_engine):
     assert spark_engine.map([bytes(400_000 + item) for item in range(3)], len) == [400_000, 400_001, 400_002]
+
+
+def test_jobs_that_share_a_session_keep_their_settings_until_the_last_has_ended():
+    now = {BATCH_ROWS: "500"}
+    session = SimpleNamespace(conf=SimpleNamespace(get=now.get, set=now.__setitem__, unset=now.pop))
+    first, second, saving = (SparkEngine(session)._job(own) for own in (None, None, {BATCH_ROWS: "9"}))
+    for job in (first, second, saving):
+        job.__enter__()
+    first.__exit__(None, None, None)
+    assert now == JOB_SETTINGS | {BATCH_ROWS: "9"}
+    saving.__exit__(None, None, None)
+    assert now == JOB_SETTINGS
+    second.__exit__(None, None, None)
+    assert now == {BATCH_ROWS: "500"}
+
+
+def test_a_default_timeout_that_a_task_has_set_leaves_the_worker_s_socket_blocking(monkeypatch):
+    one, other = socket.socketpair()
+    monkeypatch.setattr(spark_tasks, "_FIRST_DESCRIPTORS", one.fileno() + 1)
+    with one, other:
+        socket.setdefaulttimeout(30)
+        try:
+            spark_tasks._answer_promptly()
+        finally:
+            socket.setdefaulttimeout(None)
+        assert os.get_blocking(one.fileno())

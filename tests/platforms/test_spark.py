@@ -54,10 +54,17 @@ def test_jobs_run_on_a_spark_that_refuses_all_settings(spark_engine):
 PYSPARK = """
 import pathlib
 __version__ = "0"
+class SparkConf:
+    def setAll(self, pairs): return self
+    def contains(self, key): return key == "spark.buffer.pageSize"
+class SparkContext:
+    def _ensure_initialized(conf): pass
 class SparkSession:
     started = None
     class builder:
-        def config(map): return SparkSession.builder
+        def config(map):
+            assert "spark.shuffle.checksum.algorithm" in map and "spark.buffer.pageSize" not in map
+            return SparkSession.builder
         def getOrCreate():
             pathlib.Path("started").touch()
             SparkSession.started = SparkSession()
@@ -72,7 +79,10 @@ def test_in_yarns_cluster_mode_a_driver_with_nothing_to_do_still_starts_spark(tm
     from graphbuilder_ops.jobs.orders import Order
     from tests.support import build_edges, write
 
-    write(tmp_path, {"pyspark/__init__.py": "__version__ = '0'", "pyspark/sql.py": PYSPARK})
+    write(
+        tmp_path,
+        {"pyspark/__init__.py": "from .sql import SparkConf, SparkContext, __version__", "pyspark/sql.py": PYSPARK},
+    )
     graph = build_edges(tmp_path, "e.csv", "src,dst\na,b\n")
     order = Order(job="export", name="csv", subject=graph.uri, settings={"out": f"{tmp_path}/csv", "options": {}})
     order.carry_out("embedded")
