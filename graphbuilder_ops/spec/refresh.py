@@ -4,7 +4,7 @@ import functools
 import re
 from typing import Annotated, Any, ClassVar
 
-from pydantic import AfterValidator, BeforeValidator, Field, SerializeAsAny, create_model, model_validator
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, SerializeAsAny, create_model, model_validator
 
 from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_ops.registry import ANALYSES
@@ -20,6 +20,8 @@ def _check_name(name: str) -> str:
 
 
 class RefreshJob(Model):
+    model_config = ConfigDict(defer_build=False)  # pydantic 2.12 cannot write a deferred model as SerializeAsAny
+
     schedule: Text | None = None
     """For Airflow. Without it, the job runs whenever a new snapshot appears."""
     name: Annotated[str, AfterValidator(_check_name)] | None = None
