@@ -97,7 +97,25 @@ def _check_zone(name: str) -> str:
 
 
 def _percent(value: Any) -> Any:
-    return float(value[:-1]) / 100 if isinstance(value, str) and value.endswith("%") else value
+    if not (isinstance(value, str) and value.endswith("%")):
+        return value
+    try:
+        return float(value[:-1]) / 100
+    except ValueError:
+        raise ValueError(f"{value!r} is no percentage. Write one like 0.5%.") from None
+
+
+def count_or_share(everything: float | None) -> BeforeValidator:
+    """For a limit that is a count from 1 on, and a share below that. 100% is not 1, but becomes `everything`."""
+
+    def limit(value: Any) -> Any:
+        if (share := _percent(value)) is value or share < 1:
+            return share
+        if share != 1:
+            raise ValueError(f"{value!r} will not do. Give at most 100%, or a count without the % sign.")
+        return everything
+
+    return BeforeValidator(limit, json_schema_input_type=float | str)
 
 
 PERCENT = BeforeValidator(_percent, json_schema_input_type=float | str)

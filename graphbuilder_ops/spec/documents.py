@@ -2,11 +2,11 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from graphbuilder_engine.errors import suggest
 from graphbuilder_ops.registry import EXTRACTORS
-from graphbuilder_ops.spec.base import Mistake, Model, Names, Text
+from graphbuilder_ops.spec.base import Mistake, Model, Names, Text, count_or_share
 
 SeedType = Literal["person", "place", "organisation", "thing"]
 OWN_ENTRY = "extracted"  # in `vertices` and `edges`, for what users' extractors yield
@@ -38,12 +38,6 @@ def _check_extractor(name: str) -> str:
     )
 
 
-def _percent(value: Any) -> Any:
-    if isinstance(value, str) and value.endswith("%"):
-        return share if (share := float(value[:-1]) / 100) < 1 else None
-    return value
-
-
 class Extraction(Model):
     extract: Annotated[str, AfterValidator(_check_extractor)] | None = None
     """wiki-links, wiki-words, web-links, doc-words, noun-context, or your own as file.py:function."""
@@ -69,9 +63,7 @@ class Extraction(Model):
     """How often a word or a context must occur in all."""
     min_documents: Annotated[int, Field(ge=1)] = 1
     """In how many documents a word must occur."""
-    max_documents: Annotated[
-        Annotated[float, Field(gt=0)] | None, BeforeValidator(_percent, json_schema_input_type=float | str)
-    ] = None
+    max_documents: Annotated[Annotated[float, Field(gt=0)] | None, count_or_share(None)] = None
     """In how many it may occur: a count, or a share below 1 such as 50%."""
     model: Text = "en_core_web_sm"
     """A spaCy pipeline with a parser: its package, or its folder."""

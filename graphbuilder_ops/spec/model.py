@@ -8,7 +8,17 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, Private
 from graphbuilder_engine.errors import GraphBuilderError, suggest
 from graphbuilder_engine.storage import resolve
 from graphbuilder_ops.spec.assertions import DegreeGates, PropertyGates
-from graphbuilder_ops.spec.base import PERCENT, KeyPath, Mistake, Model, Names, Text, one_or_many, short_for
+from graphbuilder_ops.spec.base import (
+    PERCENT,
+    KeyPath,
+    Mistake,
+    Model,
+    Names,
+    Text,
+    count_or_share,
+    one_or_many,
+    short_for,
+)
 from graphbuilder_ops.spec.changing import Incremental, Window, on_or_off
 from graphbuilder_ops.spec.deriving import Pairs, Projection, Resolve
 from graphbuilder_ops.spec.loading import Load
@@ -74,16 +84,18 @@ class Transform(Policies):
 
 
 CountsByType = Annotated[dict[Text, Count], short_for(ALL_TYPES, dict[str, int], int)]
+ALL_ROWS = 1e18  # a count that no input reaches. JSON, in which a spec is stored, has no infinity
+RowLimit = Annotated[float, Field(ge=0, allow_inf_nan=False), count_or_share(ALL_ROWS)]
 
 
 class Gates(Model):
-    max_rejected: Annotated[float, Field(ge=0), PERCENT] = 0
+    max_rejected: RowLimit = 0
     """Rows that cannot be parsed or cast: a count, or a share below 1 such as 0.5%."""
     max_loss: Annotated[Share, PERCENT] = 0.5
     """The share of the last snapshot's vertices or edges that a build with the same spec may lose."""
     max_created: Annotated[Share, PERCENT] = 0.5
     """The share of a declared type's vertices that may come from edges alone, where `dangling` is not set."""
-    max_skipped: Annotated[float, Field(ge=0), PERCENT] | None = None
+    max_skipped: RowLimit | None = None
     """Rows set aside for an empty key or a dropped endpoint: a count, or a share below 1. No limit by default."""
     max_change: Annotated[float, Field(ge=0), PERCENT] | None = None
     """The share by which the vertices or the edges may grow or shrink from the last snapshot, such as 20%."""
@@ -100,6 +112,13 @@ class Gates(Model):
 def is_too_many(count: int, rows: int, limit: float) -> bool:
     """For a gate that is a count, or a share of `rows` below 1."""
     return count > (limit if limit >= 1 else limit * rows)
+
+
+def limit_text(limit: float) -> str:
+    """Such a gate as a spec would state it."""
+    if limit >= ALL_ROWS:
+        return "100%"
+    return f"{100 * limit:g}%" if 0 < limit < 1 else str(int(limit))
 
 
 class ExportEntry(Model):

@@ -12,7 +12,7 @@ from airflow.sdk import Context, Param
 
 from graphbuilder_engine.errors import GraphBuilderError, suggest
 from graphbuilder_ops.spec.load import load_spec, parsed_overrides, validated
-from graphbuilder_ops.spec.model import Spec
+from graphbuilder_ops.spec.model import Spec, limit_text
 from graphbuilder_ops.spec.partition import Partition
 from graphbuilder_ops.spec.scheduling import MOST_TRIALS, TuningBudget
 
@@ -62,7 +62,7 @@ def trigger_form(spec: Spec) -> dict[str, Param]:
             enum=[_UNSET, *methods],
         ),
         "max_rejected": _text(
-            titles["max_rejected"], f"A count, or a share such as 0.5%. The spec says {gates.max_rejected:g}."
+            titles["max_rejected"], f"A count, or a share such as 0.5%. The spec says {limit_text(gates.max_rejected)}."
         ),
         "max_loss": _text(
             titles["max_loss"],

@@ -1,7 +1,7 @@
 """What is typed into the trigger form."""
 
 import pytest
-from graphbuilder_airflow.form import form_budget, with_form
+from graphbuilder_airflow.form import form_budget, trigger_form, with_form
 
 from graphbuilder_ops import load_spec
 from tests.support import fails
@@ -38,6 +38,12 @@ def test_what_the_form_may_set_reaches_the_spec():
     assert (spec.partition.parts, spec.partition.method, spec.policies("EDGE").self_loops) == (3, "auto", "drop")
     assert (spec.gates.max_rejected, spec.gates.max_loss, spec.gates.min_edges) == (0.01, 0, {"EDGE": 5})
     assert spec.transform.subgraph.edge_types == ["EDGE"]
+
+
+@pytest.mark.parametrize("limit", ["0", "1500000", "0.5%", "100%"])
+def test_the_form_shows_a_limit_as_the_spec_states_it(limit):
+    spec = with_form(load_spec(EDGES), {"max_rejected": limit})
+    assert trigger_form(spec)["max_rejected"].description.endswith(f"The spec says {limit}.")
 
 
 @pytest.mark.parametrize(

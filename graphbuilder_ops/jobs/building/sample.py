@@ -8,6 +8,7 @@ from graphbuilder_engine.version import digest
 from graphbuilder_ops.jobs.building.pipeline import Pipeline
 from graphbuilder_ops.jobs.building.run import Run
 from graphbuilder_ops.jobs.lifecycle import open_job
+from graphbuilder_ops.spec.model import ALL_ROWS
 from graphbuilder_ops.store.manifest import Record
 
 
@@ -20,7 +21,7 @@ class TrialFacts(Record):
 def on_sample(run: Run, rows: dict[str, int]) -> Run:
     """The run on about so many rows of each source. Its edges name vertices beyond that, which must not fail it."""
     spec = run.spec.model_copy(deep=True)
-    spec.gates.max_created, spec.gates.max_rejected = 1, 1e18
+    spec.gates.max_created, spec.gates.max_rejected = 1, ALL_ROWS
     for degrees in (degrees for by_end in spec.gates.degrees.values() for degrees in by_end.values()):
         degrees.min = 0
     for policies in (spec.transform, *(mapping for mappings in spec.edges.values() for mapping in mappings)):

@@ -18,6 +18,7 @@ def chain(edges, more=""):
         ("min_vertices.Vertx", 0, 1, "It has no such type. Did you mean 'Vertex'?"),
         ("max_skipped", 2, 1, "It skips 2 of 12 rows, and gates.max_skipped allows 1"),
         ("max_skipped", "17%", "16%", "gates.max_skipped allows 16%"),
+        ("max_skipped", "100%", 1, "gates.max_skipped allows 1"),
     ],
 )
 def test_a_gate_holds_at_its_limit_and_says_why(tmp_path, gate, passes, fails_at, reason):
@@ -27,6 +28,14 @@ def test_a_gate_holds_at_its_limit_and_says_why(tmp_path, gate, passes, fails_at
     with fails("holds no graph"):
         open_graph(tmp_path / "graph")
     assert counts(build_edges(tmp_path, "e.csv", rows, [f"gates.{gate}={passes}"])) == (11, 10)
+
+
+def test_a_share_of_rows_goes_up_to_all_of_them(tmp_path):
+    rows = chain(10, "v1,v2,v3\n" * 3)
+    assert len(build_edges(tmp_path, "e.csv", rows, ["gates.max_rejected=100%"]).rejected()) == 3
+    for typed, problem in {"200%": "at most 100%", "ten%": "no percentage", "inf": "finite"}.items():
+        with fails("gates.max_rejected", problem):
+            build_edges(tmp_path, "e.csv", rows, [f"gates.max_rejected={typed}"])
 
 
 @pytest.mark.parametrize(("too_far", "near_enough", "change"), [(13, 12, "+30.0%"), (7, 8, "-30.0%")])
