@@ -27,6 +27,13 @@ def load(dags):
     return bag.dags
 
 
+def register(dags):
+    """As Airflow's DAG processor does. On Airflow 3.2, `dag.test()` does it only for a DAG that is new."""
+    from airflow.dag_processing.dagbag import BundleDagBag, sync_bag_to_db
+
+    sync_bag_to_db(BundleDagBag(dags, bundle_path=dags, bundle_name="dags-folder"), "dags-folder", None)
+
+
 def states(run):
     return {task.task_id: task.state for task in run.get_task_instances()}
 

@@ -11,7 +11,7 @@ from airflow.api_fastapi.auth.managers.simple.user import SimpleAuthManagerUser
 from fastapi.testclient import TestClient
 
 from graphbuilder_ops import build, open_graph, run, svd
-from tests.plugins.support import TRIANGLE, add_spec, load, small
+from tests.plugins.support import TRIANGLE, add_spec, load, register, small
 from tests.support import write
 
 
@@ -155,7 +155,7 @@ def test_outputs_go_stale_and_a_failed_run_and_a_broken_spec_show(dags, get, tmp
     assert dag.test(run_conf={"parts": "none"}).state == "failed"
     assert "aging DAG explore The last run failed in build" in words(get("")).replace(f" {tmp_path}", "")
     add_spec(dags, spec | {"gtes": {}})
-    load(dags)["aging"].test()
+    register(dags)
     overview = words(get(""))
     assert overview.count(f"aging {tmp_path} ") == 1
     assert re.search(r"The spec is broken. \S+aging.yaml, line \d+: gtes: [^:]*? Latest snapshot 4", overview)
