@@ -31,6 +31,13 @@ class TransientError(GraphBuilderError):
     is_transient = True
 
 
+def is_worth_retrying(error: GraphBuilderError | OSError) -> bool:
+    """A store's failure may pass, unless a file stands where a folder belongs, or the reverse."""
+    if isinstance(error, GraphBuilderError):
+        return error.is_transient
+    return not isinstance(error, NotADirectoryError | IsADirectoryError)
+
+
 def _is_outage(error: BaseException | None) -> bool:
     """Libraries raise OSError for damaged data too, but then with no errno. OperationalError is any database's."""
     if error is None or isinstance(error, GraphBuilderError):

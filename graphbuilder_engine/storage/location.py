@@ -161,11 +161,23 @@ class Location:
                 raise s3.not_found(self.uri) from error
             raise
 
+    def make_parent(self) -> None:
+        """The folders that lead to this local file."""
+        try:
+            Path(self.path).parent.mkdir(parents=True, exist_ok=True)
+        except (FileExistsError, NotADirectoryError):
+            for above in Path(self.path).parents:
+                if os.path.lexists(above) and not above.is_dir():
+                    raise NotADirectoryError(
+                        f"{above} is not a folder, so nothing can be written in it. Choose another place."
+                    ) from None
+            raise
+
     def create(self, compression: str | None = None) -> pa.NativeFile:
         if not self.is_local:
             file = pa.PythonFile(Upload(self.path), "w")
             return pa.CompressedOutputStream(file, compression) if compression else file
-        Path(self.path).parent.mkdir(parents=True, exist_ok=True)
+        self.make_parent()
         try:
             return self.filesystem.open_output_stream(self.path, compression=compression)
         except FileNotFoundError as error:
@@ -238,7 +250,7 @@ class Location:
     def move_to(self, target: "Location") -> None:
         """Within one disk, or within S3. It replaces the target in one step."""
         if self.is_local:
-            Path(target.path).parent.mkdir(parents=True, exist_ok=True)
+            target.make_parent()
             self.filesystem.move(self.path, target.path)
         else:
             s3.copy(self.path, target.path)

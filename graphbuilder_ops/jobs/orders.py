@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from graphbuilder_engine.errors import GraphBuilderError, TransientError
+from graphbuilder_engine.errors import GraphBuilderError, TransientError, is_worth_retrying
 from graphbuilder_engine.storage import Location, unique_name
 from graphbuilder_ops.spec.load import load_spec
 from graphbuilder_ops.spec.model import Origin
@@ -108,6 +108,6 @@ def serve(uri: str, engine: str = "spark") -> None:
     try:
         reply.uri = order.carry_out(engine, reply.said.append)
     except (GraphBuilderError, OSError) as error:
-        reply.error, reply.is_transient = str(error), isinstance(error, OSError) or error.is_transient
+        reply.error, reply.is_transient = str(error), is_worth_retrying(error)
     (Location(uri) / "reply.json").write(reply.model_dump_json().encode())
     sys.exit(reply.error)

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from graphbuilder_engine.errors import import_extra
+from graphbuilder_engine.storage import Location
 from graphbuilder_ops.exports.neo4j import RECORD
 from graphbuilder_ops.loads.bolt import open_session
 from graphbuilder_ops.spec.loading import Load
@@ -49,7 +50,7 @@ def alone_in_neo4j(settings: Load, graph_number: int, /) -> Iterator[None]:
 def alone_in_file(settings: Load, _graph_number: int, /) -> Iterator[None]:
     """Ladybug's own lock refuses a second process, and does not see a second thread."""
     path = Path(f"{Path(settings.into or '').resolve()}.loading")
-    path.parent.mkdir(parents=True, exist_ok=True)
+    Location(str(path)).make_parent()
     while True:
         with path.open("a") as file:
             fcntl.flock(file, fcntl.LOCK_EX)

@@ -8,7 +8,7 @@ from typing import Any
 from airflow.sdk.exceptions import AirflowException, AirflowFailException, AirflowNotFoundException
 
 from graphbuilder_airflow.form import OTHER_SETTINGS, FormError, is_settable
-from graphbuilder_engine.errors import GraphBuilderError
+from graphbuilder_engine.errors import GraphBuilderError, is_worth_retrying
 
 _SET_OPTION = re.compile(r"""--set (?:'(?P<quoted>[^'=]+=[^']*)'|(?P<bare>[^\s=']+=\S*[^\s.,]))""")
 _OTHER_OPTIONS = {
@@ -48,7 +48,7 @@ def explained_failure(log: Any, has_form: bool = False, always_retries: bool = F
         cause, is_transient = f"{error}. Add it under Admin > Connections, or mend its name.", True
     except (GraphBuilderError, OSError) as error:
         cause = in_airflows_terms(str(error), has_form)
-        is_transient = isinstance(error, OSError) or error.is_transient or always_retries
+        is_transient = is_worth_retrying(error) or always_retries
         if isinstance(error, FormError):
             cause, is_transient = f"{cause}\nNothing was done. Trigger a new run with other values.", False
         elif not is_transient:
