@@ -1,6 +1,5 @@
 """Files on S3 as Python's file objects, which make few requests."""
 
-import contextlib
 import io
 from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -9,6 +8,7 @@ from typing import Any
 from graphbuilder_engine.cache import BoundedCache
 from graphbuilder_engine.storage import behind, s3
 from graphbuilder_engine.storage.s3_access import account
+from graphbuilder_engine.storage.s3_parts import Multipart, Receipt
 
 _TAIL_BYTES = 1 << 19
 _LEAST_AHEAD_BYTES, _MOST_AHEAD_BYTES = 1 << 16, 16 << 20
@@ -72,12 +72,10 @@ class Upload(io.RawIOBase):
     def __init__(self, path: str) -> None:
         self._path, self._user = path, account()
         self._unsent, self._size, self._has_failed = bytearray(), 0, False
-        self._upload: dict[str, str] = {}
+        self._upload: Multipart | None = None
         self._pool = ThreadPoolExecutor(_PARTS_IN_FLIGHT)
-        self._sending: deque[Future[dict[str, Any]]] = deque()
-        self._sent: list[dict[str, Any]] = []
-        wants_checksums = self._user.client.meta.config.request_checksum_calculation == "when_supported"
-        self._checksum = {"ChecksumAlgorithm": "CRC32"} if wants_checksums else {}
+        self._sending: deque[Future[Receipt]] = deque()
+        self._sent: list[Receipt] = []
 
     def __del__(self) -> None:
         """What was never closed is not published."""
@@ -117,7 +115,9 @@ class Upload(io.RawIOBase):
     def _finish(self) -> None:
         try:
             if self._upload:
-                self._complete()
+                self._send()
+                self._upload.complete([*self._sent, *(part.result() for part in self._sending)], self._user)
+                self._upload = None
             else:
                 s3.put(self._path, self._unsent, self._user)
         finally:
@@ -125,30 +125,14 @@ class Upload(io.RawIOBase):
 
     def _release(self) -> None:
         self._pool.shutdown(cancel_futures=True)
-        self._unsent, unfinished, self._upload = bytearray(), self._upload, {}
-        if unfinished:  # its parts would be paid for, and no listing shows them
-            with contextlib.suppress(OSError), s3.explained("write", self._path, self._user):
-                self._user.client.abort_multipart_upload(**unfinished)
+        self._unsent, unfinished, self._upload = bytearray(), self._upload, None
+        if unfinished:
+            unfinished.abort(self._user)
 
     def _send(self) -> None:
-        if not self._upload:
-            where = s3.address(self._path)
-            with s3.explained("write", self._path, self._user):
-                started = self._user.client.create_multipart_upload(**where, **self._user.encryption, **self._checksum)
-            self._upload = where | {"UploadId": started["UploadId"]}
+        self._upload = self._upload or Multipart.start(self._path, self._user)
         if len(self._sending) == _PARTS_IN_FLIGHT:
             self._sent.append(self._sending.popleft().result())
-        self._sending.append(self._pool.submit(self._part, len(self._sent) + len(self._sending) + 1, self._unsent))
+        number = len(self._sent) + len(self._sending) + 1
+        self._sending.append(self._pool.submit(self._upload.send, number, self._unsent, self._user))
         self._unsent = bytearray()
-
-    def _part(self, number: int, data: bytearray) -> dict[str, Any]:
-        with s3.explained("write", self._path, self._user):
-            answer = self._user.client.upload_part(**self._upload, PartNumber=number, Body=data, **self._checksum)
-        return {"PartNumber": number} | {name: answer[name] for name in ("ETag", "ChecksumCRC32") if name in answer}
-
-    def _complete(self) -> None:
-        self._send()
-        parts = [*self._sent, *(part.result() for part in self._sending)]
-        with s3.explained("write", self._path, self._user):
-            self._user.client.complete_multipart_upload(**self._upload, MultipartUpload={"Parts": parts})
-        self._upload = {}

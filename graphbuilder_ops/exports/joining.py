@@ -1,6 +1,5 @@
 """Making one file of the parts that tasks wrote. Each task fills one range of it, and the driver sees only sizes."""
 
-import contextlib
 import itertools
 import math
 import os
@@ -12,13 +11,13 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from graphbuilder_engine.storage import Location, s3, unique_name
+from graphbuilder_engine.storage import Location, unique_name
 from graphbuilder_engine.storage.s3_access import account
+from graphbuilder_engine.storage.s3_parts import LEAST_PART_BYTES, MOST_PARTS, Multipart
 from graphbuilder_ops.exports.values import joined_bytes
 from graphbuilder_ops.tables.runner import Runner
 
 _PAGE_BYTES = 1 << 16  # two NFS clients that write to one page lose each other's bytes
-_LEAST_S3_PART, _MOST_S3_PARTS = 5 << 20, 10_000
 _MAGIC = b"PAR1"
 
 
@@ -46,9 +45,9 @@ def join_parts(runner: Runner, target: Location, parts: Iterable[Extent | str | 
     pieces = [part.encode() if isinstance(part, str) else part for part in parts]
     total, wanted = sum(map(_size, pieces)), runner.scratch.task_bytes // 4
     if not target.is_local:
-        _join_on_s3(runner, target.path, _ranges(pieces, max(wanted, _LEAST_S3_PART, -(-total // _MOST_S3_PARTS))))
+        _join_on_s3(runner, target.path, _ranges(pieces, max(wanted, LEAST_PART_BYTES, -(-total // MOST_PARTS))))
         return
-    Location(target.uri).write(b"")
+    target.write(b"")
     os.truncate(target.path, total)
     step = math.ceil(wanted / _PAGE_BYTES) * _PAGE_BYTES
     runner.map(list(zip(itertools.count(0, step), _ranges(pieces, step))), partial(_fill, target.path))
@@ -86,31 +85,21 @@ def _fill(path: str, item: tuple[int, list[_Piece]]) -> None:
 
 
 def _join_on_s3(runner: Runner, path: str, ranges: list[list[_Piece]]) -> None:
-    user, where = account(), s3.address(path)
-    with s3.explained("write", path, user):
-        upload = where | {"UploadId": user.client.create_multipart_upload(**where, **user.encryption)["UploadId"]}
+    upload = Multipart.start(path, user := account(), has_copies=True)
     try:
-        runner.map(list(enumerate(ranges, 1)), partial(_send_part, path, upload))
-        with s3.explained("write", path, user):  # S3 is asked, since a second attempt may change a part's ETag
-            pages = user.client.get_paginator("list_parts").paginate(**upload)
-            parts = [{name: part[name] for name in ("PartNumber", "ETag")} for page in pages for part in page["Parts"]]
-            user.client.complete_multipart_upload(**upload, MultipartUpload={"Parts": parts})
+        runner.map(list(enumerate(ranges, 1)), partial(_send_part, upload))
+        upload.complete(upload.receipts(user), user)
     except BaseException:
-        with contextlib.suppress(OSError), s3.explained("write", path, user):
-            user.client.abort_multipart_upload(**upload)
+        upload.abort(user)
         raise
 
 
-def _send_part(path: str, upload: dict[str, str], item: tuple[int, list[_Piece]]) -> None:
-    """A range within one file is copied inside S3, which does that only from a file of over 5 MiB."""
-    (number, pieces), user = item, account()
-    with s3.explained("write", path, user):
-        if len(pieces) == 1 and isinstance(only := pieces[0], Extent) and only.offset + only.size > _LEAST_S3_PART:
-            span = f"bytes={only.offset}-{only.offset + only.size - 1}"
-            source = s3.address(only.file.path)
-            user.client.upload_part_copy(**upload, PartNumber=number, CopySource=source, CopySourceRange=span)
-        else:
-            user.client.upload_part(**upload, PartNumber=number, Body=b"".join(map(_read, pieces)))
+def _send_part(upload: Multipart, item: tuple[int, list[_Piece]]) -> None:
+    number, pieces = item
+    if len(pieces) == 1 and isinstance(only := pieces[0], Extent) and only.offset + only.size > LEAST_PART_BYTES:
+        upload.copy(number, only.file.path, only.offset, only.size, account())
+    else:
+        upload.send(number, b"".join(map(_read, pieces)), account())
 
 
 def join_parquet(runner: Runner, target: Location, tables: Sequence[Location], schema: pa.Schema) -> None:
