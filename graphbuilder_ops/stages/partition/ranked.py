@@ -93,8 +93,7 @@ class Listing:
     reach: int
     """Of a vertex's listed neighbours, this many of least degree are its links for clustering."""
     waves: int
-    mixes_degrees: bool
-    """Whether each wave has vertices of all degrees. Else the waves rise in degree too."""
+    """Each has vertices of all degrees."""
     max_edges: int
 
     def run(self, space: Runner) -> tuple[list[Lists], list[Nodes], list[Sent]]:
@@ -149,7 +148,7 @@ class Listing:
         del tables
         degrees, put = stored[stripe].read(), self.scratch.put
         rows, ranks = np.arange(len(degrees), dtype=np.int32), np.empty(len(degrees), np.int32)
-        turns = (rows % self.waves << _GRADE_BITS).astype(np.uint16) if self.mixes_degrees else 0
+        turns = (rows % self.waves << _GRADE_BITS).astype(np.uint16)
         order = np.argsort(_grades(degrees) + turns, kind="stable").astype(np.int32)
         ranks[order] = rows
         offsets, arrival, others, grades = _sorted(keys, ranks, ties[0] if ties else np.zeros(0, np.int64))

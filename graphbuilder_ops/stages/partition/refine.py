@@ -19,7 +19,7 @@ from graphbuilder_ops.stages.partition.placing import LANES, NOWHERE, Heat, View
 from graphbuilder_ops.stages.partition.ranked import Lists
 from graphbuilder_ops.stages.partition.stripes import Outbox, Served, exchange, inbox
 
-FEW_PASSES, _ANNEALED_FROM = 3, 12
+FEW_PASSES, _ANNEALED_FROM = 4, 12
 _TOLLED, _TOLLED_TOGETHER = 0.1, 0.3  # the last share of a part's room; where stripes move at once, tolls rise gently
 _SAMPLE = 35  # edges of a stripe in a part, from which its moves show how the others will move
 _OVERDRAFT = 1000  # edges

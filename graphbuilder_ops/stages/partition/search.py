@@ -27,12 +27,12 @@ from graphbuilder_ops.tables.runner import Runner
 _BALANCE, _GROUP_BALANCE = 105, 102  # percent
 _MOST_AT_ONCE = 64  # parts; time and memory grow with their number, so more are cut in two steps
 _BEST_PASSES = 200
-_AUTO_PASSES, _MOST_AUTO_PASSES, _FREE_VISITS = 2, 11, 1 << 23  # a small graph gets more, as they take no time
-_WAVES, _LEAST_TURNS = 3, 6  # jobs of a pass, and of all passes
+_MOST_AUTO_PASSES, _FREE_VISITS = 11, 1 << 23  # a small graph gets more, as they take no time
+_WAVES, _HASTY_WAVES = 3, 4  # jobs of a pass; the fewer edges move at once, the less their moves undo each other
 _NEAREST = 8  # of a vertex's listed neighbours, those of least degree are its links
 _VISITS_PER_LINK = 48  # so that clustering takes a fixed share of the time that the passes do
 _LEAST_NODES, _MOST_NODES, _LEAST_LINKS, _MOST_LINKS = 1 << 17, 1 << 20, 1 << 19, 1 << 23  # of the coarsest levels
-_SMALL_STEPS, _BIG_STEPS = (2, 3), (3, 16)  # a level's rounds, and its nodes for each seed
+_ROUNDS, _SPACING, _HASTY_SPACING = 2, 3, 16  # a level's rounds, and its nodes for each seed
 
 
 @dataclass(frozen=True)
@@ -49,11 +49,11 @@ class SearchPlan:
     @property
     def is_hasty(self) -> bool:
         """With so few passes, clustering takes few big steps too."""
-        return self.passes <= _AUTO_PASSES
+        return self.passes <= FEW_PASSES
 
     @classmethod
     def of(cls, settings: Partition, seed: int, vertices: int, edges: int) -> "SearchPlan":
-        quick = min(max(_FREE_VISITS // edges, _AUTO_PASSES), _MOST_AUTO_PASSES)
+        quick = min(max(_FREE_VISITS // edges, FEW_PASSES), _MOST_AUTO_PASSES)
         passes = settings.passes or (_BEST_PASSES if settings.method == "best" else quick)
         cap = most_edges(edges, settings.parts)
         return cls(settings.parts, cap, passes, vertices, settings.max_task_edges, settings.max_task_vertices, (seed,))
@@ -106,12 +106,10 @@ def _cut(runner: Runner, blocks: Sequence[Block], shares: np.ndarray, plan: Sear
 def _cut_stripes(
     runner: Runner, blocks: Sequence[Block], shares: np.ndarray, plan: SearchPlan, bits: int
 ) -> list[Block]:
-    waves = max(_WAVES, _LEAST_TURNS // plan.passes) if bits else 1
+    waves = (_HASTY_WAVES if plan.is_hasty else _WAVES) if bits else 1
     reach = _NEAREST // 2 if plan.is_hasty else _NEAREST
     scratches, limit = (runner.new_scratch(), runner.new_scratch()), plan.max_task_edges
-    lists, level, sent = Listing(
-        *scratches, blocks, plan.vertices, bits, reach, waves, plan.passes > FEW_PASSES, limit
-    ).run(runner)
+    lists, level, sent = Listing(*scratches, blocks, plan.vertices, bits, reach, waves, limit).run(runner)
     del scratches  # with `level`, the second one's files go
     refiner = Refiner(runner.new_scratch(), lists, shares * plan.cap, plan.seed)
     totals = np.array([total_rows(blocks), sum(it.vertices for it in lists)])
@@ -124,5 +122,5 @@ def _clustering(scratch: Scratch, bits: int, shares: np.ndarray, totals: np.ndar
     budget = max(_LEAST_LINKS, int(totals[0]) * min(plan.passes, _MOST_AUTO_PASSES) // _VISITS_PER_LINK)
     nodes = min(plan.max_task_vertices, max(_LEAST_NODES, min(plan.vertices // 8, _MOST_NODES)))
     links = min(plan.max_task_edges, enough_links(budget, nodes), _MOST_LINKS)
-    rounds, spacing = _BIG_STEPS if plan.is_hasty else _SMALL_STEPS
-    return Clustering(scratch, bits, shares, totals, nodes, links, budget, rounds, spacing, plan.seed)
+    spacing = _HASTY_SPACING if plan.is_hasty else _SPACING
+    return Clustering(scratch, bits, shares, totals, nodes, links, budget, _ROUNDS, spacing, plan.seed)
