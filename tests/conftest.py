@@ -20,6 +20,7 @@ os.environ.update(
     AWS_SECRET_ACCESS_KEY="dummy-secret-key",
     AWS_DEFAULT_REGION="us-east-1",
     AWS_ENDPOINT_URL=f"http://127.0.0.1:{_MINIO_PORT}",
+    OPENBLAS_NUM_THREADS="1",  # test processes share the cores, and BLAS's idle threads spin
     PYTHONPATH=str(ROOT),  # so that Spark's workers can import functions that tests define
 )
 for name in ("AWS_PROFILE", "AWS_SESSION_TOKEN", "AWS_ENDPOINT_URL_S3"):
