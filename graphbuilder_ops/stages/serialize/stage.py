@@ -123,7 +123,7 @@ def _write_edges(
     shares = iter(
         context.shuffle(runs, send_shares, partial(writer.write_share, parts), len(parts)).reduced if runs else []
     )
-    files = []
+    files = list[_WrittenEdges]()
     for _, result in buckets:
         files += chain.from_iterable(islice(shares, result.shares)) if isinstance(result, Overflow) else result
     return files
