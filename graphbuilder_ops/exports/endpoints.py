@@ -81,8 +81,10 @@ class _WithEnds(Block):
 
     find: Any
 
-    def read(self, columns: list[str] | None = None, restore_repeats: bool = True) -> pa.Table:
-        edges, vertices = super().read(None, restore_repeats), self.find()
+    def read(
+        self, columns: list[str] | None = None, restore_repeats: bool = True, rows: np.ndarray | None = None
+    ) -> pa.Table:
+        edges, vertices = super().read(None, restore_repeats, rows), self.find()
         for end in ("src", "dst"):
             for name, column in vertices.items():
                 if end_column(end, name) not in self.columns:

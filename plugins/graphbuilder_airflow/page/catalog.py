@@ -103,7 +103,7 @@ class Runs:
         """For each of these snapshots that a task announced, the ids of its DAG and its run."""
         events = select(AssetEvent.extra, AssetEvent.source_dag_id, AssetEvent.source_run_id)
         events = events.join(AssetModel, AssetEvent.asset_id == AssetModel.id).where(AssetModel.uri == uri)
-        found = {}
+        found: dict[int, Any] = {}
         with create_session() as session:
             number = AssetEvent.extra["snapshot"].as_string()
             wanted = events.where(
