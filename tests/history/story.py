@@ -171,6 +171,8 @@ class Story:
                 gb.rollback(self.out, old)
         latest = gb.rollback(f"{self.out}@{old}", engine=self.engine)
         assert (model.content(latest), gb.open_graph(self.out).id) == (self.contents[old], latest.id)
+        if not latest.find_result("svd"):  # it went with a withdrawn snapshot, and gc has taken the older ones
+            self.refresh()
 
     def gc(self):
         keep, before = self.rng.randint(1, 3), self.kept()
