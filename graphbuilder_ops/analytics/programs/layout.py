@@ -117,7 +117,9 @@ def _vertex_bytes(program: Program) -> int:
 def grouped(space: Workspace, partitions: Sequence[Sequence[Part]]) -> list[list[Part]]:
     """The parts for each block. Small partitions share a block, and a big one has several."""
     edges = sum(map(_entries, partitions))
-    share = int(_UNEVEN * edges / max(_LEAST_BLOCKS, wide_count(16 * edges, space.block_bytes)))
+    # Splitting a partition adds mirrors, which only a cluster's further cores make up for.
+    wanted = space.engine.slots if space.engine.shares_memory else wide_count(16 * edges, space.block_bytes)
+    share = int(_UNEVEN * edges / max(_LEAST_BLOCKS, wanted))
     limit = min(space.block_bytes // 4, max(share, _LEAST_SPLIT_EDGES))
     pieces = [piece for own in partitions for piece in runs(own, lambda part: part.entries, limit)]
     return [[part for piece in run for part in piece] for run in runs(pieces, _entries, min(limit, share))]
