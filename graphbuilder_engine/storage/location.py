@@ -21,7 +21,7 @@ from graphbuilder_engine.storage import ahead, s3
 from graphbuilder_engine.storage.behind import UNIQUE_NAME, send
 from graphbuilder_engine.storage.s3 import FOLDER_MARK, S3
 from graphbuilder_engine.storage.s3_access import account
-from graphbuilder_engine.storage.s3_files import Download, Upload
+from graphbuilder_engine.storage.s3_files import TAIL_BYTES, Download, Upload
 
 _NO_HARD_LINKS = {errno.EPERM, errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOSYS, errno.EMLINK}
 _CHECKSUM_BYTES = 8
@@ -120,10 +120,10 @@ class Location:
     def files(self) -> list["Location"]:
         return [child for child, info in self.children(recursive=True) if info.is_file]
 
-    def open(self, etag: str = "") -> pa.NativeFile:
-        """On S3, reading fails if the file's ETag is not the given one."""
+    def open(self, etag: str = "", tail_bytes: int = TAIL_BYTES) -> pa.NativeFile:
+        """On S3, this fetches the file's tail, and reading fails if the file's ETag is not the given one."""
         if not self.is_local:
-            return pa.PythonFile(Download(self.path, etag), "r")
+            return pa.PythonFile(Download(self.path, etag, tail_bytes), "r")
         with self._named():
             return self.filesystem.open_input_file(self.path)
 

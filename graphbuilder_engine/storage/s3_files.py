@@ -10,7 +10,7 @@ from graphbuilder_engine.storage import behind, s3
 from graphbuilder_engine.storage.s3_access import account
 from graphbuilder_engine.storage.s3_parts import Multipart, Receipt
 
-_TAIL_BYTES = 1 << 19
+TAIL_BYTES = 1 << 19
 _LEAST_AHEAD_BYTES, _MOST_AHEAD_BYTES = 1 << 16, 16 << 20
 _PART_BYTES, _PARTS_OF_ONE_SIZE, _PARTS_IN_FLIGHT = 32 << 20, 1000, 2
 _tails = BoundedCache(64 << 20)  # by path and ETag, as several steps of a build open each input file
@@ -22,10 +22,10 @@ class Download(io.RawIOBase):
     Reads that follow each other fetch ever more ahead. All see the same version of the file.
     """
 
-    def __init__(self, path: str, etag: str = "") -> None:
+    def __init__(self, path: str, etag: str, tail_bytes: int) -> None:
         self._path, self._user = path, account()  # Arrow's threads would not know the caller's
         key = self._user, path, etag
-        tail: s3.Range = _tails.find(key) or s3.get(path, f"-{_TAIL_BYTES}", etag)
+        tail: s3.Range = _tails.find(key) or s3.get(path, f"-{tail_bytes}", etag)
         if etag:
             _tails.get(key, len(tail.data), lambda: tail)
         self._tail, self._size, self._etag = tail

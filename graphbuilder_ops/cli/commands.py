@@ -85,7 +85,7 @@ class _Group(TyperGroup):
 
     def _summary(self, name: str) -> str:
         """The first sentence of a command's help."""
-        return re.split(r"(?<=\.) ", " ".join((self.commands.get(name).help or "").split()))[0]
+        return re.split(r"(?<=\.) ", " ".join((getattr(self.commands.get(name), "help", None) or "").split()))[0]
 
 
 app = typer.Typer(cls=_Group, no_args_is_help=True, **_PLAIN)

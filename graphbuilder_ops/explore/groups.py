@@ -30,7 +30,7 @@ class RowGroup(NamedTuple):
 
     def read(self, columns: list[str]) -> pa.Table:
         """Those of the columns that the file has."""
-        with blaming_damage(self.folder, [self.listed]), self.file.open() as source:
+        with blaming_damage(self.folder, [self.listed]), self.file.open(tail_bytes=1) as source:  # we have the footer
             parquet = ParquetFile(source, metadata=self.footer, page_checksum_verification=True)
             return parquet.read_row_group(self.number, columns, use_threads=False)
 

@@ -15,7 +15,7 @@ from graphbuilder_engine.storage import DamagedFileError, Location
 from graphbuilder_ops.store.entries import MANIFEST, REPAIR, short_checksum
 from graphbuilder_ops.store.manifest import DataFile
 
-_TAIL_BYTES = 1 << 16
+_TAIL_BYTES = 1 << 14
 _COMMITTED = re.compile(r"(.*/(?:snapshots|results/[^/]+)/[0-9a-f]{16})/(.+)", re.DOTALL)
 
 
@@ -107,7 +107,7 @@ def read_footer(folder: Location, file: DataFile) -> pq.FileMetaData:
     """For reading a part of a file, with `page_checksum_verification`. An older file is checked whole instead."""
     if file.footer is None:
         require_whole(folder, file)
-    with blaming_damage(folder, [file]), (folder / file.path).open() as source:
+    with blaming_damage(folder, [file]), (folder / file.path).open(tail_bytes=_TAIL_BYTES) as source:
         footer = _footer(source)
         if source.size() != file.bytes or file.footer not in (None, short_checksum(footer)):
             require_whole(folder, file)

@@ -21,7 +21,7 @@ from graphbuilder_ops.spec.load import load_spec
 from tests.faults.proxy import faulty_s3
 from tests.platforms.stand_in import private_authority, serving
 from tests.servers import minio_server
-from tests.support import edges, fails, free_port, write
+from tests.support import build_edges, edges, fails, free_port, write
 
 A_TO_B, B_TO_C = b"src,dst\na,b\n", b"src,dst\nb,c\n"
 BOTH = [("a", "b"), ("b", "c")]
@@ -225,3 +225,12 @@ def test_tasks_go_on_during_their_uploads_but_no_job_ends_before_them(bucket, th
         assert [file.read() for file in engine.map(["open"] * 3, task)] == [b"rows"] * 3
         with pytest.raises(PermissionError, match="closed"):
             engine.map(["open", "closed"], task)
+
+
+def test_one_vertex_fetches_its_row_groups_and_not_each_files_tail(tmp_path, bucket, through):
+    rows = "".join(f"v{number},v{number * 7 % 500}\n" for number in range(500))
+    graph, ranges = build_edges(tmp_path, "e.csv", f"src,dst\n{rows}", out=f"{bucket}/g"), []
+    through(lambda request: ranges.append(request.headers.get("Range", "")) or True)
+    assert len(graph.neighbours("v1")) == 2
+    tails = [int(text.removeprefix("bytes=-")) for text in ranges if text.startswith("bytes=-")]
+    assert 0 < max(tails) <= 1 << 14
