@@ -131,6 +131,11 @@ def replaceable_files(out: Location) -> set[str]:
     if out.info().is_file:
         raise GraphBuilderError(f"{out} is a file, but an export is a folder. Choose another place.")
     ours, others = sorted_files(out)
+    if RECORD in others:
+        raise GraphBuilderError(
+            f"{out} holds an {RECORD} that is damaged or another program's, so an export's files cannot be told from "
+            "others. Move them all away, or choose a new or empty folder."
+        )
     if others:
         raise GraphBuilderError(
             f"{out} holds other files, such as {min(others)}. Move them away, or choose a new or empty folder."
