@@ -187,11 +187,10 @@ def test_hive_folders_cost_one_listing_and_one_request_for_each_file(tmp_path, b
 
 @pytest.mark.parametrize("size", [0, 1, 999, 1000, 1001, 300_000])
 def test_an_open_file_gives_the_same_bytes_from_anywhere(bucket, monkeypatch, size):
-    monkeypatch.setattr(s3_files, "_TAIL_BYTES", 1000)
     monkeypatch.setattr(s3_files, "_LEAST_AHEAD_BYTES", 100)
     rng, file = random.Random(size), Location(f"{bucket}/a b+%é")
     file.write(data := rng.randbytes(size))
-    with file.open() as opened:
+    with file.open(tail_bytes=1000) as opened:
         assert opened.size() == size
         for _ in range(10):
             opened.seek(start := rng.randint(0, size))
