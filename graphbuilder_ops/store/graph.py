@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 from graphbuilder_engine.base import in_threads
 from graphbuilder_engine.errors import GraphBuilderError, suggest
 from graphbuilder_engine.storage import DamagedFileError, Location
+from graphbuilder_ops.registry import ANALYSES
 from graphbuilder_ops.spec.tasks import Tasks
 from graphbuilder_ops.store import tables
 from graphbuilder_ops.store.log import Log, ResultRef, SnapshotRef, find_log
@@ -214,6 +215,8 @@ class Graph:
             return result
         names = Log(self.root).results(self.id)
         remedy = suggest(name, names) if names else "Compute one first, such as with `graphbuilder svd`."
+        if name in ANALYSES:
+            remedy = f"Compute it with `graphbuilder {name}`." + f" {remedy}" * bool(names)
         raise GraphBuilderError(f"{self.root} has no result {name!r}. {remedy}")
 
     def require_results(self, names: Iterable[str] | None) -> dict[str, Result]:

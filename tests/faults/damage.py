@@ -94,7 +94,8 @@ class Life:
 
     def choose(self, kind, rng):
         """A file of that kind. Half the time it is the latest snapshot's, if there is such a one."""
-        files = sorted(self.root.glob(KINDS[kind]), key=lambda file: (file.stat().st_mtime_ns, file))
+        found = filter(Path.is_file, self.root.glob(KINDS[kind]))
+        files = sorted(found, key=lambda file: (file.stat().st_mtime_ns, file))
         latest = gb.open_graph(self.root)
         folders = [latest.folder.uri, latest.results()["rank"].uri, f"{self.root}/exports/{latest.id}"]
         own = [file for file in files if any(map(file.is_relative_to, folders))] or files[-1:]
@@ -145,7 +146,14 @@ class Life:
             self._check(gb.open_graph(f"{self.root}@{self.older}"), 2)
 
     def result(self):
-        rows = (graph := self._open()).result("rank")
+        try:
+            rows = (graph := self._open()).result("rank")
+        except gb.GraphBuilderError as error:
+            # A rollback withdraws later results, and the one before them may be the damaged one.
+            if not (self.undone and "Compute it with `graphbuilder rank`" in str(error)):
+                raise
+            self.rank()
+            rows = (graph := self._open()).result("rank")
         snapshot = int(rows.schema.metadata[b"snapshot"])
         assert snapshot not in self.undone
         for key, value in zip(rows["key"].to_pylist(), rows["rank"].to_pylist(), strict=True):
