@@ -7,7 +7,7 @@ all that have one turn see the same state, so the blocks change nothing.
 import dataclasses
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -53,7 +53,12 @@ class Level:
         start = np.empty(count, np.int32)
         start[clusters] = without_gaps(labels)[0]
         coarse = self._coarsened(clusters, count)
-        found = self.lists.space.run(partial(coarse.improve, start, inertia, random), coarse.lists.is_whole)
+
+        def go_on() -> tuple[Partition, Any]:
+            """A worker draws from a copy of the generator, so its state must come back for the next trial."""
+            return coarse.improve(start, inertia, random), random.bit_generator.state
+
+        found, random.bit_generator.state = self.lists.space.run(go_on, coarse.lists.is_whole)
         return found._replace(labels=found.labels.take(clusters))
 
     def prospect(self, labels: np.ndarray, random: np.random.Generator) -> float:
