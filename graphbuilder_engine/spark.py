@@ -220,7 +220,7 @@ class SparkEngine(Engine):
 @contextmanager
 def _explained(marker: str) -> Iterator[None]:
     """Raise a task's error as the task raised it, and Spark's own without its stack trace."""
-    from pyspark.errors import PySparkException
+    from pyspark.errors import AnalysisException, PySparkException
 
     try:
         yield
@@ -230,5 +230,7 @@ def _explained(marker: str) -> Iterator[None]:
         if isinstance(failure, PySparkException) or type(failure).__name__ == "Py4JJavaError":
             reason = re.split(r"\n\s+at |\nJVM stacktrace", str(failure))[0]
             remedy = _MEMORY_REMEDY * bool(re.search("memory limits|OOMKilled|worker exited unexpectedly", reason))
-            raise TransientError(f"The Spark job failed: {reason[:2000]}{remedy}") from failure
+            # Spark refuses a query, such as one on a table that does not exist, the same way each time.
+            error = GraphBuilderError if isinstance(failure, AnalysisException) else TransientError
+            raise error(f"The Spark job failed: {reason[:2000]}{remedy}") from failure
         raise

@@ -3,11 +3,11 @@
 import contextlib
 import fcntl
 import os
-import threading
 from collections.abc import Iterator
 from pathlib import Path
 
 from graphbuilder_engine.errors import import_extra
+from graphbuilder_engine.heartbeat import heartbeat
 from graphbuilder_engine.storage import Location
 from graphbuilder_ops.exports.neo4j import RECORD
 from graphbuilder_ops.loads.bolt import open_session
@@ -19,13 +19,12 @@ _PING_SECONDS = 20  # proxies close a connection that is silent
 @contextlib.contextmanager
 def alone_in_neo4j(settings: Load, graph_number: int, /) -> Iterator[None]:
     """A transaction that has created a unique value blocks any other that creates it. This one is never committed."""
-    errors, done = import_extra("neo4j", "neo4j").exceptions, threading.Event()
+    errors = import_extra("neo4j", "neo4j").exceptions
     unique = f"CREATE CONSTRAINT IF NOT EXISTS FOR (it:{RECORD}) REQUIRE it.lock IS UNIQUE"
 
     def ping() -> None:
         with contextlib.suppress(errors.Neo4jError, errors.DriverError):
-            while not done.wait(_PING_SECONDS):
-                transaction.run("RETURN 1").consume()
+            transaction.run("RETURN 1").consume()
 
     with open_session(settings) as session:
         session.run("RETURN 1").consume()  # a server that is not there fails at once, without the retries below
@@ -36,12 +35,10 @@ def alone_in_neo4j(settings: Load, graph_number: int, /) -> Iterator[None]:
                 raise
         transaction = session.begin_transaction(timeout=0)
         transaction.run(f"CREATE (:{RECORD} {{lock: $graph}})", graph=graph_number).consume()
-        (pinging := threading.Thread(target=ping, daemon=True)).start()
         try:
-            yield
+            with heartbeat(_PING_SECONDS, ping):
+                yield
         finally:
-            done.set()
-            pinging.join()
             with contextlib.suppress(errors.Neo4jError, errors.DriverError):
                 transaction.close()
 

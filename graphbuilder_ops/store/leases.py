@@ -2,11 +2,11 @@
 
 import contextlib
 import re
-import threading
 import time
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from graphbuilder_engine.heartbeat import heartbeat
 from graphbuilder_engine.storage import Location, unique_name
 from graphbuilder_ops.store.log import Log
 
@@ -28,24 +28,18 @@ class Lease(NamedTuple):
 @contextlib.contextmanager
 def lease(root: Location, snapshot: int = 0) -> Iterator[None]:
     """Keep `gc` from the graph's current snapshots and results, from `snapshot`, and from what is written meanwhile."""
-    entry, done = max(Log(root).numbers(), default=0), threading.Event()
+    entry = max(Log(root).numbers(), default=0)
     file = root / WORK / f"lease-{entry}-{snapshot}-{int(time.time())}-{unique_name()}"
 
     def renew() -> None:
         with contextlib.suppress(OSError):  # a job may read a graph that it cannot write
             file.write(b"")
 
-    def keep_renewing() -> None:
-        while not done.wait(_RENEW_SECONDS):
-            renew()
-
     renew()
-    (thread := threading.Thread(target=keep_renewing, daemon=True)).start()
     try:
-        yield
+        with heartbeat(_RENEW_SECONDS, renew):
+            yield
     finally:
-        done.set()
-        thread.join()
         with contextlib.suppress(OSError):
             file.delete()
 

@@ -35,7 +35,11 @@ def _outline(step: Step) -> dict[str, Any]:
 
 def result_asset(spec: SpecLike, name: str) -> Asset:
     """It gets an event from each run of the refresh job that computes this result."""
-    return Asset(name=f"{load_spec(spec).name}:{name}", group=f"{GROUP} result")
+    label, group = f"{load_spec(spec).name}:{name}", f"{GROUP} result"
+    try:
+        return Asset(name=label, group=group)
+    except ValueError:  # the name is also the URI, and Airflow has rules for a scheme such as `airflow` or `s3`
+        return Asset(name=label, uri=f"x-{GROUP}:{label}", group=group)
 
 
 def inputs_asset(spec: SpecLike) -> Asset:

@@ -1,3 +1,4 @@
+import pytest
 from graphbuilder_airflow import graph_asset, result_asset
 from graphbuilder_airflow.connections import connection_variables
 
@@ -22,6 +23,12 @@ def test_a_load_follows_builds_and_refreshes_and_waits_for_its_result(dags, tmp_
     with opened(dags / "specs/ring.lbug") as ask:
         nodes, edges = from_ladybug(ask)
     assert ([len(node["svd_u"]) for *_, node in nodes], len(edges)) == ([1, 1, 1], 3)
+
+
+@pytest.mark.parametrize("name", ["airflow", "s3", "file"])
+def test_a_spec_may_be_named_like_the_scheme_of_an_asset(dags, tmp_path, name):
+    add_spec(dags, spec := small(name, tmp_path / "graph", refresh={"rank": {}}), {"e.csv": TRIANGLE})
+    assert load(dags)[f"{name}_refresh_rank"].tasks[0].outlets == [result_asset(spec, "rank")]
 
 
 def test_a_neo4j_connection_becomes_its_uri(database, connection):

@@ -1,10 +1,14 @@
 """The load job: a snapshot into a database, as a delta where the database holds an earlier one."""
 
+import logging
 import os
 import tempfile
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any, NamedTuple
 
 from graphbuilder_engine.errors import GraphBuilderError
+from graphbuilder_engine.heartbeat import heartbeat
 from graphbuilder_engine.storage import resolve
 from graphbuilder_ops.jobs.handoff.export import open_export
 from graphbuilder_ops.jobs.lifecycle import open_job
@@ -14,6 +18,9 @@ from graphbuilder_ops.spec.loading import Load
 from graphbuilder_ops.store.graph import Graph, GraphLike, open_graph
 from graphbuilder_ops.store.holdings import Holding, Recorder
 from graphbuilder_ops.store.log import Log
+
+_QUIET_SECONDS = 15
+_log = logging.getLogger(__name__)
 
 
 class Loaded(NamedTuple):
@@ -41,7 +48,7 @@ def load(
     with (
         open_job(snapshot, engine) as job,
         job.step("load"),
-        alone(checked, lineage := Log(snapshot.root).lineage()),
+        _in_turn(alone(checked, lineage := Log(snapshot.root).lineage()), target),
         open_export(job, snapshot, results, None, scratch) as export,
     ):
         recorder = Recorder(snapshot.root, target, holding, export.notes)
@@ -49,6 +56,14 @@ def load(
         recorder.finish()
     since = tuple(delta.old.graph.id for delta in applied.deltas)
     return Loaded(snapshot, list(dict.fromkeys(export.notes)), applied.retries, since)
+
+
+@contextmanager
+def _in_turn(lock: AbstractContextManager[None], target: str) -> Iterator[None]:
+    with ExitStack() as held:
+        with heartbeat(_QUIET_SECONDS, lambda: _log.warning("Waiting for %s: another load may be running.", target)):
+            held.enter_context(lock)
+        yield
 
 
 def target_of(settings: Load) -> str:

@@ -7,11 +7,14 @@ import ladybug
 import pytest
 
 from graphbuilder_ops import load, open_graph
-from graphbuilder_ops.loads import ladybug_delta
+from graphbuilder_ops.jobs.handoff import load as load_job
+from graphbuilder_ops.loads import ladybug_delta, locks
 from graphbuilder_ops.loads.bolt import rounds
+from graphbuilder_ops.spec.loading import Load
 from tests.history import model
 from tests.ops.exports import corpus
 from tests.ops.exports.readers import from_ladybug
+from tests.servers import eventually
 from tests.support import build_edges, cli, fails
 
 
@@ -102,6 +105,17 @@ def test_loads_at_once_take_turns(tmp_path):
     assert [file.name for file in (tmp_path / "own").iterdir()] == ["db"]
     with opened(tmp_path / "own/db") as ask:
         corpus.assert_comes_back(graphs[last - 1], [], *from_ladybug(ask))
+
+
+def test_a_load_says_that_it_waits(tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(load_job, "_QUIET_SECONDS", 0.01)
+    graph = build_edges(tmp_path, "e.csv", "src,dst\na,b\n")
+    with ThreadPoolExecutor() as pool:
+        with locks.alone_in_file(Load(into=str(tmp_path / "db")), 0):
+            waiting = pool.submit(load, graph, tmp_path / "db")
+            eventually(lambda: f"Waiting for {tmp_path / 'db'}" in caplog.text)
+            assert not waiting.done()
+        assert waiting.result().graph.id == 1
 
 
 def test_many_deletes_load_whole_unless_something_relies_on_the_tables(tmp_path, monkeypatch):

@@ -185,8 +185,9 @@ def test_a_spark_frame_and_a_catalog_table_are_sources_on_spark(tmp_path, spark_
     assert edges(as_edges(tmp_path / "2", {"table": "pairs"}, spark_engine), "weight") == EXPECTED
     with fails("--engine spark"):
         as_edges(tmp_path, {"table": "pairs"})
-    with fails("pears"):
+    with fails("pears") as failure:
         as_edges(tmp_path, {"table": "pears"}, spark_engine)
+    assert not failure.value.is_transient
 
 
 @pytest.mark.parametrize("kind", [nx.Graph, nx.MultiDiGraph])
