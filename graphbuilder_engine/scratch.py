@@ -179,15 +179,13 @@ _own_folders: "weakref.WeakValueDictionary[Location, Scratch]" = weakref.WeakVal
 
 
 def _discard(folder: Location) -> None:
-    """An iteration does not wait for S3. What a failed request leaves goes with the enclosing folder."""
+    """An iteration waits neither for S3 nor for a disk. What a failure leaves goes with the enclosing folder."""
 
     def delete() -> None:
         with suppress(OSError, GraphBuilderError):
             folder.delete()
 
-    if folder.is_local:
-        folder.delete()
-    else:
+    if not folder.is_local or folder.exists():
         threading.Thread(target=copy_context().run, args=[delete]).start()
 
 

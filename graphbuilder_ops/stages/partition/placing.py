@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from graphbuilder_engine.jit.kernel import F32, I32, I64, U8, MutF32, MutI64, MutU8, kernel
+from graphbuilder_engine.jit.kernel import F32, I32, I64, U8, U64, MutF32, MutI64, MutU8, MutU64, helper, kernel
 from graphbuilder_engine.jit.lanes import aligned_zeros, higher, loader, peak, store
-from graphbuilder_engine.jit.words import prefetch
+from graphbuilder_engine.jit.words import load_word, prefetch
 
 LANES = 16
 NOWHERE = 255
@@ -22,6 +22,8 @@ _SETTLED = 4  # a vertex enters without a fee where its lower neighbours have pu
 _UNPLACED, _SHUT = 9, 99  # costs above any real one
 _NOISES, _STRIDE = 4096, 67
 _AHEAD = 24
+_ONES = np.uint64(0x0101010101010101)
+SKETCHED_PARTS = 32  # in a word
 
 
 class Heat(NamedTuple):
@@ -47,6 +49,18 @@ class View(NamedTuple):
     counts: np.ndarray
     far_counts: np.ndarray
     """A byte for each part, and LANES spare ones at the end. The two may be one array."""
+    sketches: np.ndarray = np.zeros(0, np.uint64)
+    """If there are any, they stand for `far_counts`."""
+
+
+def sketch(counts: np.ndarray, parts: int) -> np.ndarray:
+    """Each vertex's counts in two bits each: 0, 1, a few, or many. That makes a cut worse by about 1%.
+
+    `counts` has SKETCHED_PARTS spare bytes at the end.
+    """
+    sketches = np.empty((len(counts) - SKETCHED_PARTS) // parts * (words := -(-parts // SKETCHED_PARTS)), np.uint64)
+    _sketch(counts, parts, words, sketches)
+    return sketches.reshape(-1, words)
 
 
 def place(
@@ -69,7 +83,10 @@ def place(
     noises = (random.random(_NOISES + width, np.float32) - 0.5) * np.float32(heat.noise)
     costs, paid, fees = (aligned_zeros(size, np.float32) for size in (_RUN * width, _RUN, width))
     prices = heat.smoothing, heat.fee, heat.toll
-    _place(*view, assigned, homes, padded, residents, parts, lines, noises, costs, paid, fees, *prices)
+    unsketched, far = aligned_zeros(_RUN * (parts // 8 + 4), np.uint64), np.empty(_RUN, np.uint64)
+    view = view._replace(far_counts=unsketched.view(np.uint8)) if len(view.sketches) else view
+    work = unsketched, far, costs, paid, fees
+    _place(*view, assigned, homes, padded, residents, parts, lines, noises, *work, *prices)
     room[:] = padded[:parts]
     return residents[:parts]
 
@@ -77,13 +94,44 @@ def place(
 @kernel
 def recount(rows: I32, before: U8, after: U8, parts: int, counts: MutU8) -> None:
     """Move an edge of each of `rows` between two parts. New edges have no `before`."""
+    moved, count = np.empty(len(rows), np.uint32), 0
     for edge in range(len(rows)):
-        prefetch(counts, rows[np.uint64(min(edge + _AHEAD, len(rows) - 1))] * parts)
+        moved[np.uint64(count)] = edge
+        count += len(before) == 0 or before[edge] != after[edge]
+    for turn in range(count):
+        prefetch(counts, rows[moved[np.uint64(min(turn + _AHEAD, count - 1))]] * parts)
+        edge = moved[turn]
         if len(before):
             at = np.uint64(rows[edge] * parts + before[edge])
             counts[at] -= counts[at] < _STUCK
         at = np.uint64(rows[edge] * parts + after[edge])
         counts[at] += counts[at] < _STUCK
+
+
+@helper
+def _at_least(counts: np.uint64, least: int) -> np.uint64:
+    """1 in each of a word's bytes that is."""
+    return ((counts & _ONES * np.uint64(127)) + _ONES * np.uint64(128 - least) | counts) >> np.uint64(7) & _ONES
+
+
+@kernel
+def _sketch(counts: U8, parts: int, words: int, sketches: MutU64) -> None:
+    """Byte i of a word has the parts i, i + 8, i + 16 and i + 24."""
+    for row in range(len(sketches) // words):
+        for word in range(words):
+            levels = np.uint64(0)
+            for group in range(4):
+                eight = load_word(counts, row * parts + word * SKETCHED_PARTS + 8 * group)
+                levels |= _at_least(eight, 1) + _at_least(eight, 2) + _at_least(eight, 6) << np.uint64(2 * group)
+            sketches[np.uint64(row * words + word)] = levels
+
+
+@helper
+def _unsketch(levels: np.uint64, counts: MutU64, start: int) -> None:
+    """A few stand for 3, and many for 20."""
+    for group in range(4):
+        low, high = levels >> np.uint64(2 * group) & _ONES, levels >> np.uint64(2 * group + 1) & _ONES
+        counts[np.uint64(start + group)] = low + np.uint64(3) * high + np.uint64(16) * (low & high)
 
 
 @kernel
@@ -94,6 +142,7 @@ def _place(
     others: I32,
     counts: MutU8,
     far_counts: MutU8,
+    sketches: U64,
     assigned: MutU8,
     homes: MutU8,
     room: MutI64,
@@ -101,6 +150,8 @@ def _place(
     parts: int,
     lines: F32,
     noises: F32,
+    unsketched: MutU64,
+    far_rows: MutU64,
     costs: MutF32,
     paid: MutF32,
     fees: MutF32,
@@ -109,8 +160,8 @@ def _place(
     toll: float,
 ) -> None:
     """`costs` has a row of lanes for each edge of the run, and such a table for each 16 parts. `paid` has the least
-    that each edge costs in the parts entered so far."""
-    width, soft = len(room), np.float32(smoothing)
+    that each edge costs in the parts entered so far. With sketches, `far_counts` is `unsketched`, for one run."""
+    width, soft, words = len(room), np.float32(smoothing), -(-parts // SKETCHED_PARTS)
     for index in range(len(offsets) - 1):
         row = rows[index] * parts
         for start in range(offsets[index], offsets[index + 1], _RUN):
@@ -118,9 +169,17 @@ def _place(
             # Take the edges out.
             for slot in range(size):
                 edge = np.uint64(start + slot)  # an unsigned index needs no check for a negative one
-                prefetch(far_counts, others[np.uint64(min(start + slot + _AHEAD, len(others) - 1))] * parts)
+                ahead = others[np.uint64(min(start + slot + _AHEAD, len(others) - 1))]
+                if len(sketches):
+                    prefetch(sketches, ahead * words)
+                    for word in range(words):
+                        _unsketch(sketches[np.uint64(others[edge] * words + word)], unsketched, 4 * (slot * words + word))
+                    far_rows[slot] = slot * words * SKETCHED_PARTS
+                else:
+                    prefetch(far_counts, ahead * parts)
+                    far_rows[slot] = others[edge] * parts
                 part = assigned[edge]
-                near, far = np.uint64(row + part), np.uint64(others[edge] * parts + part)
+                near, far = np.uint64(row + part), far_rows[slot] + np.uint64(part)
                 counts[near] -= counts[near] < _STUCK
                 far_counts[far] -= far_counts[far] < _STUCK
                 room[part] += 1
@@ -137,7 +196,7 @@ def _place(
                 extras = crowding + load(noises, index * _STRIDE % _NOISES + lane)
                 store(fees, lane, fee * smoothing / higher(own, soft) + extras)
                 for slot in range(size):
-                    held = load(far_counts, others[np.uint64(start + slot)] * parts + lane)
+                    held = load(far_counts, np.int64(far_rows[slot]) + lane)
                     store(costs, lane * _RUN + slot * LANES, price + soft / higher(held, soft))
                 bars = 0 - _SHUT * higher(_SETTLED - own, 0)
                 for slot in range(size if peak(bars)[0] == 0 else 0):
@@ -175,7 +234,7 @@ def _place(
                         if gain > best_gain:
                             best_gain, part = gain, np.uint8(lane + at)
                     assigned[edge] = part
-                near, far = np.uint64(row + part), np.uint64(others[edge] * parts + part)
+                near, far = np.uint64(row + part), far_rows[slot] + np.uint64(part)
                 counts[near] += counts[near] < _STUCK
                 far_counts[far] += far_counts[far] < _STUCK
                 room[part] -= 1

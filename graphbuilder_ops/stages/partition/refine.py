@@ -15,7 +15,7 @@ import numpy as np
 from graphbuilder_engine.scratch import Scratch, Stored
 from graphbuilder_engine.workspace import Workspace
 from graphbuilder_ops.stages.partition import placing
-from graphbuilder_ops.stages.partition.placing import LANES, NOWHERE, Heat, View
+from graphbuilder_ops.stages.partition.placing import LANES, NOWHERE, SKETCHED_PARTS, Heat, View
 from graphbuilder_ops.stages.partition.ranked import Lists
 from graphbuilder_ops.stages.partition.stripes import Outbox, Served, exchange, inbox
 
@@ -100,6 +100,8 @@ class Refiner:
     lists: Sequence[Lists]
     caps: np.ndarray
     seed: tuple[int, ...]
+    sketches: bool
+    """Whether stripes send each other sketches of their counts, which take a quarter of the bytes."""
 
     def start(self, stripe: int, parts: np.ndarray) -> list[Placed]:
         """For each wave, its edges in the parts of the vertices that list them."""
@@ -146,7 +148,7 @@ class Refiner:
     ) -> Served:
         """Brings a stripe's counts up to date, and serves them: a byte for each vertex and part."""
         lists, parts = self.lists[stripe], len(self.caps)
-        counts = stored[stripe].read().copy() if stored else np.zeros(lists.rows * parts, np.uint8)
+        counts = stored[stripe].read().copy() if stored else np.zeros(lists.rows * parts + SKETCHED_PARTS, np.uint8)
         for index, before, after in moved:
             own = lists.waves[index]
             rows = [*inbox((it.waves[index].others.asked for it in self.lists), stripe)]
@@ -159,12 +161,13 @@ class Refiner:
             )
             for edges in zip(rows, were, are, strict=False):
                 placing.recount(*edges, parts, counts)
-        by_vertex, replicas = counts.reshape(-1, parts), 0 if stored else np.count_nonzero(counts)
+        by_vertex, replicas = counts[:-SKETCHED_PARTS].reshape(-1, parts), 0 if stored else np.count_nonzero(counts)
         result = self.scratch.put(counts), replicas
         if len(self.lists) == 1:
             return Served([_NONE], counts, result)
         own_counts = by_vertex.take(lists.waves[wave].rows.read(), axis=0)
-        return Served((by_vertex.take(rows, axis=0) for rows in asked), own_counts, result)
+        shown = placing.sketch(counts, parts) if self.sketches else by_vertex
+        return Served((shown.take(rows, axis=0) for rows in asked), own_counts, result)
 
     def _place(
         self, placed: Sequence[Placed], terms: _Terms, stripe: int, replies: list[np.ndarray], own: np.ndarray
@@ -176,7 +179,8 @@ class Refiner:
             view = View(wave.rows.read(), *lists, wave.others.asked.rows.read(), counts, counts)
         else:
             rows = np.arange(len(wave.rows), dtype=np.int32)
-            view = View(rows, *lists, places, counts, np.concatenate([*replies, spare]))
+            far = (spare, np.concatenate(replies)) if self.sketches else (np.concatenate([*replies, spare]),)
+            view = View(rows, *lists, places, counts, *far)
         replies.clear()
         assigned, homes = before.assigned.read().copy(), before.homes.read().copy()
         room, vertices = terms.allowed[stripe] - before.loads, sum(it.vertices for it in self.lists)

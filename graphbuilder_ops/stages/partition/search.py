@@ -26,6 +26,7 @@ from graphbuilder_ops.tables.runner import Runner
 
 _BALANCE, _GROUP_BALANCE = 105, 102  # percent
 _MOST_AT_ONCE = 64  # parts; time and memory grow with their number, so more are cut in two steps
+_MOST_EXACT = 16  # parts whose counts a hasty search sends whole
 _BEST_PASSES = 200
 _MOST_AUTO_PASSES, _FREE_VISITS = 11, 1 << 23  # a small graph gets more, as they take no time
 _WAVES, _HASTY_WAVES = 3, 4  # jobs of a pass; the fewer edges move at once, the less their moves undo each other
@@ -111,7 +112,8 @@ def _cut_stripes(
     scratches, limit = (runner.new_scratch(), runner.new_scratch()), plan.max_task_edges
     lists, level, sent = Listing(*scratches, blocks, plan.vertices, bits, reach, waves, limit).run(runner)
     del scratches  # with `level`, the second one's files go
-    refiner = Refiner(runner.new_scratch(), lists, shares * plan.cap, plan.seed)
+    sketches = plan.is_hasty and len(shares) > _MOST_EXACT
+    refiner = Refiner(runner.new_scratch(), lists, shares * plan.cap, plan.seed, sketches)
     totals = np.array([total_rows(blocks), sum(it.vertices for it in lists)])
     placed = _clustering(runner.new_scratch(), bits, shares, totals, plan).parts(runner, level, refiner.start)
     del level
