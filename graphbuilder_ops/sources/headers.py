@@ -3,7 +3,7 @@
 from functools import partial
 from typing import NamedTuple
 
-from graphbuilder_engine.base import in_threads
+from graphbuilder_engine.base import in_threads, usable_cores
 from graphbuilder_engine.version import digest
 from graphbuilder_ops.sources.tables.base import Input
 from graphbuilder_ops.sources.tables.csv import CsvInput
@@ -14,6 +14,7 @@ from graphbuilder_ops.store.manifest import InputFile
 from graphbuilder_ops.tables.runner import Runner
 
 _FILES_IN_A_TASK = 128
+_LARGE_FILE_BYTES = 1 << 20  # opening smaller ones is mostly Python, which threads would only slow down
 
 
 class Layouts(NamedTuple):
@@ -47,9 +48,11 @@ def open_files(
 
 
 def _open_each(source: Source, wanted: set[str], files: list[InputFile]) -> list[Input]:
-    is_remote = any(file.uri.startswith("s3:") for file in files)
     opener = partial(open_file, source=source, wanted=wanted)
-    return in_threads(files, opener, 32) if is_remote else list(map(opener, files))
+    if any(file.uri.startswith("s3:") for file in files):
+        return in_threads(files, opener, 32)
+    is_large = sum(file.bytes for file in files) > _LARGE_FILE_BYTES * len(files)
+    return in_threads(files, opener, usable_cores()) if is_large else list(map(opener, files))
 
 
 def _laid_out(file: InputFile, source: Source, layout: CsvLayout) -> Input:

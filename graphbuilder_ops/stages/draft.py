@@ -1,6 +1,6 @@
 """The graph between stages, and what an extraction caches for the next build."""
 
-from pydantic import Field
+from pydantic import Field, computed_field
 
 from graphbuilder_engine.storage import Location, unique_name
 from graphbuilder_ops.sources.accounts import CachedRows
@@ -115,6 +115,12 @@ class Draft(Record):
         stated = (pair[end == "dst"] for pair in self.edge_types[edge_type].endpoints)
         types = {type for name in stated for type in (name[1:].split(" or ") if name[:1] == "\0" else [name])}
         return types if types and types <= self.vertex_types.keys() else None
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def uris(self) -> list[str]:
+        """Stored with it, so that its files are known without parsing an account for each input."""
+        return sorted(file.uri for file in self.files())
 
     def files(self) -> set[Location]:
         uids = [*filter(None, self.uids.known), *self.uids.retired] if self.uids else []

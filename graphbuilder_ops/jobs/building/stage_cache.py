@@ -5,6 +5,7 @@ import math
 import re
 import time
 from collections.abc import Callable, Iterable
+from typing import TypeVar
 
 from pydantic import ValidationError
 
@@ -15,10 +16,20 @@ from graphbuilder_ops.spec.model import STAGES
 from graphbuilder_ops.stages.draft import Draft, ExtractionCache, Lineage
 from graphbuilder_ops.store.entries import is_sealed, sealed
 from graphbuilder_ops.store.leases import WORK
+from graphbuilder_ops.store.manifest import Record
 
 _ABANDONED_SECONDS = 7 * 24 * 3600
 _DONE, _PUBLISHED = "done.json", "published"
 _OURS = re.compile(rf"(run|scratch|linalg|checkpoint|{'|'.join(STAGES)})-[0-9a-f]{{16,24}}")
+
+
+class _Files(Record):
+    """Of a draft, all that tidying needs."""
+
+    uris: list[str]
+
+
+Recorded = TypeVar("Recorded", Draft, _Files)
 
 
 def stage_folder(run: Run, stage: str) -> Location:
@@ -99,7 +110,7 @@ def _release(root: Location, spent: set[Location]) -> None:
     files = set[Location]()
     for folder in spent:
         with contextlib.suppress(FileNotFoundError):
-            files.update(draft.files() if (draft := _recorded(folder)) else folder.files())
+            files.update(_files_of([folder]) or folder.files())
         (folder / _DONE).delete()
         (folder / _PUBLISHED).delete()
     kept = _files_of(_extractions(root)) if files else set()
@@ -125,23 +136,23 @@ def is_cached(root: Location, file: str) -> bool:
     return file.startswith(f"{root / WORK}/")
 
 
-def _recorded(folder: Location) -> Draft | None:
+def _recorded(folder: Location, model: type[Recorded]) -> Recorded | None:
     """None also if the record is damaged, or came with a copy of the graph and so names the original's files."""
     with contextlib.suppress(FileNotFoundError, ValidationError):  # a twin may replace the record while S3 serves it
         if is_sealed(data := (folder / _DONE).read()):
-            draft, root = Draft.model_validate_json(data), folder.parent.parent
-            return draft if all(is_cached(root, file.uri) for file in draft.files()) else None
+            found, root = model.model_validate_json(data), folder.parent.parent
+            return found if all(is_cached(root, uri) for uri in found.uris) else None
     return None
 
 
 def _files_of(folders: Iterable[Location]) -> set[Location]:
-    return {file for folder in folders if (draft := _recorded(folder)) for file in draft.files()}
+    return {Location(uri) for folder in folders if (found := _recorded(folder, _Files)) for uri in found.uris}
 
 
 def _whole(folder: Location) -> Draft | None:
     if not (folder / _DONE).exists():
         return None
-    if (draft := _recorded(folder)) and _are_there(draft.files()):
+    if (draft := _recorded(folder, Draft)) and _are_there(draft.files()):
         return draft
     (folder / _DONE).delete()
     return None

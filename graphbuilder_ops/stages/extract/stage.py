@@ -37,6 +37,8 @@ from graphbuilder_ops.tables.blocks import FINGERPRINT, FLAGS, INPUT
 from graphbuilder_ops.tables.merging import property_rules
 from graphbuilder_ops.tables.runner import Context
 
+_CACHE_SHRINKS = 32  # times fewer shards that cached rows may ask for, as they have short codes in place of keys
+
 
 def extract(
     context: Context,
@@ -127,10 +129,10 @@ def _merge_vertices(
     """Map the inputs. Gives the shards that have vertices, the number of all, and the salt."""
     kept = kept_vertices(context, earlier, intake.mapped.blocks, intake.has_lost) if earlier else []
     items = [*divide(context, inputs), *kept]
-    count = context.scratch.task_count(
-        sum(input.bytes for _, input in inputs) + sum(block.bytes for block in intake.mapped.blocks)
-    )
-    if earlier and earlier.shards <= 2 * count <= 4 * earlier.shards:  # so that the same graph gives the same files
+    cached = [*intake.mapped.blocks, *(earlier.vertices if earlier and kept else [])]
+    count = context.scratch.task_count(sum(input.bytes for _, input in inputs) + sum(block.bytes for block in cached))
+    # The same graph then gives the same files, and one that has grown can be merged into them.
+    if earlier and earlier.shards / _CACHE_SHRINKS <= count <= 2 * earlier.shards:
         count = earlier.shards
     rules = {
         name: property_rules(stated(context.spec.vertices[name], "merge"), entry.properties)

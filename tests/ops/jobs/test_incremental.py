@@ -179,6 +179,18 @@ def test_added_files_are_merged_into_the_last_snapshot(tmp_path, monkeypatch, ov
     as_fresh(tmp_path, GROWING, overrides)
 
 
+def test_long_keys_do_not_keep_added_files_from_being_merged(tmp_path, monkeypatch):
+    def rows(count):
+        return "src,dst\n" + "".join(f"{rng.randrange(50):0200},{rng.randrange(50):0200}\n" for _ in range(count))
+
+    rng, overrides = random.Random(0), LENIENT | {"tasks.size": 65536, "incremental.max_drift": "100%"}
+    first = build(tmp_path, EDGES, {"in/1.csv": rows(4000)}, overrides=overrides)
+    monkeypatch.delattr("graphbuilder_ops.stages.partition.sticky._match_edges")
+    second = build(tmp_path, EDGES, {"in/2.csv": rows(40)}, overrides=overrides)
+    assert second.manifest.stages["partition"].notes.edges_that_kept_their_partition == 4000
+    assert len(second.manifest.vertex_files()) == len(first.manifest.vertex_files())
+
+
 def dump(rng, _kind):
     def page(title):
         links = " ".join(f"[[P{rng.randrange(25)}]] word{'abcdefg'[rng.randrange(7)]} 12" for _ in range(4))
