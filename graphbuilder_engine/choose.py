@@ -1,5 +1,6 @@
 """From the `--engine` setting to an engine."""
 
+import importlib
 import os
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
@@ -42,11 +43,18 @@ def _require_whole_pyspark() -> None:
 
     with suppress(PackageNotFoundError):
         full, client = version("pyspark"), version("pyspark-client")
-        if full != client and import_extra("pyspark", "spark").__version__ == client:
+        if full != client and _imported_pyspark() != full:
             raise GraphBuilderError(
                 f"pyspark-client {client} has overwritten files of pyspark {full}. Both must be of one version: "
                 f"pip install --force-reinstall --no-deps pyspark=={client}"
             )
+
+
+def _imported_pyspark() -> str | None:
+    """Its version. A mixture of two may not import at all."""
+    with suppress(ImportError):
+        return importlib.import_module("pyspark").__version__
+    return None
 
 
 def engine_kind(choice: Any) -> str | None:

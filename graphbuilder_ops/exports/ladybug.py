@@ -13,6 +13,7 @@ from graphbuilder_engine.storage import Location
 from graphbuilder_ops.exports.base import Export, Format, Part
 from graphbuilder_ops.exports.blocks import DST_UID, SRC_UID, by_endpoint_types
 from graphbuilder_ops.store.manifest import Manifest
+from graphbuilder_ops.store.parquet import storable
 from graphbuilder_ops.store.tables import VERTEX, encode_parquet
 
 _RESERVED = ("_id", "_label", "_src", "_dst", "_nodes", "_rels", "_length", "_direction", "_row_offset", "rowid")
@@ -172,7 +173,7 @@ class _LadybugWriter:
 
 
 def as_stored(rows: pa.Table, table: LadybugTable) -> pa.Table:
-    columns = {}
+    columns, rows = {}, storable(rows)
     for field in (column for column in table.columns if column.name in rows.column_names):
         try:
             columns[field.name] = rows[field.name].cast(field.type)

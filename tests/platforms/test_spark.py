@@ -95,9 +95,11 @@ def test_in_yarns_cluster_mode_a_driver_with_nothing_to_do_still_starts_spark(tm
         (tmp_path / "started").unlink()
 
 
-def test_a_pyspark_that_its_client_has_overwritten_is_named(monkeypatch):
+@pytest.mark.parametrize("imports", [True, False])
+def test_a_pyspark_that_its_client_has_overwritten_is_named(monkeypatch, imports):
     import pyspark
 
+    monkeypatch.setitem(sys.modules, "pyspark", pyspark if imports else None)
     versions = {"pyspark": "9.9.9", "pyspark-client": pyspark.__version__}
     monkeypatch.setattr("importlib.metadata.version", versions.get)
     with fails("pyspark 9.9.9", f"pyspark=={pyspark.__version__}"), choose.open_engine("spark"):

@@ -173,9 +173,8 @@ def _place(
                 if len(sketches):
                     prefetch(sketches, ahead * words)
                     for word in range(words):
-                        _unsketch(
-                            sketches[np.uint64(others[edge] * words + word)], unsketched, 4 * (slot * words + word)
-                        )
+                        levels = sketches[np.uint64(others[edge] * words + word)]
+                        _unsketch(levels, unsketched, 4 * (slot * words + word))
                     far_rows[slot] = slot * words * SKETCHED_PARTS
                 else:
                     prefetch(far_counts, ahead * parts)

@@ -12,7 +12,7 @@ from graphbuilder_engine.embedded import EmbeddedEngine
 from graphbuilder_engine.scratch import Scratch
 from graphbuilder_engine.storage import Location
 from graphbuilder_ops.spec.partition import Partition
-from graphbuilder_ops.stages.partition import levels, placing, ranked, refine
+from graphbuilder_ops.stages.partition import levels, placing, ranked, refine, search
 from graphbuilder_ops.stages.partition.routes import partitions
 from graphbuilder_ops.stages.partition.search import SearchPlan, search_cut
 from graphbuilder_ops.tables.blocks import ROW, Block
@@ -160,3 +160,20 @@ def test_lists_are_sorted_where_the_keys_top_bits_agree(has_ties, count):
 def test_the_slack_of_the_other_parts_empties_none(tmp_path):
     edges = (20_000 * np.random.default_rng(0).random((150_000, 2)) ** [2, 4]).astype(int)
     assert np.bincount(cut(tmp_path, edges, parts=64, passes=3), minlength=64).min() > 0.7 * len(edges) / 64
+
+
+@pytest.mark.parametrize("parts", [17, 32, 33, 64])
+def test_a_sketch_has_the_level_of_each_count(parts):
+    counts = np.random.default_rng(parts).choice([0, 1, 2, 5, 6, 127, 128, 255], (50, parts)).astype(np.uint8)
+    sketches = placing.sketch(np.append(counts, np.full(placing.SKETCHED_PARTS, 255, np.uint8)), parts)
+    levels = sketches.view(np.uint8).reshape(50, -1, 1, 8) >> np.arange(0, 8, 2, dtype=np.uint8)[:, None] & 3
+    assert np.array_equal(levels.reshape(50, -1)[:, :parts], np.digitize(counts, [1, 2, 6]))
+
+
+@pytest.mark.parametrize("parts", [20, 40])
+def test_sketches_keep_the_balance_and_cost_the_cut_little(tmp_path, monkeypatch, parts):
+    sketched = cut(tmp_path, SOCIAL, parts=parts, passes=4, **limits(3000))
+    monkeypatch.setattr(search, "_MOST_EXACT", parts)
+    exact = cut(tmp_path, SOCIAL, parts=parts, passes=4, **limits(3000))
+    assert np.bincount(sketched).max() <= search.most_edges(len(SOCIAL), parts)
+    assert replication(SOCIAL, exact) != replication(SOCIAL, sketched) < 1.03 * replication(SOCIAL, exact)
