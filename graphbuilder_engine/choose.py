@@ -71,6 +71,10 @@ def _start(choice: Any, settings: EngineSettings) -> Engine:
         return SparkEngine(choice, settings=settings)
     if choice == "spark" or str(choice).startswith("sc://"):
         return SparkEngine(remote=None if choice == "spark" else choice, settings=settings)
+    if str(choice).startswith(("spark://", "k8s://", "yarn")):
+        raise GraphBuilderError(
+            f"{choice} is a Spark master. Start the job with `spark-submit --master {choice}`, and use --engine spark."
+        )
     raise GraphBuilderError(
         f"There is no engine {choice!r}. {suggest(str(choice), ['embedded', 'spark', 'sc://HOST:PORT'])}"
     )

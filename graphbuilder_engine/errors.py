@@ -55,6 +55,11 @@ def without_passwords(text: str) -> str:
     return _PASSWORDS.sub(r"\g<login>\g<option>***", text)
 
 
+def shortened(text: str, most: int = 500) -> str:
+    """By default, only what is too long to be a key that someone would paste into a command."""
+    return text if len(text) <= most else f"{text[: most - 3]}..."
+
+
 def suggest(name: str, choices: Iterable[str]) -> str:
     """The remedy for an unknown name: its nearest match, or else the choices."""
     by_folded = {choice.casefold(): choice for choice in choices}

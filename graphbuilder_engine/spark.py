@@ -42,6 +42,9 @@ _MEMORY_REMEDY = (
     "\nPython workers may have run out of memory. Set spark.executor.memoryOverhead to 2g for each of an executor's "
     "cores, or lower tasks.size."
 )
+_INSTALL_REMEDY = (
+    "Install GraphBuilder with its `spark` extra on every worker, and name that Python in spark.pyspark.python."
+)
 
 Step = Callable[[Any, Callable[[Batches], Iterator[Row]]], Any]
 """Runs a function on each partition of a DataFrame."""
@@ -229,6 +232,8 @@ def _explained(marker: str) -> Iterator[None]:
             raise pickle.loads(base64.b64decode(raised[1])) from None
         if isinstance(failure, PySparkException) or type(failure).__name__ == "Py4JJavaError":
             reason = re.split(r"\n\s+at |\nJVM stacktrace", str(failure))[0]
+            if missing := re.search(r"ModuleNotFoundError: (No module named \S+)", reason):
+                raise GraphBuilderError(f"A Spark worker says: {missing[1]}. {_INSTALL_REMEDY}") from failure
             remedy = _MEMORY_REMEDY * bool(re.search("memory limits|OOMKilled|worker exited unexpectedly", reason))
             # Spark refuses a query, such as one on a table that does not exist, the same way each time.
             error = GraphBuilderError if isinstance(failure, AnalysisException) else TransientError

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
+from graphbuilder_engine.errors import shortened
 from graphbuilder_ops.cli.columns import column_lines
 
 if TYPE_CHECKING:
@@ -38,6 +39,8 @@ def build_report(published: "Committed", seconds: float) -> str:
     extract, cut = manifest.stages["extract"].notes, manifest.stages["partition"].notes
     if files := extract.reused_files:
         lines.append(f"  unchanged  {files:,} of {sum(map(len, manifest.inputs.values())):,} files were not read again")
+    if files := extract.lost_files:
+        lines.append(f"  gone       {files:,} of the last snapshot's input files, and their rows")
     if kept := cut.edges_that_kept_their_partition:
         lines.append(f"  kept       {kept / manifest.statistics.edges:.1%} of the edges in their partitions")
     if reason := cut.cut_anew:
@@ -200,8 +203,7 @@ def _fields(row: dict[str, Any]) -> str:
 
 
 def _short(value: Any) -> str:
-    shown = repr(value) if isinstance(value, str) else str(value)
-    return shown if len(shown) <= 60 else f"{shown[:57]}..."
+    return shortened(repr(value) if isinstance(value, str) else str(value), 60)
 
 
 def size_of(size: float) -> str:

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from graphbuilder_engine.base import in_threads
-from graphbuilder_engine.errors import GraphBuilderError
+from graphbuilder_engine.errors import GraphBuilderError, shortened
 from graphbuilder_ops.explore.groups import RowGroup, all_row_groups, rows_at
 from graphbuilder_ops.explore.vertices import degrees, names
 from graphbuilder_ops.store.graph import Graph
@@ -166,6 +166,7 @@ def _places(holds: pa.ChunkedArray) -> np.ndarray:
 
 def _listed(found: pa.Table) -> str:
     return "".join(
-        f"\n  {row['type']} {row['key'][:100]!r}" + f": {row['label'][:100]!r}" * (row["label"] != row["key"])
+        f"\n  {row['type']} {shortened(row['key'])!r}"
+        + f": {shortened(row['label'], 100)!r}" * (row["label"] != row["key"])
         for row in found.select(NAMED.names).to_pylist()
     )

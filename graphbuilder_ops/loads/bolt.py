@@ -71,7 +71,10 @@ def open_session(settings: Load) -> Iterator[Any]:
             yield session
     except (neo4j.exceptions.Neo4jError, neo4j.exceptions.DriverError, ValueError) as error:
         remedy = " Set NEO4J_USERNAME and NEO4J_PASSWORD." * isinstance(error, neo4j.exceptions.AuthError)
-        raise GraphBuilderError(f"Neo4j: {without_secrets(str(error), uri)}{remedy}") from None
+        said = getattr(error, "message", None) or str(error)
+        if str(getattr(error, "code", "")).endswith("DatabaseNotFound"):
+            remedy = " Name the database at the end of the URI, or leave it out for the default one."
+        raise GraphBuilderError(f"Neo4j: {without_secrets(said, uri)}{remedy}") from None
 
 
 def rounds(groups: int) -> Iterator[list[Cell]]:

@@ -25,6 +25,7 @@ SpecLike = str | os.PathLike[str] | Mapping[str, Any] | Spec
 Overrides = Sequence[str] | Mapping[str, Any]
 Checked = TypeVar("Checked", bound=BaseModel)
 MAX_SPEC_BYTES = 1 << 20
+_NAMED_ENTRIES = ("sources", "vertices", "edges")
 
 
 def load_spec(spec: SpecLike, overrides: Overrides = ()) -> Spec:
@@ -41,6 +42,7 @@ def load_spec(spec: SpecLike, overrides: Overrides = ()) -> Spec:
         data, origin = _read(spec)
     if isinstance(sources := data.get("sources"), dict):  # so that sources.NAME.SETTING can be set beside a bare path
         data["sources"] = {name: as_source(source) for name, source in sources.items()}
+    stated = {section: list(own) for section in _NAMED_ENTRIES if isinstance(own := data.get(section), dict)}
     for key, value in parsed_overrides(overrides):
         _set(data, key, value)
         origin.places = {name: at for name, at in origin.places.items() if not name.startswith(f"{key}.")}
@@ -58,8 +60,17 @@ def load_spec(spec: SpecLike, overrides: Overrides = ()) -> Spec:
     except Mistake as mistake:
         raise GraphBuilderError(f"{origin.point_at(mistake.path)}: {mistake}") from None
     except ValidationError as error:
-        raise GraphBuilderError(explain(error, origin)) from None
+        raise GraphBuilderError(_misspelt_entry(error, stated, origin) or explain(error, origin)) from None
     return checked
+
+
+def _misspelt_entry(error: ValidationError, stated: dict[str, list[str]], origin: Origin) -> str | None:
+    """An override that misspells an entry's name starts a new entry, which then lacks its other settings."""
+    for section, name in (it["loc"][:2] for it in error.errors() if it["type"] == "missing" and it["loc"][2:]):
+        names = stated.get(str(section), [])
+        if names and name not in names and any(key.startswith(f"{section}.{name}.") for key in origin.places):
+            return f"--set: the spec has no {name!r} under `{section}`. {suggest(str(name), names)}"
+    return None
 
 
 def validated(model: type[Checked], settings: Mapping[str, Any], where: str) -> Checked:

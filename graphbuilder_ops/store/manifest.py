@@ -112,6 +112,8 @@ class StageNotes(Record):
     """Where the spec's relative paths start, if a source is a database."""
     sampled_sources: list[str] = Field(default_factory=list)
     reused_files: int = 0
+    lost_files: int = 0
+    """Inputs of the snapshot that this one replaced, which are not among its own."""
     pruned_files: int = 0
     window_holds: tuple[int, int] | None = None
     """The times, in microseconds, between which any `as_of` gives the same rows."""

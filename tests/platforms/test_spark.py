@@ -104,3 +104,14 @@ def test_a_pyspark_that_its_client_has_overwritten_is_named(monkeypatch, imports
     monkeypatch.setattr("importlib.metadata.version", versions.get)
     with fails("pyspark 9.9.9", f"pyspark=={pyspark.__version__}"), choose.open_engine("spark"):
         pytest.fail("it started")
+
+
+def test_a_master_s_address_is_no_engine():
+    with fails("spark-submit --master spark://127.0.0.1:7077"), choose.open_engine("spark://127.0.0.1:7077"):
+        pytest.fail("it started")
+
+
+def test_a_worker_that_lacks_a_package_is_named(spark_engine):
+    with fails("No module named 'absent'. Install GraphBuilder") as failure, spark_engine._job():
+        spark_engine.session.range(1).mapInArrow(lambda _: __import__("absent"), "id long").collect()
+    assert not failure.value.is_transient

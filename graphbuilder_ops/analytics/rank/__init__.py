@@ -4,6 +4,7 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
+from graphbuilder_engine.errors import shortened
 from graphbuilder_ops.analytics.base import Warm
 from graphbuilder_ops.analytics.programs.settings import Damping, Direction, FromSources
 from graphbuilder_ops.reports import Panel, Subject, table
@@ -39,8 +40,8 @@ class Rank(FromSources):
     def describe(result: Result) -> str:
         found = result.summary
         warm = ", from the last result" if found["warm_start"] else ""
-        pairs = ((row["key"][:100], row.get("label", row["key"])[:100]) for row in found["top"])
-        names = (key if label == key else f"{key}  {label}" for key, label in pairs)
+        pairs = ((row["key"], row.get("label", row["key"])) for row in found["top"])
+        names = (shortened(key) + f"  {shortened(label, 100)}" * (label != key) for key, label in pairs)
         top = (
             f"{row['rank']:<10.4g}  {row['type']}  {name}".replace("\n", " ")
             for row, name in zip(found["top"], names, strict=True)

@@ -72,7 +72,6 @@ def feature_lines(summary: dict[str, Any]) -> list[str]:
             for name, count in summary["placed"].items()
         ),
         *(f"{count:,} vertices lack {name}, and get its mean" for name, count in summary["missing"].items()),
-        *[f"{summary['unknown']:,} new vertices have no feature at all, and get no prediction"]
-        * bool(summary["unknown"]),
+        *[f"{summary['unknown']:,} vertices have no feature at all, and get no prediction"] * bool(summary["unknown"]),
     ]
     return [f"features   {', '.join(summary['features'])}", *(f"           {note}" for note in notes)]

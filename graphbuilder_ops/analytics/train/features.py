@@ -61,7 +61,7 @@ class Encoding(NamedTuple):
 class NetInputs(NamedTuple):
     rows: RowMatrix
     known: RowMatrix
-    """0 for a vertex that is newer than its features, so that nothing tells it from any other."""
+    """0 for a vertex that no feature tells from any other: it is newer than they are, or has no edge to embed."""
     encoding: Encoding
     summary: dict[str, Any]
 
@@ -194,6 +194,8 @@ def _source(job: AnalysisJob, feature: Feature, pieces: list[VertexSpan]) -> _So
     marked, count = job.matched(result, name, known_rows, width + 1, cuts_of(pieces), 0, np.float32), 0
     if result.snapshot != job.graph.id and width > 1:
         marked, count = placed(job, result, marked)
+    if result.manifest.job == "embed":  # its zeros stand for a vertex without edges, of which it knows nothing
+        marked = marked.map(lambda block: np.where(block[:, :-1].any(axis=1, keepdims=True), block, NEW))
     rows = marked.map(lambda block: np.where(block[:, -1:] > 0, block[:, :-1], np.nan), width=width)
     return _Source(rows.block, marked.map(lambda block: block[:, -1:], width=1), count)
 

@@ -46,7 +46,7 @@ class LabelTarget(ABC):
     def columns(self, predicted: RowMatrix) -> dict[str, Column]: ...
 
     def known(self, labels: pa.Array) -> np.ndarray:
-        return holds(pc.is_finite(labels) if pa.types.is_floating(labels.type) else labels.is_valid())
+        return _is_given(labels)
 
 
 @dataclass
@@ -154,8 +154,8 @@ def target_of(job: AnalysisJob, settings: Train, pieces: list[VertexSpan]) -> La
     item = items.pop() if len(items) == 1 else pa.string()
 
     def distinct(*parts: pa.Array) -> pa.Array:
-        found = pa.concat_arrays(parts).drop_null().unique()
-        return (found.filter(pc.is_finite(found)) if pa.types.is_floating(item) else found)[: _MAX_CLASSES + 1]
+        found = pa.concat_arrays(parts).unique()
+        return found.filter(_is_given(found))[: _MAX_CLASSES + 1]
 
     classes = job.space.fold(labelled, lambda piece: distinct(_items(piece.read(label), item)), distinct).sort()
     if not 2 <= len(classes) <= _MAX_CLASSES:
@@ -164,6 +164,13 @@ def target_of(job: AnalysisJob, settings: Train, pieces: list[VertexSpan]) -> La
             "Choose another property, or for a quantity the task `numbers`."
         )
     return Classes(classes, several)
+
+
+def _is_given(labels: pa.Array) -> np.ndarray:
+    """NaN and blank text are no labels. A CSV file that quotes every field has no other way to leave one out."""
+    if labels.type == pa.string():
+        return holds(pc.not_equal(pc.utf8_trim_whitespace(labels), ""))
+    return holds(pc.is_finite(labels) if pa.types.is_floating(labels.type) else labels.is_valid())
 
 
 def _has_fractions(type: pa.DataType) -> bool:

@@ -1,6 +1,6 @@
 """Checks that keep a bad snapshot from being published."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import pyarrow.compute as pc
 
@@ -8,8 +8,8 @@ from graphbuilder_engine.errors import GraphBuilderError, suggest
 from graphbuilder_ops.jobs.building.run import Run
 from graphbuilder_ops.spec.model import ALL_TYPES, Gates, is_too_many
 from graphbuilder_ops.stages.draft import Draft
-from graphbuilder_ops.store.manifest import Manifest
-from graphbuilder_ops.tables.blocks import total_rows
+from graphbuilder_ops.store.manifest import Manifest, StageReport
+from graphbuilder_ops.tables.blocks import Block, total_rows
 
 _NOT_PUBLISHED = "The graph was not published."
 
@@ -23,7 +23,8 @@ def require_gates(run: Run, draft: Draft, parent: Manifest | None) -> None:
     if run.sample:
         return
     gates = run.spec.gates
-    failed = [*_too_few(gates, draft), *_too_many_skipped(gates, draft)]
+    vertices, edges = _counts(draft.vertex_types, draft.vertices), _counts(draft.edge_types, draft.all_edges)
+    failed = [*_too_few(gates, vertices, edges), *_too_many_skipped(gates, draft.reports)]
     failed += _all_rejected(run, draft, parent)
     failed += draft.reports["transform"].notes.violations
     if parent:
@@ -32,13 +33,22 @@ def require_gates(run: Run, draft: Draft, parent: Manifest | None) -> None:
         raise GateError("\n".join([_NOT_PUBLISHED, *failed]))
 
 
-def _too_few(gates: Gates, draft: Draft) -> Iterator[str]:
-    for what, least, types, blocks in (
-        ("vertices", gates.min_vertices, draft.vertex_types, draft.vertices),
-        ("edges", gates.min_edges, draft.edge_types, draft.all_edges),
-    ):
+def require_gates_again(gates: Gates, built: Manifest) -> None:
+    """For a snapshot that a run would only build again. These gates shape no stage, so they may be new."""
+    vertices = {name: kind.count for name, kind in built.vertex_types.items()}
+    edges = {name: kind.count for name, kind in built.edge_types.items()}
+    if failed := [*_too_few(gates, vertices, edges), *_too_many_skipped(gates, built.stages)]:
+        raise GateError("\n".join(["The input has not changed, and its graph fails a gate.", *failed]))
+
+
+def _counts(types: Iterable[str], blocks: list[Block]) -> dict[str, int]:
+    return {type: total_rows(block for block in blocks if block.type == type) for type in types}
+
+
+def _too_few(gates: Gates, vertices: dict[str, int], edges: dict[str, int]) -> Iterator[str]:
+    for what, least, types in (("vertices", gates.min_vertices, vertices), ("edges", gates.min_edges, edges)):
         for type, limit in least.items():
-            if (found := total_rows(block for block in blocks if type in (ALL_TYPES, block.type))) < limit:
+            if (found := sum(types.values()) if type == ALL_TYPES else types.get(type, 0)) < limit:
                 known = type == ALL_TYPES or type in types
                 remedy = (
                     "Check that the input is complete." if known else f"It has no such type. {suggest(type, types)}"
@@ -93,11 +103,11 @@ def _last_rejected(draft: Draft, files: list[str]) -> str:
     return ""
 
 
-def _too_many_skipped(gates: Gates, draft: Draft) -> Iterator[str]:
+def _too_many_skipped(gates: Gates, reports: dict[str, StageReport]) -> Iterator[str]:
     if (limit := gates.max_skipped) is None:
         return
-    extract = draft.reports["extract"]
-    rejected = [pair for report in draft.reports.values() for pair in report.rejected.items()]
+    extract = reports["extract"]
+    rejected = [pair for report in reports.values() for pair in report.rejected.items()]
     skipped = sum(rows for _, rows in rejected) - extract.notes.unreadable_rows
     if is_too_many(skipped, extract.rows_in, limit):
         yield (

@@ -12,7 +12,7 @@ from graphbuilder_engine.scratch import Scratch
 from graphbuilder_engine.storage import DamagedFileError, Location, unique_name
 from graphbuilder_engine.version import code_version
 from graphbuilder_ops.jobs.building import stage_cache
-from graphbuilder_ops.jobs.building.gates import require_gates, require_some_new_row
+from graphbuilder_ops.jobs.building.gates import require_gates, require_gates_again, require_some_new_row
 from graphbuilder_ops.jobs.building.run import Run
 from graphbuilder_ops.jobs.building.sameness import has_same_edges, may_be_same
 from graphbuilder_ops.jobs.lifecycle import Job
@@ -179,6 +179,7 @@ class Pipeline:
     def _attempt(self, head: Entry | None, folder: Location) -> Manifest | Graph:
         self._made_from = None
         if existing := self._existing(head, self._is_whole):
+            require_gates_again(self.run.spec.gates, existing.manifest)
             return existing
         draft = self._draft("partition")
         if draft.growth and self.job.damaged(Location(draft.growth.folder), draft.growth.files):
@@ -190,6 +191,8 @@ class Pipeline:
         with self.job.step("serialize"):
             manifest = self._recomputed(draft, head, folder) or self._serialize(draft, self._ledger(head), folder)
         require_some_new_row(draft, manifest, replaced.manifest if replaced else None)
+        if replaced:
+            manifest.stages["extract"].notes.lost_files = len(_uris(replaced.manifest) - _uris(manifest))
         # Input files that were written again, or that have no version, may still give the same graph.
         if replaced and may_be_same(replaced.manifest, manifest) and self._is_whole(replaced):
             context = self._context(stage_cache.stage_folder(self.run, "serialize"))
@@ -234,6 +237,10 @@ class Pipeline:
             stages=draft.reports | {"serialize": report},
             **written._asdict(),
         )
+
+
+def _uris(manifest: Manifest) -> set[str]:
+    return {file.uri for files in manifest.inputs.values() for file in files}
 
 
 def _uids(manifest: Manifest) -> list[object]:

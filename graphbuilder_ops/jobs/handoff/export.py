@@ -171,7 +171,12 @@ def open_export(
     """What a format, a load or a diff works on. Without `staging`, its files last only as long as it is open."""
     with job.workspace(staging.work.uri if staging else scratch) as runner:
         passing = Staging(runner.folder / "files", runner.folder)
-        yield Export(graph, (staging or passing).files, (staging or passing).out, runner, results)
+        stale = [
+            f"The result {name} is from snapshot {result.snapshot}, so vertices that have come since have nulls."
+            for name, result in results.items()
+            if result.snapshot != graph.id
+        ]
+        yield Export(graph, (staging or passing).files, (staging or passing).out, runner, results, stale)
 
 
 def write_whole(

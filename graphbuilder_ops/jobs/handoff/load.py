@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
@@ -19,7 +20,7 @@ from graphbuilder_ops.store.graph import Graph, GraphLike, open_graph
 from graphbuilder_ops.store.holdings import Holding, Recorder
 from graphbuilder_ops.store.log import Log
 
-_QUIET_SECONDS = 15
+_QUIET_SECONDS = 10
 _log = logging.getLogger(__name__)
 
 
@@ -71,7 +72,7 @@ def target_of(settings: Load) -> str:
     place = (settings.into or "").removeprefix("ladybug://")
     if settings.connection or place.startswith(("bolt:", "bolt+", "neo4j:", "neo4j+")):
         return bolt.address(settings)
-    if "://" in place:
+    if "://" in place or re.fullmatch(r"[\w.-]+:\d+", place):
         raise GraphBuilderError(
             f"Cannot load into {place}. Give a Ladybug database's path, or a bolt:// or neo4j:// URI."
         )

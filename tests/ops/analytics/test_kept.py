@@ -121,6 +121,23 @@ def test_vertices_newer_than_the_embedding_are_placed_by_their_neighbours(tmp_pa
     assert (summary["placed"], summary["unknown"], summary["missing"]) == ({"embed": 81}, 2, {})
 
 
+def test_a_blank_label_is_no_class_and_a_vertex_without_edges_gets_no_prediction(tmp_path):
+    labels = {key: f"g{key % GROUPS}" if key % 5 else " " * (key % 2) for key in range(480)} | {"alone": ""}
+    people = "id,group\n" + "".join(f'"{key}","{label}"\n' for key, label in labels.items())
+    ends = {"source": {"type": "Person", "key": "a"}, "target": {"type": "Person", "key": "b"}}
+    spec = {
+        "sources": {"people": "people.csv", "knows": "knows.csv"},
+        "vertices": {"Person": {"from": "people", "key": "id", "properties": ["group"]}},
+        "edges": {"KNOWS": {"from": "knows", **ends}},
+    }
+    knows = "a,b\n" + "".join(f"{a},{b}\n" for a, b, *_ in planted(480, 6000, inside=0.9))
+    embed(graph := build(tmp_path, spec, {"people.csv": people, "knows.csv": knows}), 8)
+    summary = train(graph, "group", epochs=8).summary
+    predicted = by_key(graph, "train")
+    assert (predicted.pop("alone"), summary["unknown"], sum(summary["vertices"].values())) == (None, 1, 384)
+    assert set(predicted.values()) == {f"g{group}" for group in range(GROUPS)}
+
+
 @pytest.mark.parametrize("label", ["group", "cost", "tags"])
 def test_predict_repeats_what_train_predicted(tmp_path, label):
     embed(graph := members(tmp_path, 400), 8)

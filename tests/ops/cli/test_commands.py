@@ -142,3 +142,15 @@ edges: {E: {from: e, source: {type: V, key: a}, target: {type: V, key: b}}}
     )
     write(tmp_path, {"v.csv": "id,age,town\nx,old,Ayr\ny,2,Ely\n"})
     assert "v.csv:2: age 'old'" in cli("check", "s.yaml", cwd=tmp_path, status=1)
+
+
+def test_a_build_says_that_a_file_has_gone_and_an_export_that_its_result_is_older(tmp_path):
+    key = "https://example.org/" + "long/" * 40
+    write(tmp_path, {f"in/{day}.csv": f"src,dst\nx{day},{key}\n" for day in range(3)})
+    command = ["build", tmp_path / "in", "--as", "edges", "--out", graph := tmp_path / "graph"]
+    assert "gone" not in cli(*command)
+    assert key in cli("rank", graph)
+    (tmp_path / "in/0.csv").unlink()
+    assert "gone       1 of the last snapshot's input files" in cli(*command)
+    exported = cli("export", graph, "--to", "parquet", "--results", "rank", "--out", tmp_path / "out")
+    assert "The result rank is from snapshot 1" in exported

@@ -1,5 +1,6 @@
 import pytest
 
+import graphbuilder_ops
 from graphbuilder_ops import load_spec, open_graph
 from graphbuilder_ops.jobs.building.check import check
 from tests.support import build_edges, counts, fails
@@ -46,6 +47,15 @@ def test_too_much_change_either_way_leaves_the_last_snapshot(tmp_path, too_far, 
         build_edges(tmp_path, "other.csv", chain(too_far), gate)
     assert open_graph(tmp_path / "graph").id == 1
     assert build_edges(tmp_path, "e.csv", chain(near_enough), gate).id == 2
+
+
+@pytest.mark.parametrize("gate", ["min_edges=4", "min_vertices.Vertex=5", "max_skipped=0"])
+def test_a_new_gate_applies_to_input_that_has_not_changed(tmp_path, gate):
+    graph = build_edges(tmp_path, "e.csv", chain(3, "v1,\n"))
+    spec = {"as": "edges", "sources": {"input": str(tmp_path / "e.csv")}}
+    assert graphbuilder_ops.build(spec, out=graph.root.uri, overrides=["gates.min_edges=3"]).id == graph.id
+    with fails(f"gates.{gate[:9]}"):
+        graphbuilder_ops.build(spec, out=graph.root.uri, overrides=[f"gates.{gate}"])
 
 
 def test_every_failed_gate_is_named_at_once(tmp_path):

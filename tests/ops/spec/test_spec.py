@@ -131,3 +131,10 @@ def test_examples_fit_the_json_schema_and_survive_being_stored(path):
 def test_the_json_schema_refuses_an_unknown_key():
     with pytest.raises(jsonschema.ValidationError):
         jsonschema.validate(yaml.safe_load(SPEC.replace("weight:", "wieght:")), json_schema())
+
+
+def test_an_override_that_misspells_an_entry_is_not_blamed_on_the_spec():
+    ends = {"source": {"type": "Port", "key": "a"}, "target": {"type": "Port", "key": "b"}}
+    spec = {"sources": {"trips": "trips.csv"}, "edges": {"SHIPS": {"from": "trips", **ends}}}
+    with fails("--set: the spec has no 'SHIP' under `edges`. Did you mean 'SHIPS'?"):
+        load_spec(spec, ["edges.SHIP.dangling=drop"])
