@@ -6,12 +6,9 @@ Where the top allows two readings, this stops and names the setting. It never gu
 import re
 from collections import Counter
 from dataclasses import dataclass, replace
-from typing import ClassVar
 
 from graphbuilder_engine.errors import GraphBuilderError
-from graphbuilder_ops.registry import TABLE_FORMATS
 from graphbuilder_ops.sources.infer.columns import endpoint_pairs, is_like_name, is_weight
-from graphbuilder_ops.sources.tables.base import Declared, Input
 from graphbuilder_ops.sources.tables.csv import CsvInput
 from graphbuilder_ops.sources.tables.csv_layout import (
     COMMENT_REMEDY,
@@ -22,76 +19,19 @@ from graphbuilder_ops.sources.tables.csv_layout import (
     dialect_of,
     first_rows,
 )
-from graphbuilder_ops.sources.tables.formats import extension_of, signed_format
-from graphbuilder_ops.sources.tables.neo4j import Neo4jInput
+from graphbuilder_ops.sources.tables.formats import extension_of
 from graphbuilder_ops.sources.tables.text import Span
 from graphbuilder_ops.spec.sources import Source
-from graphbuilder_ops.store.manifest import InputFile
 
 NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|\.\d+)([eE][+-]?\d+)?")
-_SAMPLE_ROWS, _LONG_SAMPLE_ROWS = 30, 1000
+_SAMPLE_ROWS, LONG_SAMPLE_ROWS = 30, 1000
 _LEAST_ALIKE = 5
 _PLAIN_COMMENT = re.compile(rb"([#%])(\1|\s|$)")
 _MARKS = (b"#", b"%")
 
 
-class GuessedCsv(CsvInput):
-    is_edge_list: ClassVar[bool] = False
-    """Whether it has no header by default, and may have comments, as SNAP's files do."""
-
-    @classmethod
-    def open(cls, file: InputFile, compression: str | None, source: Source, wanted: set[str]) -> Input:  # type: ignore[override]
-        input = CsvInput(file, compression, source)
-        lines, complete = input.top(source)
-        if not source.format and not source.columns and (format := signed_format(b"".join(lines[:30]))):
-            return TABLE_FORMATS.load(format).open(file, compression, source, wanted)
-        return _Top(input, source, lines, complete, cls.is_edge_list, wanted).laid_out()
-
-
-class GuessedTsv(GuessedCsv):
-    is_edge_list = True
-
-
-class GuessedSheet(CsvInput):
-    @classmethod
-    def open(cls, file: InputFile, compression: str | None, source: Source, wanted: set[str]) -> CsvInput:
-        from graphbuilder_ops.sources.tables.excel import SheetInput
-
-        source = source.model_copy(
-            update={"delimiter": ",", "quote": '"', "escape": "", "comment": source.comment or ""}
-        )
-        input = SheetInput(file, compression, source)
-        return _Top(input, source, *input.top(source), False, wanted).laid_out()
-
-
-class GuessedNeo4j(CsvInput):
-    @classmethod
-    def open(cls, file: InputFile, compression: str | None, source: Source, wanted: set[str]) -> CsvInput:
-        source = source.model_copy(update={"header": source.header is not False})
-        input = Neo4jInput(file, compression, source)
-        return _Top(input, source, *input.top(source), False, set()).laid_out()
-
-
-class GuessedKonect(CsvInput):
-    """Its first line, such as `% sym weighted`, says what it is. Only the number of its columns is left to find."""
-
-    @classmethod
-    def open(cls, file: InputFile, compression: str | None, source: Source, wanted: set[str]) -> CsvInput:
-        source = source.model_copy(update={"comment": "%", "quote": "", "ragged": True})
-        input, dialect = CsvInput(file, compression, source), dialect_of(source, source.delimiter or " ")
-        lines, complete = input.top(source)
-        rows = first_rows(file.uri, b"".join(lines), dialect, 1, complete, _LONG_SAMPLE_ROWS)
-        kind, weights = [*re.findall(rb"[\w-]+", b"".join(lines[:1])), b"", b""][:2]
-        third = "change" if weights == b"dynamic" else "weight"  # 1 adds an edge, and -1 removes it
-        width = min(max((len(row.fields) for row in rows), default=2), 4)
-        input.use(CsvLayout(dialect, source.columns or ["source", "target", third, "time"][: max(width, 2)], None, 1))
-        directions = frozenset({"undirected" if kind == b"sym" else "directed"})
-        input.declared = Declared(directions, lists_vertices=False, sides=("Left", "Right") if kind == b"bip" else None)
-        return input
-
-
 @dataclass
-class _Top:
+class Top:
     input: CsvInput
     source: Source
     lines: list[bytes]
@@ -275,12 +215,12 @@ class _Top:
         )
 
     def _counts_fit(self, vertices: int, edges: int, first: Row, delimiter: str) -> bool:
-        rows = self._rows(delimiter, first.line, _LONG_SAMPLE_ROWS)
+        rows = self._rows(delimiter, first.line, LONG_SAMPLE_ROWS)
         keys = {key.strip() for row in rows for key in row.fields[:2]}
         most = max([len(keys) - 1, *(int(key[:19]) for key in keys if key.isdecimal())])
         orders = [(n, m) for n, m in ((vertices, edges), (edges, vertices)) if most <= n and 2 * m >= len(rows)]
         count = len(rows)
-        if orders and (count == _LONG_SAMPLE_ROWS or not self.complete):
+        if orders and (count == LONG_SAMPLE_ROWS or not self.complete):
             orders = [(n, m) for n, m in orders if self.input.bytes / 200 < m < self.input.bytes]
             lines = (lines for lines, _ in self.input.lines(Span())) if orders else ()
             count = sum(len(own) for own in lines) - first.line
@@ -293,7 +233,7 @@ class _Top:
         if (source.columns and 2 * alike >= len(first)) or (self.wanted and not source.columns):
             return True
         numeric = [bool(NUMBER.fullmatch(field)) for field in first]
-        rest = rows[1:] if all(numeric[:2]) else self._rows(delimiter, rows[0].line - 1, _LONG_SAMPLE_ROWS)[1:]
+        rest = rows[1:] if all(numeric[:2]) else self._rows(delimiter, rows[0].line - 1, LONG_SAMPLE_ROWS)[1:]
         below = [[row.fields[at].strip() for row in rest if at < len(row.fields)] for at in range(min(len(first), 20))]
         over_numbers = [
             bool(field and not is_number and any(column)) and all(map(NUMBER.fullmatch, filter(None, column)))
@@ -336,7 +276,7 @@ class _Top:
         if header and wider == data != [] and all(row.fields[0] == str(at) for at, row in enumerate(data, 1)):
             spelt, trailing = ["", *spelt], False  # R leaves its row numbers out of the header
         elif self.source.ragged and not header and not named:
-            spelt = [""] * max(len(row.fields) for row in self._rows(delimiter, first.line - 1, _LONG_SAMPLE_ROWS))
+            spelt = [""] * max(len(row.fields) for row in self._rows(delimiter, first.line - 1, LONG_SAMPLE_ROWS))
         above = [line for _, line in self._filled(0, first.line - 1)]
         comments = sum(line.startswith(_MARKS) for line in above)
         padded = (header and first.padded) or (len(data) > 1 - (not header) and all(row.padded for row in data))
@@ -402,7 +342,7 @@ def _stands_out(fields: list[str], below: list[list[str]], keys: Counter[str]) -
     ):
         return True
     lonely = sum(keys[one] == keys[other] == 1 for one, other in zip(*below, strict=False))
-    return len(below[0]) >= 10 and not lonely and len(keys) < len(below[0]) < _LONG_SAMPLE_ROWS - 1
+    return len(below[0]) >= 10 and not lonely and len(keys) < len(below[0]) < LONG_SAMPLE_ROWS - 1
 
 
 def _delimiter(file: str, samples: dict[str, list[Row]]) -> str:

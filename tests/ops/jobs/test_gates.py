@@ -52,9 +52,9 @@ def test_too_much_change_either_way_leaves_the_last_snapshot(tmp_path, too_far, 
 @pytest.mark.parametrize("gate", ["min_edges=4", "min_vertices.Vertex=5", "max_skipped=0"])
 def test_a_new_gate_applies_to_input_that_has_not_changed(tmp_path, gate):
     graph = build_edges(tmp_path, "e.csv", chain(3, "v1,\n"))
-    spec = {"as": "edges", "sources": {"input": str(tmp_path / "e.csv")}}
+    spec = tmp_path / "spec.yaml"
     assert graphbuilder_ops.build(spec, out=graph.root.uri, overrides=["gates.min_edges=3"]).id == graph.id
-    with fails(f"gates.{gate[:9]}"):
+    with fails("The input has not changed", f"gates.{gate[:9]}"):
         graphbuilder_ops.build(spec, out=graph.root.uri, overrides=[f"gates.{gate}"])
 
 
