@@ -4,8 +4,7 @@ import math
 import threading
 import weakref
 from collections.abc import Sequence
-from contextlib import suppress
-from contextvars import ContextVar, copy_context
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,7 +14,7 @@ import pyarrow as pa
 from graphbuilder_engine.base import in_threads
 from graphbuilder_engine.cache import BoundedCache
 from graphbuilder_engine.cuts import wide_count
-from graphbuilder_engine.errors import GraphBuilderError
+from graphbuilder_engine.deleting import delete_with
 from graphbuilder_engine.storage import Location, mapped_copy, unique_name
 
 _SMALL_JOB_TASKS = 16
@@ -131,7 +130,7 @@ class Scratch:
         """A new folder within this one, which this process deletes once no handle refers to it."""
         scratch = Scratch(self.folder / unique_name(), self.task_bytes, budget)
         _own_folders[scratch.folder] = scratch
-        weakref.finalize(scratch, _discard, scratch.folder).atexit = False
+        delete_with(scratch, scratch.folder)
         return scratch
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -176,17 +175,6 @@ class Scratch:
 
 
 _own_folders: "weakref.WeakValueDictionary[Location, Scratch]" = weakref.WeakValueDictionary()
-
-
-def _discard(folder: Location) -> None:
-    """An iteration waits neither for S3 nor for a disk. What a failure leaves goes with the enclosing folder."""
-
-    def delete() -> None:
-        with suppress(OSError, GraphBuilderError):
-            folder.delete()
-
-    if not folder.is_local or folder.exists():
-        threading.Thread(target=copy_context().run, args=[delete]).start()
 
 
 def _scratch_at(folder: Location, task_bytes: int) -> Scratch:

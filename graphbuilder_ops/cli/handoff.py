@@ -53,7 +53,7 @@ def load(
     statistics = loaded.graph.manifest.statistics
     counts = f"{statistics.vertices:,} vertices and {statistics.edges:,} edges"
     how = f", as the delta since snapshot {' and '.join(map(str, loaded.since))}" * bool(loaded.since)
-    how = ", which the database held already" if loaded.since == (loaded.graph.id,) else how
+    how = ", by updating the database's copy of that snapshot" if loaded.since == (loaded.graph.id,) else how
     text.say("\n".join([f"Loaded {loaded.graph.uri}{how}. The database counts its {counts}.", *loaded.notes]))
 
 

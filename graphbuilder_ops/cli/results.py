@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from graphbuilder_engine.errors import GraphBuilderError
+from graphbuilder_engine.errors import GraphBuilderError, shortened
 from graphbuilder_ops.analytics.report import Report
 from graphbuilder_ops.cli import text
 from graphbuilder_ops.cli.arguments import AsJson, EngineOption, GraphArgument
@@ -63,7 +63,7 @@ def _say_ranked(rows: list[dict[str, Any]], score: str, as_json: bool, if_none: 
     types, keys = (min(max((len(row[name]) for row in rows), default=0), 40) for name in ("type", "key"))
     lines = (
         f"{row[score]:7.4f}  {row['type']:<{types}}  "
-        + (row["key"] if row["caption"] == row["key"] else f"{row['key']:<{keys}}  {row['caption'][:100]}")
+        + (row["key"] if row["caption"] == row["key"] else f"{row['key']:<{keys}}  {shortened(row['caption'], 100)}")
         for row in rows
     )
     shown = "\n".join(line.replace("\n", "\\n") for line in lines)

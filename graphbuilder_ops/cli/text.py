@@ -40,7 +40,7 @@ def build_report(published: "Committed", seconds: float) -> str:
     if files := extract.reused_files:
         lines.append(f"  unchanged  {files:,} of {sum(map(len, manifest.inputs.values())):,} files were not read again")
     if files := extract.lost_files:
-        lines.append(f"  gone       {files:,} of the last snapshot's input files, and their rows")
+        lines.append(f"  gone       {files:,} of the last snapshot's input files")
     if kept := cut.edges_that_kept_their_partition:
         lines.append(f"  kept       {kept / manifest.statistics.edges:.1%} of the edges in their partitions")
     if reason := cut.cut_anew:

@@ -22,7 +22,7 @@ from graphbuilder_ops.store.manifest import Manifest
 from graphbuilder_ops.store.tables import encode_parquet
 from graphbuilder_ops.tables.arrays import values, whole
 from graphbuilder_ops.tables.blocks import Block
-from graphbuilder_ops.tables.features import as_matrix, feature_names, split_sides
+from graphbuilder_ops.tables.features import as_matrix, feature_names, is_label, split_sides
 
 MAX_CLASSES = 100_000
 _MASKS = ("train_mask", "val_mask", "test_mask")
@@ -128,7 +128,8 @@ class LearningFormat(Format):
         )
         if len(set(types.values())) > 1:
             found = [as_text(distinct) for distinct in found]
-        classes = as_text(pa.concat_arrays(found).unique().sort()).to_pylist() if found else []
+        distinct = pa.concat_arrays(found or [pa.array([], pa.string())]).unique().sort()
+        classes = as_text(distinct.filter(is_label(distinct))).to_pylist()
         if len(classes) > MAX_CLASSES:
             raise GraphBuilderError(
                 f"The label {label!r} has over {MAX_CLASSES:,} classes. For a target, make it a double."

@@ -14,7 +14,7 @@ from graphbuilder_ops.store.manifest import InputFile
 from graphbuilder_ops.tables.runner import Runner
 
 _FILES_IN_A_TASK = 128
-_LARGE_FILE_BYTES = 1 << 20  # opening smaller ones is mostly Python, which threads would only slow down
+_LARGE_FILE_BYTES = 1 << 20  # of Parquet; opening any other file is mostly Python, which threads slow down
 
 
 class Layouts(NamedTuple):
@@ -51,8 +51,8 @@ def _open_each(source: Source, wanted: set[str], files: list[InputFile]) -> list
     opener = partial(open_file, source=source, wanted=wanted)
     if any(file.uri.startswith("s3:") for file in files):
         return in_threads(files, opener, 32)
-    is_large = sum(file.bytes for file in files) > _LARGE_FILE_BYTES * len(files)
-    return in_threads(files, opener, usable_cores()) if is_large else list(map(opener, files))
+    is_large = all(file.bytes > _LARGE_FILE_BYTES and extension_of(file.uri)[0] == "parquet" for file in files[:-1])
+    return in_threads(files, opener, usable_cores()) if is_large and files[1:] else list(map(opener, files))
 
 
 def _laid_out(file: InputFile, source: Source, layout: CsvLayout) -> Input:

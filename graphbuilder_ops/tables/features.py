@@ -2,8 +2,9 @@
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from graphbuilder_ops.tables.arrays import numeric_names, values
+from graphbuilder_ops.tables.arrays import holds, numeric_names, values
 from graphbuilder_ops.tables.hashing import fingerprints, hash_pairs
 
 
@@ -14,6 +15,13 @@ def split_sides(keys: pa.Array, type: str, shares: list[float], seed: int) -> np
     """
     draws = hash_pairs(*fingerprints(keys, type, 0), ("split", seed)) / 2.0**64
     return np.searchsorted(np.cumsum(shares), draws, "right")
+
+
+def is_label(labels: pa.Array) -> np.ndarray:
+    """NaN and blank text are no labels. A CSV file that quotes every field has no other way to leave one out."""
+    if labels.type == pa.string():
+        return holds(pc.not_equal(pc.utf8_trim_whitespace(labels), ""))
+    return holds(pc.is_finite(labels) if pa.types.is_floating(labels.type) else labels.is_valid())
 
 
 def feature_names(schema: pa.Schema) -> list[str]:

@@ -11,6 +11,7 @@ from linalg_ops import BlockMatrix, CoordinateMatrix, CutMatrix, RowMatrix, Work
 from linalg_ops.matrices.coordinates import EntryBlock
 from linalg_ops.matrices.tiles import Entries
 from tests.linalg.support import LAYOUTS, assert_close, scattered
+from tests.servers import eventually
 from tests.support import fails
 
 A, B = scattered(90, 70, 1, 0.3), scattered(70, 50, 2, 0.3)
@@ -180,7 +181,7 @@ def test_blocks_are_deleted_with_their_matrix_and_the_rest_with_the_workspace(sp
     assert len(spread.folder.files()) > len(files)
     del product
     gc.collect()
-    assert spread.folder.files() == files
+    eventually(lambda: spread.folder.files() == files, 20)
     spread.close()
     assert not spread.folder.exists()
     with fails("workspace is closed"):

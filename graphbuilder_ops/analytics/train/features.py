@@ -192,10 +192,10 @@ def _source(job: AnalysisJob, feature: Feature, pieces: list[VertexSpan]) -> _So
     if not result:
         return _Source(partial(_property, pieces, name, width))
     marked, count = job.matched(result, name, known_rows, width + 1, cuts_of(pieces), 0, np.float32), 0
-    if result.snapshot != job.graph.id and width > 1:
-        marked, count = placed(job, result, marked)
     if result.manifest.job == "embed":  # its zeros stand for a vertex without edges, of which it knows nothing
         marked = marked.map(lambda block: np.where(block[:, :-1].any(axis=1, keepdims=True), block, NEW))
+    if result.snapshot != job.graph.id and width > 1:
+        marked, count = placed(job, result, marked)
     rows = marked.map(lambda block: np.where(block[:, -1:] > 0, block[:, :-1], np.nan), width=width)
     return _Source(rows.block, marked.map(lambda block: block[:, -1:], width=1), count)
 

@@ -31,11 +31,10 @@ def placed(job: AnalysisJob, result: Result, marked: RowMatrix) -> tuple[RowMatr
     length, cuts = float(settings.get("length", 0)), marked.row_cuts
 
     def lacks(block: np.ndarray) -> np.ndarray:
-        """An embedding's zeros stand for a vertex that had no edge."""
-        return (block[:, :-1] == 0).all(axis=1, keepdims=True) if length else block[:, -1:] == NEW
+        return block[:, -1:] == NEW
 
     def offered(block: np.ndarray) -> np.ndarray:
-        return block * ((block[:, -1:] > 0) & ~lacks(block))
+        return block * (block[:, -1:] > 0)
 
     def filled(block: np.ndarray, sums: np.ndarray) -> np.ndarray:
         means = sums / np.maximum(sums[:, -1:], 1e-30)

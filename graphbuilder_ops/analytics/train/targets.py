@@ -15,6 +15,7 @@ from graphbuilder_ops.analytics.train import Train
 from graphbuilder_ops.analytics.train.features import VertexSpan
 from graphbuilder_ops.exports.values import as_text
 from graphbuilder_ops.tables.arrays import holds, numeric_names, values
+from graphbuilder_ops.tables.features import is_label
 from linalg_ops import RowMatrix
 from linalg_ops.matrices.tiles import Array
 
@@ -46,7 +47,7 @@ class LabelTarget(ABC):
     def columns(self, predicted: RowMatrix) -> dict[str, Column]: ...
 
     def known(self, labels: pa.Array) -> np.ndarray:
-        return _is_given(labels)
+        return is_label(labels)
 
 
 @dataclass
@@ -155,7 +156,7 @@ def target_of(job: AnalysisJob, settings: Train, pieces: list[VertexSpan]) -> La
 
     def distinct(*parts: pa.Array) -> pa.Array:
         found = pa.concat_arrays(parts).unique()
-        return found.filter(_is_given(found))[: _MAX_CLASSES + 1]
+        return found.filter(is_label(found))[: _MAX_CLASSES + 1]
 
     classes = job.space.fold(labelled, lambda piece: distinct(_items(piece.read(label), item)), distinct).sort()
     if not 2 <= len(classes) <= _MAX_CLASSES:
@@ -164,13 +165,6 @@ def target_of(job: AnalysisJob, settings: Train, pieces: list[VertexSpan]) -> La
             "Choose another property, or for a quantity the task `numbers`."
         )
     return Classes(classes, several)
-
-
-def _is_given(labels: pa.Array) -> np.ndarray:
-    """NaN and blank text are no labels. A CSV file that quotes every field has no other way to leave one out."""
-    if labels.type == pa.string():
-        return holds(pc.not_equal(pc.utf8_trim_whitespace(labels), ""))
-    return holds(pc.is_finite(labels) if pa.types.is_floating(labels.type) else labels.is_valid())
 
 
 def _has_fractions(type: pa.DataType) -> bool:

@@ -17,6 +17,7 @@ from graphbuilder_ops.jobs.building.run import Run
 from graphbuilder_ops.jobs.building.sameness import has_same_edges, may_be_same
 from graphbuilder_ops.jobs.lifecycle import Job
 from graphbuilder_ops.sources.accounts import ALWAYS
+from graphbuilder_ops.sources.tables.managed import is_managed
 from graphbuilder_ops.spec.model import STAGES
 from graphbuilder_ops.stages.compress.growth import lineage_of, set_aside_inherited
 from graphbuilder_ops.stages.compress.stage import compress, with_ids
@@ -192,7 +193,7 @@ class Pipeline:
             manifest = self._recomputed(draft, head, folder) or self._serialize(draft, self._ledger(head), folder)
         require_some_new_row(draft, manifest, replaced.manifest if replaced else None)
         if replaced:
-            manifest.stages["extract"].notes.lost_files = len(_uris(replaced.manifest) - _uris(manifest))
+            manifest.stages["extract"].notes.lost_files = len(_plain_files(replaced.manifest) - _plain_files(manifest))
         # Input files that were written again, or that have no version, may still give the same graph.
         if replaced and may_be_same(replaced.manifest, manifest) and self._is_whole(replaced):
             context = self._context(stage_cache.stage_folder(self.run, "serialize"))
@@ -239,8 +240,9 @@ class Pipeline:
         )
 
 
-def _uris(manifest: Manifest) -> set[str]:
-    return {file.uri for files in manifest.inputs.values() for file in files}
+def _plain_files(manifest: Manifest) -> set[str]:
+    """The URI of an Iceberg table or of a graph changes with each version."""
+    return {file.uri for files in manifest.inputs.values() for file in files if not is_managed(file)}
 
 
 def _uids(manifest: Manifest) -> list[object]:

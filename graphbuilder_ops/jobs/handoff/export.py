@@ -172,7 +172,7 @@ def open_export(
     with job.workspace(staging.work.uri if staging else scratch) as runner:
         passing = Staging(runner.folder / "files", runner.folder)
         stale = [
-            f"The result {name} is from snapshot {result.snapshot}, so vertices that have come since have nulls."
+            f"The result {name} is from snapshot {result.snapshot}, and has no value for vertices that were not in it."
             for name, result in results.items()
             if result.snapshot != graph.id
         ]

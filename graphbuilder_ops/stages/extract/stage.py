@@ -37,7 +37,7 @@ from graphbuilder_ops.tables.blocks import FINGERPRINT, FLAGS, INPUT
 from graphbuilder_ops.tables.merging import property_rules
 from graphbuilder_ops.tables.runner import Context
 
-_CACHE_SHRINKS = 32  # times fewer shards that cached rows may ask for, as they have short codes in place of keys
+_MOST_SHRINKING = 32  # cached rows have codes in place of keys, so they can be this much smaller than their input
 
 
 def extract(
@@ -132,7 +132,7 @@ def _merge_vertices(
     cached = [*intake.mapped.blocks, *(earlier.vertices if earlier and kept else [])]
     count = context.scratch.task_count(sum(input.bytes for _, input in inputs) + sum(block.bytes for block in cached))
     # The same graph then gives the same files, and one that has grown can be merged into them.
-    if earlier and earlier.shards / _CACHE_SHRINKS <= count <= 2 * earlier.shards:
+    if earlier and earlier.shards / _MOST_SHRINKING <= count <= 2 * earlier.shards:
         count = earlier.shards
     rules = {
         name: property_rules(stated(context.spec.vertices[name], "merge"), entry.properties)

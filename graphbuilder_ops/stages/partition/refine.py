@@ -101,7 +101,7 @@ class Refiner:
     caps: np.ndarray
     seed: tuple[int, ...]
     sketches: bool
-    """Whether stripes send each other sketches of their counts, which take a quarter of the bytes."""
+    """Whether stripes send each other sketches of their counts, which take two bits for each part."""
 
     def start(self, stripe: int, parts: np.ndarray) -> list[Placed]:
         """For each wave, its edges in the parts of the vertices that list them."""
@@ -146,7 +146,7 @@ class Refiner:
     def _count(
         self, stored: Sequence[Stored] | None, moved: list[_Moved], wave: int, stripe: int, asked: list[np.ndarray]
     ) -> Served:
-        """Brings a stripe's counts up to date, and serves them: a byte for each vertex and part."""
+        """Brings a stripe's counts up to date, and serves them or their sketches."""
         lists, parts = self.lists[stripe], len(self.caps)
         counts = stored[stripe].read().copy() if stored else np.zeros(lists.rows * parts + SKETCHED_PARTS, np.uint8)
         for index, before, after in moved:
