@@ -12,7 +12,7 @@ import graphbuilder_ops
 from graphbuilder_ops import export
 from tests.ops.exports import corpus
 from tests.ops.exports.readers import READERS, neptune_rows
-from tests.support import ROOT, TINY_TASKS, build_edges, cli, edges, fails, write
+from tests.support import ROOT, TINY_TASKS, build, build_edges, cli, edges, fails, write
 
 
 @pytest.fixture(scope="module", params=["seed 0", "seed 1", "empty"])
@@ -159,3 +159,16 @@ def test_a_package_adds_the_format_in_the_docs(tmp_path, monkeypatch):
     uids = {row["key"]: row["uid"] for row in graph.vertices().to_pylist()}
     found = sorted(line for file in tmp_path.glob("out/*.txt") for line in file.read_text().split())
     assert found == sorted(f"{uids[a]};{uids[b]}" for a, b in edges(graph))
+
+
+def test_a_blank_label_is_masked_like_a_missing_one(tmp_path):
+    ends = {"source": {"type": "P", "key": "id"}, "target": {"type": "P", "key": "id"}}
+    spec = {
+        "sources": {"people": "people.csv"},
+        "vertices": {"P": {"from": "people", "key": "id", "properties": ["team"]}},
+        "edges": {"IS": {"from": "people", **ends}},
+    }
+    graph = build(tmp_path, spec, {"people.csv": 'id,team\na,red\nb,""\nc,\nd,blue\n'})
+    export(graph, "dgl", tmp_path / "out", label="team")
+    _, keys, arrays = read_dgl(tmp_path / "out")
+    assert dict(zip(keys, arrays["y"].tolist(), strict=True)) == {"a": 1, "b": -1, "c": -1, "d": 0}
