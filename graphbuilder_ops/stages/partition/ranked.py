@@ -13,13 +13,13 @@ import numpy as np
 import pyarrow as pa
 
 from graphbuilder_engine.base import Piece
+from graphbuilder_engine.buckets import scatter
 from graphbuilder_engine.cuts import spans
 from graphbuilder_engine.jit.kernel import I32, I64, U8, U64, MutF32, MutI32, MutI64, MutU8, MutU64, helper, kernel
 from graphbuilder_engine.jit.words import prefetch
 from graphbuilder_engine.scratch import Scratch, Stored, joined
 from graphbuilder_ops.stages.partition.routes import ends, with_partitions
 from graphbuilder_ops.stages.partition.stripes import (
-    BATCH,
     Dealt,
     Outbox,
     Wires,
@@ -125,19 +125,17 @@ class Listing:
 
     def _send_edges(self, replies: Sequence[Outbox], index: int) -> Generator[Piece, None, Sent]:
         block, answers = self.blocks[index], inbox(replies, index)
-        starts, bounds = np.cumsum([0, *map(len, answers)]), np.zeros(len(answers) + 2, np.int64)
-        lower, keys = np.empty(block.rows, np.int32), np.empty(block.rows, np.uint64)
-        work = np.empty(block.rows, np.uint8), np.empty(BATCH, np.int32)
+        starts, sizes = np.cumsum([0, *map(len, answers)]), np.zeros(len(answers) + 1, np.int64)
+        grades, lower, keys = (np.empty(block.rows, type) for type in (np.uint8, np.int32, np.uint64))
         src, dst = ends(block)
-        _orient(src, dst, self.bits, joined(answers), starts, *work, lower, bounds, keys)
+        _orient(src, dst, self.bits, joined(answers), starts, grades, lower, keys)
         stripes, columns = stripes_of(lower, self.bits), dict[str, np.ndarray](key=keys)
         if any(ROW in other.columns for other in self.blocks):
-            rows = values(block.read([ROW])[ROW]) if ROW in block.columns else np.zeros(block.rows, np.int64)
-            columns[ROW] = rows.take(np.argsort(stripes, kind="stable"))
-        table = pa.table(columns)
-        for stripe in np.flatnonzero(np.diff(bounds[:-1])).tolist():
-            yield Piece(stripe, table.slice(bounds[stripe], bounds[stripe + 1] - bounds[stripe]), str(index))
-        return self.scratch.put(stripes), bounds[:-1]
+            columns[ROW] = values(block.read([ROW])[ROW]) if ROW in block.columns else np.zeros(block.rows, np.int64)
+        for share in scatter(columns, stripes, str(index)):
+            sizes[share.bucket + 1] = len(share.table)
+            yield share
+        return self.scratch.put(stripes), np.cumsum(sizes)
 
     def _list(self, stored: Sequence[Stored], stripe: int, pieces: Iterator[Piece]) -> tuple[Lists, Nodes]:
         by_block, tables = np.zeros(len(self.blocks) + 1, np.int64), []
@@ -238,18 +236,9 @@ def _precedes(keys: U64, ties: I64, one: int, other: int) -> bool:
 
 @kernel
 def _orient(
-    src: I32,
-    dst: I32,
-    bits: int,
-    answers: U8,
-    cursors: MutI64,
-    grades: MutU8,
-    batch: MutI32,
-    lower: MutI32,
-    bounds: MutI64,
-    keys: MutU64,
+    src: I32, dst: I32, bits: int, answers: U8, cursors: MutI64, grades: MutU8, lower: MutI32, keys: MutU64
 ) -> None:
-    """Each edge's key, grouped by the stripe of its lower end. `lower` gets that end, in the edges' own order.
+    """Each edge's lower end and key.
 
     Each stripe's `answers` are the grades of its sources, and then those of its targets.
     """
@@ -263,22 +252,9 @@ def _orient(
         one = np.int64(grades[edge]) << _FAR_BITS | src[edge]
         other = np.int64(answers[np.uint64(cursors[stripe])]) << _FAR_BITS | dst[edge]
         cursors[stripe] += 1
-        lower[edge], grades[edge] = min(one, other) & 0x7FFFFFFF, max(one, other) >> _FAR_BITS
-    for near in lower:
-        bounds[np.uint64((near & mask) + 2)] += 1
-    for at in range(2, len(bounds)):
-        bounds[at] += bounds[at - 1]
-    for start in range(0, len(src), len(batch)):
-        own = lower[start : start + len(batch)]
-        for at in range(len(own)):
-            cursor = np.uint64((own[at] & mask) + 1)
-            batch[at] = bounds[cursor]
-            bounds[cursor] += 1
-        for at in range(len(own)):
-            own_edge = np.uint64(start + at)
-            row, far = np.int64(own[at] >> bits), _turned(src[own_edge] ^ dst[own_edge] ^ own[at])
-            key = (row << _GRADE_BITS | grades[own_edge]) << _FAR_BITS | far
-            keys[np.uint64(batch[at])] = key << 1 | (src[own_edge] != own[at])
+        near, far = min(one, other) & 0x7FFFFFFF, max(one, other)
+        key = (near >> bits << _GRADE_BITS | far >> _FAR_BITS) << _FAR_BITS | _turned(far & 0x7FFFFFFF)
+        lower[edge], keys[edge] = near, key << 1 | (src[edge] != near)
 
 
 @kernel

@@ -23,7 +23,7 @@ _WIDEST_BITS, _MOST_BITS = 7, 15  # without, and with, a limit that asks for mor
 _SMALL = 1 << 20  # edges, which one task cuts sooner than several could start
 _UNEVEN = 1.5  # how far a stripe's edges may be above the mean
 _OWN = "own"
-BATCH = 256  # places that a loop finds before it stores there; some processors wait for each store's address
+_BATCH = 256  # places that a loop finds before it stores there; some processors wait for each store's address
 
 
 def stripe_bits(vertices: int, edges: int, max_vertices: int, max_edges: int) -> int:
@@ -62,7 +62,7 @@ class Dealt(NamedTuple):
     @classmethod
     def of(cls, ids: np.ndarray, bits: int) -> "Dealt":
         rows, bounds = np.empty(len(ids), np.int32), np.zeros((1 << bits) + 2, np.int64)
-        _deal(ids, bits, np.empty(BATCH, np.int32), rows, bounds)
+        _deal(ids, bits, np.empty(_BATCH, np.int32), rows, bounds)
         return cls(stripes_of(ids, bits), rows, bounds[:-1])
 
 
