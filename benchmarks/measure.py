@@ -31,6 +31,7 @@ def measure(command: list, out: Path | None = None, settle: float = SETTLE_SECON
     if out:
         shutil.rmtree(out, ignore_errors=True)
     time.sleep(settle)
+    Path("/proc/self/clear_refs").write_text("5")  # resets this process's peak, which the command would inherit
     started = time.perf_counter()
     with subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as process:
         printed = process.stdout.read()
