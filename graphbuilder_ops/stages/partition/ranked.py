@@ -126,9 +126,9 @@ class Listing:
     def _send_edges(self, replies: Sequence[Outbox], index: int) -> Generator[Piece, None, Sent]:
         block, answers = self.blocks[index], inbox(replies, index)
         starts, sizes = np.cumsum([0, *map(len, answers)]), np.zeros(len(answers) + 1, np.int64)
-        grades, lower, keys = (np.empty(block.rows, type) for type in (np.uint8, np.int32, np.uint64))
+        lower, keys = np.empty(block.rows, np.int32), np.empty(block.rows, np.uint64)
         src, dst = ends(block)
-        _orient(src, dst, self.bits, joined(answers), starts, grades, lower, keys)
+        _orient(src, dst, self.bits, joined(answers), starts, np.empty(block.rows, np.uint8), lower, keys)
         stripes, columns = stripes_of(lower, self.bits), dict[str, np.ndarray](key=keys)
         if any(ROW in other.columns for other in self.blocks):
             columns[ROW] = values(block.read([ROW])[ROW]) if ROW in block.columns else np.zeros(block.rows, np.int64)
