@@ -121,7 +121,7 @@ def test_no_task_holds_more_than_its_limits_and_the_cut_is_hardly_worse(tmp_path
         (ranked, "_grades", vertices, len),
         (levels, "first_parts", edges, lambda links, *_: len(links.weights)),
         (levels, "first_parts", vertices, lambda _, sizes, *__: len(sizes) // 2),
-        (placing, "recount", vertices, lambda *arguments: len(arguments[-1]) // 16),
+        (placing, "recount", vertices, lambda *arguments: (len(arguments[-1]) - placing.SKETCHED_PARTS) // 16),
     ):
         monkeypatch.setattr(module, name, _recording(getattr(module, name), held, size))
     beyond = cut(tmp_path, SOCIAL, 8, parts=16, max_task_edges=len(SOCIAL) // 4, max_task_vertices=1200 // 8)
