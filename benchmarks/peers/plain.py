@@ -4,6 +4,7 @@ usage: plain.py JOB SNAPSHOT_FOLDER OUT.parquet [RESULT_FOLDER]
 """
 
 import sys
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -106,7 +107,9 @@ def topics():
 
 
 def partition():
-    from cut_ne import neighbour_expansion
+    sys.path.append(str(Path(__file__).parents[1]))
+    # By the name that cut.py uses, which Numba's cache records.
+    from peers.cut_ne import neighbour_expansion
 
     src, dst, _ = edges()
     return neighbour_expansion(src.astype(np.int32), dst.astype(np.int32), 32)
