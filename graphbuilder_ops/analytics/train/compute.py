@@ -13,7 +13,7 @@ from graphbuilder_ops.analytics.train import Train
 from graphbuilder_ops.analytics.train.features import VertexSpan, chosen_features, cuts_of, inputs, vertex_spans
 from graphbuilder_ops.analytics.train.kept import KeptModel, write_with_model
 from graphbuilder_ops.analytics.train.targets import LabelTarget, target_of
-from graphbuilder_ops.tables.features import split_sides
+from graphbuilder_ops.tables.features import is_label, split_sides
 from linalg_ops import MLP, RowMatrix, Workspace
 from linalg_ops.matrices.tiles import Array
 from linalg_ops.nets.sampling import chosen_rows
@@ -91,7 +91,7 @@ def _labels(
         if label not in (piece := pieces[index]).properties.names:
             return np.full((piece.rows, 1), _NO_SIDE)
         drawn = split_sides(piece.read("key"), piece.type, settings.split, settings.seed)
-        return np.where(target.known(piece.read(label)), drawn, _NO_SIDE)[:, None]
+        return np.where(is_label(piece.read(label)), drawn, _NO_SIDE)[:, None]
 
     return RowMatrix(space, cuts, target.width, targets).persist(), RowMatrix(space, cuts, 1, side).persist()
 

@@ -46,9 +46,6 @@ class LabelTarget(ABC):
     @abstractmethod
     def columns(self, predicted: RowMatrix) -> dict[str, Column]: ...
 
-    def known(self, labels: pa.Array) -> np.ndarray:
-        return is_label(labels)
-
 
 @dataclass
 class Numbers(LabelTarget):
@@ -57,7 +54,7 @@ class Numbers(LabelTarget):
     loss, outputs, width = "numbers", 1, 1
 
     def encode(self, labels: pa.Array) -> np.ndarray:
-        return np.where(self.known(labels), (_floats(labels) - self.mean) / self.spread, 0)[:, None]
+        return np.where(is_label(labels), (_floats(labels) - self.mean) / self.spread, 0)[:, None]
 
     def predictions(self, outputs: RowMatrix) -> RowMatrix:
         return outputs
