@@ -5,7 +5,7 @@ import re
 import subprocess
 import sys
 from datetime import UTC, datetime
-from importlib.metadata import distributions, version
+from importlib.metadata import version
 
 import pytest
 from graphbuilder_airflow import graph_asset, spec_dags
@@ -86,8 +86,7 @@ def test_a_broken_specs_task_fails_with_the_error_as_plain_text(dags):
 
 
 def test_the_two_packages_that_write_the_pyspark_folder_are_of_one_version():
-    """The oldest Spark provider does not bring the client."""
-    assert {client.version for client in distributions(name="pyspark-client")} <= {version("pyspark")}
+    assert version("pyspark") == version("pyspark-client")
 
 
 def test_parsing_imports_no_engine():
