@@ -16,6 +16,7 @@ from graphbuilder_engine.workspace import Workspace
 from linalg_ops.factors.kernels import LANES
 from linalg_ops.matrices.coordinates import ENTRY_BYTES, CoordinateMatrix, gathered
 from linalg_ops.matrices.exchange import Mirrors, Published, publish
+from linalg_ops.matrices.renumbering import renumber
 from linalg_ops.matrices.rows import RowMatrix
 from linalg_ops.matrices.tiles import Entries
 
@@ -62,7 +63,7 @@ class CsrBlock(NamedTuple):
     def store(
         cls, scratch: Scratch, entries: Entries, top: int, bottom: int, col_cuts: Cuts, add_up: bool
     ) -> "CsrBlock":
-        needed, cols = np.unique(entries.cols, return_inverse=True)
+        needed = renumber(col_cuts[-1], cols := entries.cols.copy())
         rows = entries.rows.astype(np.int64) - top
         order = np.argsort(rows * len(needed) + cols)
         starts = np.r_[0, np.bincount(rows, minlength=bottom - top).cumsum()]

@@ -29,6 +29,8 @@ class EntryBlock(NamedTuple):
     read: Callable[[], Entries]
     entries: int
     """About how many."""
+    partition: int | None = None
+    """Blocks of one partition use much the same rows and columns."""
 
     @classmethod
     def store(cls, scratch: Scratch, entries: Entries) -> "EntryBlock":
@@ -40,7 +42,7 @@ class EntryBlock(NamedTuple):
         return cls(lambda: Entries.concat([tile.entries() for tile in tiles]), sum(tile.count for tile in tiles))
 
     def changed(self, change: Callable[[Entries], Entries]) -> "EntryBlock":
-        return EntryBlock(lambda: change(self.read()), self.entries)
+        return self._replace(read=lambda: change(self.read()))
 
 
 def _read_columns(columns: Sequence[Stored]) -> Entries:
@@ -84,6 +86,10 @@ class CoordinateMatrix(Matrix):
     def nbytes(self) -> int:
         return ENTRY_BYTES * self.entries
 
+    @property
+    def index_type(self) -> type:
+        return np.int32 if max(self.shape) <= MAX_SIDE else np.int64
+
     def read(self, part: EntryBlock) -> Entries:
         """A part's entries, checked, in the calling process."""
         entries = part.read()
@@ -122,8 +128,7 @@ class CoordinateMatrix(Matrix):
     def to_row_blocks(self, cuts: Cuts, part: EntryBlock) -> Generator[Piece, None, None]:
         """For a shuffle: a part's entries, on the way to their row blocks."""
         rows, cols, values = self.read(part)
-        index_type = np.int32 if max(self.shape) <= MAX_SIDE else np.int64
-        columns = {"rows": rows.astype(index_type), "cols": cols.astype(index_type), "values": values}
+        columns = {"rows": rows.astype(self.index_type), "cols": cols.astype(self.index_type), "values": values}
         yield from scatter(columns, block_of(rows, cuts))
 
     def to_grid(self, row_cuts: Cuts, col_cuts: Cuts) -> BlockMatrix:

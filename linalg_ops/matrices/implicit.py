@@ -24,7 +24,7 @@ class Implicit(Operator):
     def __post_init__(self) -> None:
         base = self.base
         self.space, self.shape, self.row_cuts, self.col_cuts = base.space, base.shape, base.row_cuts, base.col_cuts
-        self.sparse = base.sparse and isinstance(self, Scaled)
+        self.sparse = base.sparse and not isinstance(self, Shifted)
         self.left, self.right = self.left.recut(self.row_cuts).persist(), self.right.recut(self.col_cuts).persist()
 
     @property
@@ -44,7 +44,8 @@ class Scaled(Implicit):
     """diag(left) A diag(right)"""
 
     def times(self, x: RowMatrix) -> RowMatrix:
-        return self.base.times(x.map(np.multiply, self.right).persist()).map(np.multiply, self.left)
+        *_, product = self.base.store_and_times(x.recut(self.col_cuts).map(np.multiply, self.right))
+        return product.map(np.multiply, self.left)
 
     @property
     def magnitude(self) -> float:
@@ -63,6 +64,30 @@ class Scaled(Implicit):
             return scipy.sparse.csr_array(scaled) if self.sparse else scaled
 
         return self.base.to_rows().map(scale, self.left)
+
+
+class Padded(Implicit):
+    """A + diag(left) diag(right), for a square and sparse A"""
+
+    def times(self, x: RowMatrix) -> RowMatrix:
+        return self.base.times(x).map(np.add, x.map(np.multiply, self.left).map(np.multiply, self.right))
+
+    @property
+    def magnitude(self) -> float:
+        return max(self.base.magnitude, self.left.magnitude * self.right.magnitude)
+
+    def scaled_by(self, factor: float) -> "Padded":
+        return Padded(self.base.scaled_by(factor).operator(), self.left, self.right.scaled_by(factor))
+
+    def to_rows(self) -> RowMatrix:
+        rows = self.base.to_rows()
+        cuts, diagonal = rows.row_cuts, self.left.map(np.multiply, self.right).recut(rows.row_cuts)
+
+        def block(index: int) -> Array:
+            own = rows.block(index)
+            return own + scipy.sparse.diags_array(diagonal.block(index).ravel(), offsets=cuts[index], shape=own.shape)
+
+        return RowMatrix(self.space, cuts, self.shape[1], block, sparse=True)
 
 
 class Shifted(Implicit):

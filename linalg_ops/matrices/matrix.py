@@ -135,6 +135,13 @@ class Operator(Matrix):
     def times(self, x: Any) -> Any:
         """A X, in the row blocks `row_cuts`, for a dense and stored X."""
 
+    def store_and_times(
+        self, x: Any, measure: Callable[[int, Array], Any] = lambda index, block: None
+    ) -> tuple[Any, list[Any], Any]:
+        """As `persist_and` of a lazy X in the row blocks `col_cuts`, and then A X. A layout may do both in one job."""
+        stored, measured = x.persist_and(measure)
+        return stored, measured, self.times(stored)
+
     def transpose_times(self, y: Any) -> Any:
         """A' Y, in the row blocks `col_cuts`."""
         return self.T.operator().times(y)

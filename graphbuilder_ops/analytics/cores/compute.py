@@ -12,10 +12,10 @@ from graphbuilder_ops.analytics.cores import Cores
 from graphbuilder_ops.analytics.job import AnalysisJob, Computed, numbers
 from graphbuilder_ops.analytics.neighbours.lists import NeighbourLists
 from graphbuilder_ops.analytics.neighbours.reading import in_one_task_if_small, neighbour_lists
-from graphbuilder_ops.analytics.programs.kernels import renumber
 from graphbuilder_ops.tables.coarsening import LinkLists
 from linalg_ops.checkpoints import Checkpoint, Checkpoints
 from linalg_ops.matrices.exchange import Mirrors, Published, publish
+from linalg_ops.matrices.renumbering import renumber
 
 _SWEEPS = 4  # of a block between two exchanges
 

@@ -1,24 +1,27 @@
 """A graph as a symmetric matrix, with its degrees and a random row for each vertex that no snapshot changes."""
 
-from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from graphbuilder_engine.cuts import Cuts
 from graphbuilder_engine.errors import GraphBuilderError
-from graphbuilder_ops.analytics.adjacency import both_ways
+from graphbuilder_ops.analytics.adjacency import both_ways, for_products
 from graphbuilder_ops.analytics.embed import Embed
 from graphbuilder_ops.analytics.job import AnalysisJob
 from graphbuilder_ops.analytics.programs.inputs import column_input
+from graphbuilder_ops.tables.arrays import run_starts
 from graphbuilder_ops.tables.hashing import hash_pairs
 from linalg_ops import BlockMatrix, CoordinateMatrix, CutMatrix, RowMatrix
+from linalg_ops.matrices.coordinates import EntryBlock
 from linalg_ops.matrices.implicit import ones
 
 _LEAST_DEGREE = 1e-30  # of the heaviest entry; float32 must hold its inverse
 _SPARSE, _DENSE = 8, 14  # mean numbers of neighbours
 _REGULARIZATION = 0.5, 5.0  # the default for a dense graph, and for a sparse one
-_READS_FOR_A_REPLICA = 8  # a mirror's row is written and read on its way out and back, and a write costs more
+_SAMPLED_PLACES = 1 << 19
 _STEADY = 0.2  # a change of sparseness that a refresh takes no notice of
 
 
@@ -48,10 +51,12 @@ class LinkMatrix:
     def vertex_cuts(self) -> Cuts:
         return tuple(cut // self.roles for cut in self.matrix.row_cuts)
 
-    def times(self, x: RowMatrix) -> RowMatrix:
-        """One pass. It is lazy, and each block is a new array that the caller may change."""
+    def store_and_times(
+        self, x: RowMatrix, measure: Callable[[int, np.ndarray], Any] = lambda index, block: None
+    ) -> tuple[RowMatrix, list[Any], RowMatrix]:
+        """One pass. The product is lazy, and each block is a new array that the caller may change."""
         self.passes += 1
-        return self.matrix.times(x.persist())
+        return self.matrix.store_and_times(x, measure)
 
     def degree_power(self, power: float, padded: bool = False) -> RowMatrix:
         """As float32, with 0 for a row without entries."""
@@ -93,10 +98,7 @@ def lay_out(job: AnalysisJob, settings: Embed, width: int) -> LinkMatrix:
     space, roles = job.space, 1 + settings.directed
     entries = both_ways(job.graph, job.space, settings, roles)
     cuts = tuple(sorted({-(-cut // roles) * roles for cut in entries.grid(width)[0]}))
-    if settings.method != "spectral" and follows_cut(job, len(cuts) - 1):
-        matrix: BlockMatrix | CutMatrix = CutMatrix.of(entries, grid=(cuts, cuts))
-    else:
-        matrix = entries.to_grid(cuts, cuts)
+    matrix = for_products(job.graph, entries, (cuts, cuts))
     if not matrix.magnitude:
         raise GraphBuilderError(f"Every edge's {settings.weight!r} is 0. Choose another weight, or `none`.")
     matrix = matrix.scaled_by(1 / max(matrix.magnitude, 1e-300))
@@ -106,7 +108,7 @@ def lay_out(job: AnalysisJob, settings: Embed, width: int) -> LinkMatrix:
 
     degrees, sums = matrix.times(ones(space, cuts)).persist_and(log_sum)
     linked, logs = np.sum(sums, axis=0)
-    sparseness = _sparseness(entries, matrix, linked / roles)
+    sparseness = _sparseness(entries, linked / roles)
     before = job.previous.summary.get("sparseness", np.inf) if job.previous and settings.warm else np.inf
     sparseness = before if abs(before - sparseness) < _STEADY else sparseness
     if (regularization := settings.regularization) is None:
@@ -118,28 +120,22 @@ def lay_out(job: AnalysisJob, settings: Embed, width: int) -> LinkMatrix:
     return LinkMatrix(matrix, roles, degrees, int(linked), padding, identities, settings.seed, *shape)
 
 
-def _sparseness(entries: CoordinateMatrix, matrix: BlockMatrix | CutMatrix, vertices: float) -> float:
-    """Parallel and opposite edges count as one neighbour. A shuffle counts them only if the layout leaves doubt.
+def _sparseness(entries: CoordinateMatrix, vertices: float) -> float:
+    """Parallel and opposite edges count as one neighbour. Of many entries, a sample of the places is counted."""
+    if entries.entries <= _SPARSE * vertices:
+        return 1.0
+    rarity = -(-entries.entries // _SAMPLED_PLACES)
 
-    A tile has each place once, but a heavy cell of the grid has several tiles, which may share places.
-    """
+    def sample(part: EntryBlock) -> np.ndarray:
+        hashes = hash_pairs(*part.read()[:2], "places")
+        return hashes[hashes <= np.iinfo(np.uint64).max // rarity]
 
-    def given(neighbours: int) -> float:
-        return float(np.interp(neighbours / vertices, [_SPARSE, _DENSE], [1, 0]))
+    def distinct(hashes: np.ndarray) -> np.ndarray:
+        return (ordered := np.sort(hashes)).take(run_starts(ordered))
 
-    least, most = 0, entries.entries
-    if isinstance(matrix, BlockMatrix):
-        cells = defaultdict[tuple[int, int], list[int]](list)
-        for tile in matrix.tiles:
-            cells[tile.top, tile.left].append(tile.count)
-        least, most = sum(map(max, cells.values())), sum(map(sum, cells.values()))
-    return given(most if given(least) == given(most) else entries.summed().entries)
-
-
-def follows_cut(job: AnalysisJob, row_blocks: int) -> bool:
-    """On a grid each row block's task reads all the vectors, which only one machine can afford if there are many."""
-    replicas = job.graph.manifest.partition.replication_factor
-    return not job.space.engine.shares_memory and row_blocks > _READS_FOR_A_REPLICA * replicas
+    found = entries.space.map(entries.parts, lambda part: distinct(sample(part)))
+    neighbours = rarity * len(distinct(np.concatenate(found))) / vertices
+    return float(np.interp(neighbours, [_SPARSE, _DENSE], [1, 0]))
 
 
 def _identities(job: AnalysisJob, cuts: Cuts, roles: int) -> RowMatrix:

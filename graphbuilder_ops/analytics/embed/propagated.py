@@ -57,15 +57,15 @@ def factorize(
         return _scaled(random, scale)
 
     def square(x: RowMatrix, measure: bool) -> tuple[RowMatrix, np.ndarray]:
-        x = x.persist()
+        x, _, middle = links.store_and_times(x)
 
         def agreement(index: int, block: np.ndarray) -> np.ndarray:
             if not measure:
                 return np.zeros((columns, columns))
             return (x.block(index) / np.maximum(whole.block(index), np.float32(1e-30))).T @ block
 
-        middle, parts = links.times(x).map(_scaled, whole).persist_and(agreement)
-        return links.times(middle).map(_scaled, half), np.add.reduce(parts, dtype=np.float64)
+        _, parts, product = links.store_and_times(middle.map(_scaled, whole), agreement)
+        return product.map(_scaled, half), np.add.reduce(parts, dtype=np.float64)
 
     factor, agreement = (start, np.empty(0)) if start else square(signs.map(_scaled, half), rounds == 1)
     factor, gramian = with_gramian(factor)
@@ -99,7 +99,7 @@ def _without_opposites(links: LinkMatrix, agreement: np.ndarray) -> np.ndarray |
 
 def propagate(links: LinkMatrix, x: RowMatrix) -> RowMatrix:
     """Lazily, about P (I - a P)^-1 X for the random walk P: personalized PageRank, by Chebyshev iteration."""
-    x, inverse = x.persist(), links.degree_power(-1)
+    (x, _, product), inverse = links.store_and_times(x), links.degree_power(-1)
     onward, hops = (float(np.interp(links.sparseness, [0, 1], pair)) for pair in (_ONWARD, _HOPS))
 
     def hop(
@@ -115,8 +115,10 @@ def propagate(links: LinkMatrix, x: RowMatrix) -> RowMatrix:
     earlier, current, boost = list[RowMatrix](), x, 2.0
     for _ in range(2 * round(hops / 2) - 1):
         boost = 1 / (1 - onward**2 * boost / 4)
-        earlier, current = [current], links.times(current).map(partial(hop, boost), inverse, x, *earlier).persist()
-    return links.times(current).map(_scaled, inverse)
+        following = product.map(partial(hop, boost), inverse, x, *earlier)
+        earlier, (current, _, product) = [current], links.store_and_times(following)
+        del following
+    return product.map(_scaled, inverse)
 
 
 def _principal(links: LinkMatrix, rows: RowMatrix, count: int) -> RowMatrix:

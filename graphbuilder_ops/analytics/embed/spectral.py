@@ -6,10 +6,9 @@ import linalg_ops
 from graphbuilder_ops.analytics.embed import Embed
 from graphbuilder_ops.analytics.embed.links import LinkMatrix
 from graphbuilder_ops.analytics.embed.propagated import propagate
-from linalg_ops import BlockMatrix, RowMatrix
+from linalg_ops import RowMatrix
 from linalg_ops.frames import procrustes, row_lengths
-from linalg_ops.matrices.implicit import Scaled
-from linalg_ops.matrices.tiles import Entries, Tile
+from linalg_ops.matrices.implicit import Padded, Scaled, ones
 
 
 def width(settings: Embed) -> int:
@@ -39,16 +38,6 @@ def solve(links: LinkMatrix, settings: Embed, start: RowMatrix | None) -> tuple[
 def _shifted(links: LinkMatrix) -> Scaled:
     """I + D^-1/2 A D^-1/2. It has no negative eigenvalue, so its SVD gives the largest and not those near -1."""
     matrix, degrees, padding = links.matrix, links.degrees, links.padding
-    assert isinstance(matrix, BlockMatrix)
-    space, cuts, scratch = matrix.space, matrix.row_cuts, matrix.space.new_scratch()
-
-    def diagonal(index: int) -> Tile:
-        own = degrees.block(index).ravel()
-        places = np.arange(len(own))
-        return Tile.of_entries(
-            scratch, Entries(places, places, own + padding), cuts[index], cuts[index], (len(own),) * 2
-        )
-
-    padded = BlockMatrix(space, cuts, cuts, [*matrix.tiles, *space.map(degrees.row_blocks, diagonal)])
+    padded = Padded(matrix, degrees.map(lambda own: own + padding), ones(matrix.space, matrix.col_cuts))
     scale = degrees.map(lambda own: np.power(own + padding, -0.5, out=np.zeros_like(own), where=own > 0))
     return Scaled(padded, scale, scale)

@@ -12,13 +12,14 @@ from graphbuilder_engine.cuts import Cuts, even_cuts, runs, wide_count
 from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_engine.scratch import Scratch, Stored, read_all
 from graphbuilder_ops.analytics.job import AnalysisJob
-from graphbuilder_ops.analytics.programs.kernels import group, renumber
+from graphbuilder_ops.analytics.programs.kernels import group
 from graphbuilder_ops.analytics.programs.program import Program
 from graphbuilder_ops.spec.refresh import RefreshJob
 from graphbuilder_ops.tables.edges import EdgeFile, edge_files, is_weighted, read_edges
 from linalg_ops import Workspace
 from linalg_ops.matrices.coordinates import EntryBlock
 from linalg_ops.matrices.exchange import Mirrors
+from linalg_ops.matrices.renumbering import renumber
 from linalg_ops.matrices.tiles import Entries
 
 _LEAST_OWNERS, _LEAST_BLOCKS = 4, 8

@@ -22,8 +22,8 @@ class Svd(Analysis):
     """The solver."""
     tolerance: Annotated[float, Field(gt=0, lt=1)] = 1e-8
     """The residual that a value may have, relative to it."""
-    layout: Literal["grid", "cut"] = "grid"
-    """`cut` uses the snapshot's partitions as the matrix's blocks."""
+    layout: Literal["auto", "grid", "cut"] = "auto"
+    """`cut` uses the snapshot's partitions as the matrix's blocks. `auto` does so for a large graph on Spark."""
     warm: Warm = True
     max_passes: Annotated[int, Field(ge=3)] = 2000
     """Fail after reading the matrix this often."""

@@ -7,6 +7,7 @@ import numpy as np
 import linalg_ops
 from graphbuilder_engine.cuts import spans
 from graphbuilder_engine.errors import GraphBuilderError
+from graphbuilder_ops.analytics.adjacency import for_products
 from graphbuilder_ops.analytics.job import AnalysisJob, Computed, vectors
 from graphbuilder_ops.analytics.svd import DEFAULT_RANK, Svd
 from linalg_ops import RowMatrix
@@ -25,8 +26,7 @@ def compute(job: AnalysisJob, settings: Svd) -> Computed:
             f"rank is {rank:,}, but the graph has only {smaller.vertices:,} "
             f"{f'{smaller.type} ' if smaller.type else ''}vertices, and as many singular values. Ask for fewer."
         )
-    lay_out = linalg_ops.CutMatrix.of if settings.layout == "cut" else linalg_ops.CoordinateMatrix.to_blocks
-    blocks = lay_out(matrix, rank)
+    blocks = for_products(job.graph, matrix, matrix.grid(rank), settings.layout)
     method = choose_method(settings.method, matrix.shape, rank, settings.tolerance)
     before = job.carried("v", cols.first_id, blocks.col_cuts) if job.previous else None
     previous = job.previous_with("edges", "weight") if settings.warm and method not in ("gramian", "tsqr") else None

@@ -6,7 +6,7 @@ A stored matrix cannot hold NaN, so each row ends in a mark that says whether it
 import numpy as np
 import pyarrow as pa
 
-from graphbuilder_ops.analytics.adjacency import both_ways
+from graphbuilder_ops.analytics.adjacency import both_ways, for_products
 from graphbuilder_ops.analytics.job import AnalysisJob
 from graphbuilder_ops.spec.refresh import UNWEIGHTED, RefreshJob
 from graphbuilder_ops.store.results import Result
@@ -46,7 +46,7 @@ def placed(job: AnalysisJob, result: Result, marked: RowMatrix) -> tuple[RowMatr
     chosen = RefreshJob(edges=settings.get("edges"), weight=settings["weight"])
     if not (first and any(kind.count for kind in job.graph.edge_types(chosen.edges).values())):
         return marked, 0
-    edges = both_ways(job.graph, job.space, chosen).to_grid(cuts, cuts)
+    edges = for_products(job.graph, both_ways(job.graph, job.space, chosen), (cuts, cuts))
     edges = edges.scaled_by(1 / max(edges.magnitude, 1e-300))
     for _ in range(_MOST_HOPS):
         sums = edges.times(marked.map(offered).persist())

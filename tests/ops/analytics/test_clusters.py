@@ -1,4 +1,4 @@
-"""What only a cluster does to an analysis: it runs tasks twice, and makes `embed` follow the cut."""
+"""What only a cluster does to an analysis: it runs tasks twice, and makes products follow the cut."""
 
 import numpy as np
 import pytest
@@ -6,7 +6,7 @@ import pytest
 from graphbuilder_engine.embedded import EmbeddedEngine
 from graphbuilder_ops import components, embed, paths, rank
 from graphbuilder_ops.analytics.embed.links import _sparseness
-from linalg_ops import CoordinateMatrix, CutMatrix, Workspace
+from linalg_ops import CoordinateMatrix, Workspace
 from linalg_ops.matrices.coordinates import EntryBlock, as_entries
 from tests.ops.analytics.programs.graphs import SPREAD, build_both, by_key, random_edges
 
@@ -35,21 +35,21 @@ def test_tasks_that_run_twice_change_no_result(graph, job, settings):
     assert by_key(graph, name) == by_key(graph, f"{name}-once")
 
 
+@pytest.mark.parametrize("method", ["propagated", "spectral"])
 @pytest.mark.parametrize("directed", [False, True])
-def test_embed_over_the_cut_gives_the_grid_s_vectors(graph, monkeypatch, directed):
+def test_embed_over_the_cut_gives_the_grid_s_vectors(graph, monkeypatch, directed, method):
     vectors = []
     for follows in (False, True):
-        monkeypatch.setattr("graphbuilder_ops.analytics.embed.links.follows_cut", lambda *_, follows=follows: follows)
-        embed(graph, name=(name := f"embed-{directed}-{follows}"), dim=8, directed=directed)
+        monkeypatch.setattr("graphbuilder_ops.analytics.adjacency.follows_cut", lambda *_, follows=follows: follows)
+        embed(graph, name=(name := f"{method}-{directed}-{follows}"), dim=8, directed=directed, method=method)
         vectors.append(np.array(list(by_key(graph, name).values())))
     np.testing.assert_allclose(vectors[0] @ vectors[0].T, vectors[1] @ vectors[1].T, atol=2e-3)
 
 
-def test_embed_counts_the_same_neighbours_over_the_cut_and_on_a_grid_of_heavy_cells():
-    rows, cuts = np.repeat(np.arange(40), 11), (0, 20, 40)
-    part = EntryBlock(lambda: as_entries(rows, (rows + np.tile(np.arange(11), 40)) % 40), len(rows))
-    with Workspace(block_bytes=1 << 10) as space:
-        entries = CoordinateMatrix(space, (40, 40), [part] * 3)
-        grid = entries.to_grid(cuts, cuts)
-        assert sum(tile.count for tile in grid.tiles) == 3 * len(rows)
-        assert [_sparseness(entries, it, 40) for it in (grid, CutMatrix.of(entries))] == [0.5, 0.5]
+@pytest.mark.parametrize(("sampled", "error"), [(1 << 19, 0), (30_000, 0.05)])
+def test_embed_counts_parallel_edges_as_one_neighbour(monkeypatch, sampled, error):
+    monkeypatch.setattr("graphbuilder_ops.analytics.embed.links._SAMPLED_PLACES", sampled)
+    rows = np.repeat(np.arange(4000), 11)
+    part = EntryBlock(lambda: as_entries(rows, (rows + np.tile(np.arange(11), 4000)) % 4000), len(rows))
+    with Workspace() as space:
+        assert _sparseness(CoordinateMatrix(space, (4000, 4000), [part] * 3), 4000) == pytest.approx(0.5, abs=error)
