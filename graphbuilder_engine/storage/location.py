@@ -175,13 +175,22 @@ class Location:
 
     def create(self, compression: str | None = None) -> pa.NativeFile:
         if not self.is_local:
-            file = pa.PythonFile(Upload(self.path), "w")
-            return pa.CompressedOutputStream(file, compression) if compression else file
+            return _stream(Upload(self.path), compression)
         self.make_parent()
         try:
             return self.filesystem.open_output_stream(self.path, compression=compression)
         except FileNotFoundError as error:
             raise s3.not_found(self.uri) from error
+
+    @contextlib.contextmanager
+    def upload(self, compression: str | None = None) -> Iterator[pa.NativeFile]:
+        """As `create` on S3, but after an error nothing appears."""
+        with _stream(upload := Upload(self.path), compression) as file:
+            try:
+                yield file
+            except BaseException:
+                upload.abandon()
+                raise
 
     def write(self, data: bytes | pa.Buffer, durable: bool = False) -> None:
         with self.create() as file:
@@ -285,6 +294,11 @@ def mapped_copy(*parts: bytes | pa.Buffer) -> pa.Buffer:
         copy.writelines(parts)
         copy.flush()
         return Location(copy.name).read_buffer()
+
+
+def _stream(upload: Upload, compression: str | None) -> pa.NativeFile:
+    file = pa.PythonFile(upload, "w")
+    return pa.CompressedOutputStream(file, compression) if compression else file
 
 
 def _marks_folder(info: fs.FileInfo) -> bool:

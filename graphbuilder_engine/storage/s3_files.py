@@ -89,15 +89,19 @@ class Upload(io.RawIOBase):
     def write(self, data: Any) -> int:
         left = memoryview(data)
         left, size = left.cast("B") if left.nbytes else memoryview(b""), left.nbytes
-        self._has_failed = True
+        had_failed, self._has_failed = self._has_failed, True
         while left:
             # S3 takes at most 10,000 parts, so they grow.
             room = (_PART_BYTES << (len(self._sent) + len(self._sending)) // _PARTS_OF_ONE_SIZE) - len(self._unsent)
             self._unsent += left[:room]
             if left := left[room:]:
                 self._send()
-        self._size, self._has_failed = self._size + size, False
+        self._size, self._has_failed = self._size + size, had_failed
         return size
+
+    def abandon(self) -> None:
+        """Closing it then publishes nothing."""
+        self._has_failed = True
 
     def close(self) -> None:
         if self.closed:

@@ -12,7 +12,7 @@ from graphbuilder_engine.storage import Location, unique_name
 
 @dataclass(frozen=True)
 class AtomicLocation(Location):
-    """A file is written under a name of its own, and takes its place once it is whole.
+    """A file appears only once it is whole. On a disk, it is first written under a name of its own.
 
     So a speculative or retried attempt never truncates the winner's file, even if it is killed halfway.
     """
@@ -24,13 +24,7 @@ class AtomicLocation(Location):
         return replace(self, uri=super().__truediv__(name).uri)
 
     def create(self, compression: str | None = None) -> Any:
-        return self._created(compression)
-
-    def write(self, data: bytes | pa.Buffer, durable: bool = False) -> None:
-        if self.is_local:
-            super().write(data, durable)
-        else:  # S3 shows a whole upload or none
-            Location(self.uri).write(data)
+        return self._created(compression) if self.is_local else self.upload(compression)
 
     def write_table(self, table: pa.Table) -> None:
         (own := self.attempts / unique_name()).write_table(table)

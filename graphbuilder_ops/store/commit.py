@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from graphbuilder_engine.errors import GraphBuilderError
-from graphbuilder_engine.storage import Location, delete_files, unique_name
+from graphbuilder_engine.storage import DamagedFileError, Location, delete_files, unique_name
 from graphbuilder_ops.store.entries import MANIFEST, MANIFEST_COPY, is_ahead, precedence
 from graphbuilder_ops.store.graph import Graph
 from graphbuilder_ops.store.log import Entry, Log
@@ -33,12 +33,18 @@ def commit_snapshot(
 
     If the latest snapshot stays, and is older than `holds_at`, the log records that it still holds then.
     """
-    log = _ready(root)
+    head = _ready(log := Log(root))
     while True:
-        head, path = log.head(), f"snapshots/{unique_name()}"
-        with _discarded_on_failure(folder := root / path):
-            if isinstance(made := attempt(head, folder), Manifest):
-                keep_only(folder, made.files())
+        path = f"snapshots/{unique_name()}"
+        try:
+            with _discarded_on_failure(folder := root / path):
+                if isinstance(made := attempt(head, folder), Manifest):
+                    keep_only(folder, made.files())
+        except DamagedFileError:
+            before, head = head, log.head()
+            if before and head and head.replaced != before.replaced:  # as by `erase`, which removes the old files
+                continue
+            raise
         # From here on nothing is deleted unless it is known not to be committed.
         if isinstance(made, Manifest) and (entry := log.publish(head, path, made)):
             return Committed(Graph(root, entry.number, folder, made), True, entry.latest == entry.newest)
@@ -48,11 +54,13 @@ def commit_snapshot(
             is_news = holds_at and holds_at > precedence(head.latest.as_of)
             if not (is_latest and holds_at and is_news) or log.confirm(head, holds_at, unique_name()):
                 return Committed(made, False, is_latest)
+        head = log.head()
 
 
 def commit_result(graph: Graph, name: str, write: Callable[[Location], ResultManifest]) -> Result:
     """`write` gets a new folder, and gives the manifest of what it wrote there."""
-    log, path = _ready(graph.root), f"results/{name}/{unique_name()}"
+    log, path = Log(graph.root), f"results/{name}/{unique_name()}"
+    _ready(log)
     with _discarded_on_failure(folder := graph.root / path):
         keep_only(folder, (manifest := write(folder)).all_files())
         if graph.root / log.entry(graph.id).newest.path != graph.folder:
@@ -60,13 +68,13 @@ def commit_result(graph: Graph, name: str, write: Callable[[Location], ResultMan
     return Result.at(log, log.publish_result(path, manifest, graph.manifest.as_of))
 
 
-def _ready(root: Location) -> Log:
-    """Fails before any work is done if the log is lost, or the store cannot keep one."""
-    (log := Log(root)).require_last_entries()
-    if (head := log.head()) and head.format_version == 1:  # beside the probe, only copies show that a log is lost
+def _ready(log: Log) -> Entry | None:
+    """The log's last entry. Fails before any work is done if the log is lost, or the store cannot keep one."""
+    head = log.require_last_entries()
+    if head and head.format_version == 1:  # beside the probe, only copies show that a log is lost
         log.copy_entries(head.number)
     log.require_exclusive_creation()
-    return log
+    return head
 
 
 @contextmanager

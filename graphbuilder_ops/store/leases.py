@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from graphbuilder_engine.heartbeat import heartbeat
-from graphbuilder_engine.storage import Location, unique_name
+from graphbuilder_engine.storage import Location, delete_files, unique_name
 from graphbuilder_ops.store.log import Log
 
 LAPSE_SECONDS = 600
@@ -41,7 +41,7 @@ def lease(root: Location, snapshot: int = 0) -> Iterator[None]:
             yield
     finally:
         with contextlib.suppress(OSError):
-            file.delete()
+            delete_files([file])
 
 
 def leases(root: Location) -> list[Lease]:

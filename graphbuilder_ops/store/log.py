@@ -5,11 +5,13 @@ Each entry is copied to a second folder once it is committed. The copies show wh
 
 import contextlib
 import hashlib
+import operator
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 from typing import Any
 
 from graphbuilder_engine.base import in_threads
@@ -86,7 +88,8 @@ class Log:
 
     def entry(self, number: int) -> Entry:
         """It names the files that its snapshots and results have now."""
-        return self.written(number).seen_from(self._last())
+        entry, head = self._together(partial(self.written, number), self._last)
+        return entry.seen_from(head)
 
     def entries(self) -> list[Entry]:
         if (head := self.head()) is None:
@@ -132,10 +135,11 @@ class Log:
                     break
         return found
 
-    def require_last_entries(self) -> None:
-        """For a job that writes. A version 1 log has no copies, so only its snapshots show that its end is lost."""
+    def require_last_entries(self) -> Entry | None:
+        """The head, for a job that writes. A version 1 log has no copies, so only its snapshots show a lost end."""
         if (head := self.head()) and head.format_version == 1 and self.after_the_end(self.entries()):
             raise DamagedFileError(self.file(head.number + 1), _LOST)
+        return head
 
     def after_the_end(self, entries: list[Entry], any_version: bool = False) -> list[tuple[Files, Manifest]]:
         """The snapshots, by default of version 1, that no entry names and that continue the newest."""
@@ -244,10 +248,11 @@ class Log:
     def append(self, head: Entry | None, **own: Any) -> Entry | None:
         """Commit the entry after `head`, with these changes. None if another job got there first."""
         entry = entry_after(head, **own)
-        if not self.file(entry.number).create_once(sealed(entry)):
+        if not self.file(entry.number).create_once(data := sealed(entry)):
             return None
         with contextlib.suppress(OSError):  # it is committed, and the next commit makes up for a missing copy
-            self.copy_entries(entry.number)
+            copy = partial(self.file(entry.number, COPIES).create_once, data)
+            self._together(partial(self.copy_entries, entry.number - 1), copy)
         return entry
 
     def copy_entries(self, last: int) -> None:
@@ -260,9 +265,8 @@ class Log:
 
     def write_manifest(self, path: str, manifest: Record) -> Files:
         data = manifest.model_copy(update={"format_version": FORMAT_VERSION}).model_dump_json(indent=1).encode()
-        (self.root / path / MANIFEST).write(data, durable=True)
-        if isinstance(manifest, Manifest):  # a result can be computed again
-            (self.root / path / MANIFEST_COPY).write(data)
+        names = [MANIFEST, *[MANIFEST_COPY] * isinstance(manifest, Manifest)]  # a result can be computed again
+        self._together(*(partial((self.root / path / name).write, data, name == MANIFEST) for name in names))
         return Files.of_manifest(path, data)
 
     def file(self, number: int, folder: str = LOG) -> Location:
@@ -271,6 +275,10 @@ class Log:
     @property
     def _probe(self) -> Location:
         return self.root / COPIES / "probe"
+
+    def _together(self, *requests: Callable[[], Any]) -> list[Any]:
+        """On S3 they wait for their answers side by side."""
+        return [request() for request in requests] if self.root.is_local else in_threads(requests, operator.call)
 
     def _last(self) -> Entry:
         if (head := self.head()) is None:
@@ -286,7 +294,9 @@ class Log:
         return {"withdrawn": withdrawn, "results": self.best_results(entries, withdrawn)}
 
     def _read_manifest(self, model: type[Stored], committed: SnapshotRef | ResultRef) -> Stored:
-        if collected := self.collected(committed.id):
+        read = partial(self._whole_manifest, model, committed)
+        manifest, collected = self._together(read, partial(self.collected, committed.id))
+        if collected:
             what = "Snapshot" if model is Manifest else "The result in entry"
             if collected.was_damaged:
                 remedy = "Run `graphbuilder build` for a new one" if model is Manifest else "Compute it again"
@@ -298,7 +308,7 @@ class Log:
                 f"{what} {committed.id} of {self.root} was removed by `gc` on {collected.collected_at:%Y-%m-%d}. "
                 "`graphbuilder history` lists what is kept."
             )
-        if (manifest := self._whole_manifest(model, committed)) is None:
+        if manifest is None:
             raise DamagedFileError(self.root / committed.path / MANIFEST, f"is missing or was altered. {REPAIR}")
         return manifest
 

@@ -28,7 +28,8 @@ ENDS = ("src", "dst")
 
 _DECODED_ROWS = 1 << 16
 _MAPPED_BYTES = 16 << 20  # past this, random reads are much quicker in a copy, which gets huge pages
-_kept_codes = BoundedCache(WORKER_CACHE_BYTES * 3 // 4)
+MOST_CODES_BYTES = WORKER_CACHE_BYTES * 3 // 4
+_kept_codes = BoundedCache(MOST_CODES_BYTES)
 
 
 class Codes(Record):

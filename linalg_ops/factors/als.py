@@ -1,4 +1,4 @@
-"""Alternating least squares for ratings and for implicit feedback, and each row's best unseen columns."""
+"""Alternating least squares for ratings and for implicit feedback."""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -6,18 +6,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from graphbuilder_engine.base import stop_if_cancelled
 from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_engine.scratch import Stored
 from linalg_ops.checkpoints import NO_CHECKPOINTS, Checkpoint, Checkpoints
-from linalg_ops.factors.kernels import keep_best, predict, solve_rows
+from linalg_ops.factors.best import best_unseen, tiers
+from linalg_ops.factors.kernels import predict, solve_rows
 from linalg_ops.factors.sparse_rows import Factors, SparseRows, padded
 from linalg_ops.matrices.coordinates import CoordinateMatrix
 from linalg_ops.matrices.rows import RowMatrix
 
 PRIOR_ENTRIES = 20  # a row is held back as if it had this many more entries, so that one rating makes no favourite
 _STEPS = 3  # of conjugate gradients for a row, from its last solution
-_TILE = 512  # rows and columns of scores at a time, which stay in the cache
 
 
 class Objective(NamedTuple):
@@ -85,7 +84,8 @@ class Factorization:
         Only users and items that have an entry count. Column -1 fills a short list.
         """
         space, cuts = self.by_user.space, self.by_user.cuts
-        find = partial(_best, self.by_user, self._by_item, *self._factors, top, skip_diagonal)
+        users, items = self._factors
+        find = partial(best_unseen, self.by_user, users, tiers(self._by_item, items), top, skip_diagonal)
         both = RowMatrix(space, cuts, 2 * top, find).persist()
         return both.map(lambda rows: rows[:, :top], width=top), both.map(lambda rows: rows[:, top:], width=top)
 
@@ -238,30 +238,3 @@ class _Alternation(NamedTuple):
             block.shape[1],
         )
         return block, float(np.square(found - values, dtype=np.float64).sum())
-
-
-def _best(
-    by_user: SparseRows, by_item: SparseRows, users: Factors, items: Factors, top: int, skip_diagonal: bool, index: int
-) -> np.ndarray:
-    """Exact. Items come longest first, and a user stops once |user| |item| cannot beat their list."""
-    csr, own = by_user.blocks[index], users.blocks[index].read()
-    starts, known = csr.starts.read(), csr.needed.ids(by_user.col_cuts)[csr.cols.read()]
-    best, scores = np.full((len(own), top), -1), np.full((len(own), top), -np.inf, np.float32)
-    lengths = 1.001 * np.linalg.norm(own, axis=1)  # with room for rounding
-    for item_rows, stored in zip(by_item.blocks, items.blocks, strict=True):
-        block, rated = stored.read(), np.flatnonzero(np.diff(item_rows.starts.read()))
-        norms, rows = np.linalg.norm(block, axis=1), np.flatnonzero(lengths * np.diff(starts))
-        for chosen in _tiles(rated[np.argsort(-norms[rated], kind="stable")]):
-            stop_if_cancelled()
-            rows, tile = rows[lengths[rows] * norms[chosen[0]] > scores[rows, -1]], block[chosen].T
-            ids = chosen + item_rows.top
-            for some in _tiles(rows):
-                found = own[some] @ tile
-                if skip_diagonal:
-                    found[some[:, None] + csr.top == ids] = -np.inf
-                keep_best(best.reshape(-1), scores.reshape(-1), top, some, found.reshape(-1), ids, starts, known)
-    return np.hstack([best, np.where(best < 0, 0, scores)])
-
-
-def _tiles(indexes: np.ndarray) -> list[np.ndarray]:
-    return [indexes[start : start + _TILE] for start in range(0, len(indexes), _TILE)]

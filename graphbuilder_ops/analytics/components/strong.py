@@ -1,4 +1,4 @@
-"""Strong components: by SciPy in one task, or by rounds of colouring."""
+"""Strong components: by a search in one task, or by rounds of colouring."""
 
 import dataclasses
 import itertools
@@ -8,22 +8,23 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import scipy.sparse
 
 from graphbuilder_engine.base import Piece
 from graphbuilder_engine.buckets import scatter as to_buckets
 from graphbuilder_engine.buckets import spread
 from graphbuilder_engine.cuts import Cuts, spans
 from graphbuilder_ops.analytics.components import Components
+from graphbuilder_ops.analytics.components.depth_first import strong_components
 from graphbuilder_ops.analytics.components.sizes import Sizes, condensed, summarised
 from graphbuilder_ops.analytics.job import AnalysisJob
 from graphbuilder_ops.analytics.programs.inputs import Input, column_input, stored_input
-from graphbuilder_ops.analytics.programs.layout import Layout, lay_out
+from graphbuilder_ops.analytics.programs.layout import Layout, can_be_whole, lay_out
 from graphbuilder_ops.analytics.programs.program import Program
 from graphbuilder_ops.analytics.programs.steps import run
 from linalg_ops import Workspace
 
 _CLOSED, _NONE = -(2**63) + 1, 2**63 - 1  # labels that are never sent; a closed vertex takes none either
+_PATIENCE = 64  # steps of colouring, after which the graph is so deep that one task will be done sooner
 
 
 def start(vertex: Any, step: Any) -> bool:
@@ -58,47 +59,58 @@ _BACKWARD = dataclasses.replace(_FORWARD, direction="backward")
 
 
 def find(job: AnalysisJob, settings: Components) -> tuple[Input, dict[str, Any]]:
-    uids, layout, summary = column_input(job.graph, "uid"), lay_out(job, settings, _FORWARD), dict[str, Any]()
-    if layout.is_whole:
-        labels = stored_input(job.space, layout.cuts, partial(_strong_in_one_task, layout, uids))
-    else:
-        labels, summary = _strong_by_colours(job, settings, layout, stored_input(job.space, layout.cuts, uids))
-    return labels, summary | _sizes(job.space, labels, layout.cuts)
+    """One search takes a pass over the edges. Colouring takes many, but a cluster shares each of them out."""
+    space, uids, can_search = job.space, column_input(job.graph, "uid"), can_be_whole(job, settings, _FORWARD)
+    layout, found = lay_out(job, settings, _FORWARD, edges_on_disk=can_search and space.engine.shares_memory), None
+    if not layout.is_whole:
+        most_steps = _PATIENCE if can_search else None
+        found = _strong_by_colours(job, settings, layout, stored_input(space, layout.cuts, uids), most_steps)
+    if not found:
+        layout = layout if layout.is_whole else lay_out(job, settings, _FORWARD, edges_on_disk=True)
+        found = stored_input(space, layout.cuts, partial(_strong_in_one_task, layout, uids)), {}
+    return found[0], found[1] | _sizes(space, found[0], layout.cuts)
 
 
 def _strong_in_one_task(layout: Layout, uids: Input, start: int, stop: int) -> np.ndarray:
-    from scipy.sparse.csgraph import connected_components
-
     labels = uids(start, stop)
     for block in layout.blocks:
         assert block.by_source
-        ids, (offsets, targets, _) = block.sources.ids(layout.cuts), block.by_source.read()
-        matrix = scipy.sparse.csr_array((np.ones(len(targets), bool), targets, offsets), (len(ids),) * 2, copy=True)
-        matrix.sum_duplicates()  # SciPy's search relies on it
-        count, found = connected_components(matrix, connection="strong")
-        least = np.full(count, _NONE)
-        np.minimum.at(least, found, labels[ids])
-        labels[ids] = least[found]
+        offsets, targets, _ = block.by_source.read()
+        found = strong_components(offsets, targets)
+        least = np.full(len(labels) + 1, _NONE)
+        np.minimum.at(least, found, labels)
+        labels = least[found]
     return labels
 
 
 def _strong_by_colours(
-    job: AnalysisJob, settings: Components, forward: Layout, uids: Input
-) -> tuple[Input, dict[str, Any]]:
+    job: AnalysisJob, settings: Components, forward: Layout, uids: Input, most_steps: int | None
+) -> tuple[Input, dict[str, Any]] | None:
     """In each round a vertex takes as its colour the least uid that reaches it. Those that reach their colour's vertex
-    in turn are a component, and are closed. Rounds alternate in direction, so that sinks go as soon as sources do."""
+    in turn are a component, and are closed. Rounds alternate in direction, so that sinks go as soon as sources do.
+
+    None if `most_steps` are not enough.
+    """
     space, cuts, steps = job.space, forward.cuts, 0
     ways = [(_FORWARD, forward), (_BACKWARD, lay_out(job, settings, _BACKWARD))]
     labels = stored_input(space, cuts, lambda start, stop: np.full(stop - start, _NONE))
+
+    def flood(program: Program, layout: Layout, first: Input, variant: object) -> Input | None:
+        nonlocal steps
+        left = None if most_steps is None else most_steps - steps
+        finished = run(job, settings, program, layout, inputs={"label": first}, steps=left, variant=variant)
+        steps += finished.progress.steps
+        return finished.field("label") if finished.is_at_rest else None
+
     for number in itertools.count():
         if not space.fold(spans(cuts), partial(_count_open, labels)):
             break
         there, back = ways[:: -1 if number % 2 else 1]
-        out = run(job, settings, *there, inputs={"label": partial(_own, labels, uids)}, variant=(number, "out"))
-        roots = partial(_roots, uids, out.field("label"))
-        home = run(job, settings, *back, inputs={"label": roots}, variant=(number, "home"))
-        labels = stored_input(space, cuts, partial(_closed, labels, out.field("label"), home.field("label")))
-        steps += out.progress.steps + home.progress.steps
+        colours = flood(*there, partial(_own, labels, uids), (number, "out"))
+        reached = colours and flood(*back, partial(_roots, uids, colours), (number, "home"))
+        if not (colours and reached):
+            return None
+        labels = stored_input(space, cuts, partial(_closed, labels, colours, reached))
     return labels, {"rounds": number, "steps": steps}
 
 

@@ -60,7 +60,7 @@ def compute(job: AnalysisJob, settings: Paths) -> Computed:
     )
     inputs = {"source": source_input(job, settings)}
     layout = lay_out(job, settings, program)
-    gives_up = partial(_crawls, layout.cuts[-1]) if can_be_whole(job.space, program, layout) else None
+    gives_up = partial(_crawls, layout.cuts[-1]) if can_be_whole(job, settings, program) else None
     if not (finished := run(job, settings, program, layout, inputs=inputs, gives_up=gives_up)).is_at_rest:
         layout = lay_out(job, settings, program, edges_on_disk=True)
         finished = run(job, settings, program, layout, inputs=inputs)

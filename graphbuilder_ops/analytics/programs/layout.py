@@ -82,8 +82,7 @@ def lay_out(
     space, count, weighted = job.space, job.graph.manifest.statistics.vertices, is_weighted(job.graph, settings)
     read = partial(_read_file, settings.weight, allow_negative) if weighted else _read_ends
     partitions = [
-        [EntryBlock(partial(read, file), file.entries) for file in own]
-        for own in edge_files(job.graph, settings, lambda kind: program.direction == "both" or not kind.directed)
+        [EntryBlock(partial(read, file), file.entries) for file in own] for own in _files(job, settings, program)
     ]
     if addition:
         count, partitions = count + addition.vertices, [*partitions, addition.parts]
@@ -105,10 +104,14 @@ def lay_out(
     return Layout(space.map(groups, partial(_block, scratch, wanted, cuts)), cuts, is_whole, threads)
 
 
-def can_be_whole(space: Workspace, program: Program, layout: Layout) -> bool:
+def can_be_whole(job: AnalysisJob, settings: RefreshJob, program: Program) -> bool:
     """Whether one task has room for the vertices, if it keeps the edges on its disk."""
-    edges = sum(len(rows.others) for block in layout.blocks if (rows := block.by_source or block.by_target))
-    return edges <= _MOST_BLOCK_EDGES and space.fits_one_task(0, layout.cuts[-1] * _vertex_bytes(program) + 1)
+    edges, count = sum(map(_entries, _files(job, settings, program))), job.graph.manifest.statistics.vertices
+    return edges <= _MOST_BLOCK_EDGES and job.space.fits_one_task(0, count * _vertex_bytes(program) + 1)
+
+
+def _files(job: AnalysisJob, settings: RefreshJob, program: Program) -> list[list[EdgeFile]]:
+    return edge_files(job.graph, settings, lambda kind: program.direction == "both" or not kind.directed)
 
 
 def _vertex_bytes(program: Program) -> int:

@@ -3,7 +3,7 @@
 import contextlib
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeVar
 
@@ -49,6 +49,7 @@ class Pipeline:
     run: Run
     job: Job
     _made_from: Lineage | None = None
+    _erasures: list[str] | None = None
 
     @property
     def log(self) -> Log:
@@ -56,8 +57,13 @@ class Pipeline:
 
     def advance(self, stage: str) -> None:
         """Finish a stage before `serialize`, and any earlier one that is missing."""
-        if not self._existing(self.log.head(), _looks_whole):
-            self._restarting(partial(self._draft, stage))
+
+        def attempt() -> None:
+            self._begin()
+            if not self._existing(self.log.head(), _looks_whole):
+                self._draft(stage)
+
+        self._restarting(attempt)
 
     def publish(self) -> Committed:
         holds_at = self.run.as_of if self.run.dated else None
@@ -66,6 +72,13 @@ class Pipeline:
             self._made_from.snapshot = committed.graph.folder.uri
         stage_cache.tidy(self.run, self._made_from)
         return committed
+
+    def _begin(self) -> None:
+        """An attempt goes by the erasures at its start. A later one takes its log entry, so it then starts again."""
+        before, self.run = self.run, replace(self.run)
+        if self._erasures not in (None, self.run.erasures):
+            stage_cache.remove_stages(before, STAGES)
+        self._erasures = self.run.erasures
 
     def _restarting(self, action: Callable[[], Result]) -> Result:
         """Retry if a cached file is damaged, or a concurrent build deleted it. Its stage then runs again."""
@@ -103,13 +116,15 @@ class Pipeline:
         return not self.job.damaged(graph.folder, graph.manifest.files())
 
     def _draft(self, stage: str) -> Draft:
-        if draft := stage_cache.finished(self.run, stage):
-            for report in draft.reports.values():
-                report.reused = report.notes.run != self.run.id
-            return draft
-        earlier = None if stage == "extract" else self._draft(STAGES[STAGES.index(stage) - 1])
-        with self.job.step(stage):
-            return stage_cache.attempt(self.run, stage, partial(self._run_stage, stage, earlier))
+        stages = STAGES[: STAGES.index(stage) + 1]
+        done, draft = stage_cache.last_finished(self.run, stages)
+        for report in draft.reports.values() if draft else ():
+            report.reused = report.notes.run != self.run.id
+        for name in stages[done:]:
+            with self.job.step(name):
+                draft = stage_cache.attempt(self.run, name, partial(self._run_stage, name, draft))
+        assert draft
+        return draft
 
     def _run_stage(self, stage: str, earlier: Draft | None, folder: Location) -> Draft:
         started, context = time.perf_counter(), self._context(folder)
@@ -178,6 +193,7 @@ class Pipeline:
         return next((graph for graph in graphs if self._gives(graph) and is_whole(graph)), None)
 
     def _attempt(self, head: Entry | None, folder: Location) -> Manifest | Graph:
+        self._begin()
         self._made_from = None
         if existing := self._existing(head, self._is_whole):
             require_gates_again(self.run.spec.gates, existing.manifest)

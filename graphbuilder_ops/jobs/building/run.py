@@ -92,6 +92,11 @@ class Run:
         return on_date(self.spec, self.as_of)
 
     @cached_property
+    def erasures(self) -> list[str]:
+        """Their records' names, as they were when first asked for."""
+        return [file.name for file in erasure_files(self.root)]
+
+    @cached_property
     def _inputs_digest(self) -> str:
         return listing_digest(self.inputs)
 
@@ -125,7 +130,7 @@ class Run:
         dated = [[source.where, source.select] for source in self.dated_spec.used_sources().values()]
         settings = {
             "extract": [
-                [file.name for file in erasure_files(self.root)],  # as they are now, since one may come during a run
+                self.erasures,
                 [self.extraction_settings, self._inputs_digest, dated, unversioned and self.id],
                 [spec.gates.max_rejected, spec.gates.max_created, spec.incremental.extract],
             ],

@@ -2,9 +2,11 @@
 
 import contextlib
 import math
+import operator
 import re
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import TypeVar
 
 from pydantic import ValidationError
@@ -41,6 +43,15 @@ def finished(run: Run, stage: str) -> Draft | None:
     return _whole(stage_folder(run, stage))
 
 
+def last_finished(run: Run, stages: Sequence[str]) -> tuple[int, Draft | None]:
+    """How many of the stages need not run, and the output of the last of those."""
+    recorded = in_threads([stage_folder(run, stage) / _DONE for stage in stages], Location.exists)
+    for count in range(len(stages), 0, -1):
+        if recorded[count - 1] and (draft := finished(run, stages[count - 1])):
+            return count, draft
+    return 0, None
+
+
 def latest_cache(run: Run) -> ExtractionCache | None:
     """That of the last extraction with these settings, whether or not its build was published."""
     caches = (draft.cache for folder in _extractions(run.root) if (draft := _whole(folder)))
@@ -74,9 +85,18 @@ def attempt(run: Run, stage: str, work: Callable[[Location], Draft]) -> Draft:
 
 def tidy(run: Run, made_from: Lineage | None = None) -> None:
     """After a commit only this run's extraction is worth its space, and those of runs that are still to commit."""
-    in_threads(STAGES[1:], lambda stage: remove(stage_folder(run, stage)))
+    in_threads([partial(remove_stages, run, STAGES[1:]), partial(_keep_extraction, run, made_from)], operator.call)
+    for folder in abandoned(run.root, time.time() - _ABANDONED_SECONDS):
+        remove(folder)
+
+
+def remove_stages(run: Run, stages: Sequence[str]) -> None:
+    in_threads([stage_folder(run, stage) for stage in stages], remove)
+
+
+def _keep_extraction(run: Run, made_from: Lineage | None) -> None:
     if ((own := stage_folder(run, "extract")) / _DONE).exists():
-        spent = {folder for folder in _extraction_folders(run.root) if (folder / _PUBLISHED).exists()} - {own}
+        spent = {folder for folder in _extraction_folders(run.root) if folder != own and (folder / _PUBLISHED).exists()}
         if any(source.is_versioned for source in run.spec.used_sources().values()):
             with contextlib.suppress(FileNotFoundError):  # a twin is tidying too
                 if made_from or not (own / _PUBLISHED).exists():
@@ -84,8 +104,6 @@ def tidy(run: Run, made_from: Lineage | None = None) -> None:
         else:  # no other run could use it
             spent.add(own)
         _release(run.root, spent)
-    for folder in abandoned(run.root, time.time() - _ABANDONED_SECONDS):
-        remove(folder)
 
 
 def abandoned(root: Location, before: float) -> list[Location]:
@@ -101,7 +119,7 @@ def abandoned(root: Location, before: float) -> list[Location]:
 
 
 def remove(folder: Location) -> None:
-    (folder / _DONE).delete()
+    delete_files([folder / _DONE])
     folder.delete()
 
 

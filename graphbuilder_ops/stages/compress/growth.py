@@ -17,7 +17,7 @@ from graphbuilder_ops.stages.draft import Draft, Growth, Lineage
 from graphbuilder_ops.store.graph import Graph
 from graphbuilder_ops.store.members import members_column
 from graphbuilder_ops.tables.arrays import values
-from graphbuilder_ops.tables.blocks import FINGERPRINT, Block
+from graphbuilder_ops.tables.blocks import FINGERPRINT, MOST_CODES_BYTES, Block, total_rows
 from graphbuilder_ops.tables.runner import Runner
 from graphbuilder_ops.tables.scans import stored_vertices
 
@@ -49,6 +49,8 @@ def set_aside_inherited(runner: Runner, draft: Draft, parent: Graph, before: Lin
     """If the draft has all that `parent` was made from, leave only the other blocks in `draft.edges`."""
     today, inherited = draft.lineage, set(before.edges)
     if not (today and inherited and inherited <= set(today.edges) and today.shards == before.shards):
+        return
+    if 4 * total_rows(before.vertices) > MOST_CODES_BYTES:  # each worker would hold all the new ids
         return
     places = {(block.type, block.shard): index for index, block in enumerate(draft.vertices)}
     indices, stored = [places.get((block.type, block.shard), -1) for block in before.vertices], stored_vertices(parent)

@@ -96,8 +96,12 @@ def _answer(bucket: tuple[Callable[[], np.ndarray], _Runs]) -> Generator[Piece, 
 def _record(
     scratch: Scratch, blocks: Sequence[Block], buckets: list[Block], index: int, pieces: Iterator[Piece]
 ) -> Block:
-    """The answers come bucket by bucket, each in the block's own order."""
-    assigned = np.empty(blocks[index].rows, np.int16)
-    sent = np.argsort(values(buckets[index].read()["bucket"]), kind="stable")
-    assigned[sent] = np.concatenate([values(piece.table["partition"]) for piece in pieces])
-    return with_partitions(scratch, blocks[index], assigned)
+    answers = [values(piece.table["partition"]) for piece in pieces]
+    return with_answers(scratch, blocks[index], values(buckets[index].read()["bucket"]), answers)
+
+
+def with_answers(scratch: Scratch, block: Block, buckets: np.ndarray, answers: list[np.ndarray]) -> Block:
+    """The partitions of the block's edges come bucket by bucket, each in the block's own order."""
+    assigned = np.empty(block.rows, np.int16)
+    assigned[np.argsort(buckets, kind="stable")] = np.concatenate(answers)
+    return with_partitions(scratch, block, assigned)

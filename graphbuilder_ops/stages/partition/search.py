@@ -4,13 +4,15 @@ Each step runs on all stripes of the vertices at once, and a task holds only its
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
+from graphbuilder_engine.base import in_threads
+from graphbuilder_engine.buckets import scatter
 from graphbuilder_engine.choose import open_engine
 from graphbuilder_engine.scratch import Scratch
 from graphbuilder_engine.settings import EngineSettings
@@ -19,13 +21,14 @@ from graphbuilder_ops.stages.partition.clusters import enough_links
 from graphbuilder_ops.stages.partition.levels import Clustering
 from graphbuilder_ops.stages.partition.ranked import MOST_ROWS, Listing, send_back
 from graphbuilder_ops.stages.partition.refine import FEW_PASSES, Refiner
-from graphbuilder_ops.stages.partition.routes import partitions, shuffle_edges
+from graphbuilder_ops.stages.partition.routes import partitions, with_answers
 from graphbuilder_ops.stages.partition.stripes import stripe_bits
-from graphbuilder_ops.tables.blocks import Block, total_rows
+from graphbuilder_ops.tables.blocks import ENDS, ROW, Block, total_rows
 from graphbuilder_ops.tables.runner import Runner
 
 _BALANCE, _GROUP_BALANCE = 105, 102  # percent
 _MOST_AT_ONCE = 64  # parts; time and memory grow with their number, so more are cut in two steps
+_GROUPS_IN_A_TASK, _GROUPS_AT_ONCE = 4, 16  # a group that is this much smaller than a task is cut in one
 _MOST_EXACT = 16  # parts whose counts a hasty search sends whole
 _BEST_PASSES = 200
 _MOST_AUTO_PASSES, _FREE_VISITS = 11, 1 << 23  # a small graph gets more, as they take no time
@@ -73,29 +76,48 @@ def search_cut(runner: Runner, blocks: Sequence[Block], plan: SearchPlan) -> lis
     starts = np.arange(count + 1) * plan.parts // count
     tighter = replace(plan, cap=most_edges(total_rows(blocks), plan.parts, _GROUP_BALANCE))
     grouped = _cut(runner, blocks, np.diff(starts), tighter)
-    trip = shuffle_edges(runner, grouped, _to_groups, partial(_cut_group, runner.scratch, starts.tolist(), plan), count)
-    return trip.send_back(runner, [partial(_joined, *result) for result in trip.results])
+    shares = runner.map(grouped, partial(_by_group, runner.scratch))
+    groups = [
+        _Group([own[group] for own in shares if group in own], int(starts[group]), _plan_for(plan, starts, group))
+        for group in sorted({group for own in shares for group in own})
+    ]
+    if total_rows(blocks) <= count * plan.max_task_edges // _GROUPS_IN_A_TASK:
+        cut = runner.map(groups, partial(_cut_in_this_task, runner.scratch))
+    else:  # a cluster takes their jobs side by side, while one group keeps a machine busy
+        at_once = 1 if runner.engine.shares_memory else _GROUPS_AT_ONCE
+        cut = in_threads(groups, lambda group: search_cut(runner, group.blocks, group.plan), at_once)
+    answers = {group.first_part: iter(own) for group, own in zip(groups, cut, strict=True)}
+    by_block = [[(first := int(starts[group]), next(answers[first])) for group in own] for own in shares]
+    return runner.map(list(zip(grouped, by_block, strict=True)), partial(_with_answers, runner.scratch))
 
 
-def _to_groups(block: Block) -> tuple[pa.Table, np.ndarray]:
-    return block.read(["src", "dst"]), partitions(block)
+class _Group(NamedTuple):
+    """A graph of its own, which is cut as the whole was."""
+
+    blocks: list[Block]
+    first_part: int
+    plan: SearchPlan
 
 
-def _cut_group(
-    scratch: Scratch, starts: list[int], plan: SearchPlan, group: int, tables: Iterator[pa.Table]
-) -> tuple[list[Block], int]:
-    """A group is a graph of its own, which this task cuts as the engine did the whole."""
-    own = replace(plan, parts=starts[group + 1] - starts[group], seed=(*plan.seed, group + 1))
-    with open_engine(settings=EngineSettings(threads=1, shuffle_memory=8 * plan.max_task_edges)) as own_core:
-        return search_cut(
-            Runner(own_core, scratch, memory=8 * plan.max_task_edges),
-            [Block.store(scratch, table, "") for table in tables],
-            own,
-        ), starts[group]
+def _plan_for(whole: SearchPlan, starts: np.ndarray, group: int) -> SearchPlan:
+    return replace(whole, parts=int(starts[group + 1] - starts[group]), seed=(*whole.seed, group + 1))
 
 
-def _joined(blocks: list[Block], first_part: int) -> np.ndarray:
-    return np.concatenate([partitions(block) for block in blocks]) + np.int16(first_part)
+def _by_group(scratch: Scratch, block: Block) -> dict[int, Block]:
+    edges = block.read([name for name in (*ENDS, ROW) if name in block.columns])
+    return {group: Block.store(scratch, own, "") for group, own, _ in scatter(edges, partitions(block))}
+
+
+def _cut_in_this_task(scratch: Scratch, group: _Group) -> list[Block]:
+    memory = 8 * group.plan.max_task_edges
+    with open_engine(settings=EngineSettings(threads=1, shuffle_memory=memory)) as own_core:
+        return search_cut(Runner(own_core, scratch, memory=memory), group.blocks, group.plan)
+
+
+def _with_answers(scratch: Scratch, item: tuple[Block, list[tuple[int, Block]]]) -> Block:
+    """The answers come group by group, each with its first part."""
+    block, answers = item
+    return with_answers(scratch, block, partitions(block), [partitions(own) + first for first, own in answers])
 
 
 def _cut(runner: Runner, blocks: Sequence[Block], shares: np.ndarray, plan: SearchPlan) -> list[Block]:

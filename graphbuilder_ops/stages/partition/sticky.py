@@ -79,10 +79,11 @@ def _keep(context: Context, draft: Draft, parent: Graph) -> str | None:
         [block for match in matched for block in match.loose],
         np.sum([match.loads for match in matched], axis=0),
     )
-    most = min(spec.partition.max_task_edges, spec.partition.max_task_vertices // 2)
-    if total_rows(loose) > most or np.max(loads) > limit:
+    if np.max(loads) > limit:
         return "too many edges would have to move"
-    placed, factor = place_loose(context, parent, new_ids, loads, limit, loose)
+    placed, factor = place_loose(
+        context, spec.partition, parent, new_ids, total_rows(draft.vertices), loads, limit, loose
+    )
     fresh = notes.replication_factor_when_cut or manifest.partition.replication_factor
     if factor > fresh * (1 + spec.incremental.max_drift):
         return f"the replication factor would be {factor:.3f}, and was {fresh:.3f} when last cut"

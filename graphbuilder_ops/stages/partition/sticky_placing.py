@@ -1,112 +1,216 @@
-"""Placing a few edges greedily, beside the replicas that the parent snapshot has.
+"""Placing new edges greedily, beside the replicas that the parent snapshot has.
 
-A task for each placement file finds the replicas of the edges' ends, so the work of placing follows the edges alone.
+A vertex's state is its degree, and then a bit for each partition. The task for a range of ids puts together the states
+of those that the edges touch. Each edge then takes both ends' states to the loader of its end of lower degree, so the
+edges of a new vertex stay together. Loaders work side by side, each within its share of every partition's room.
 """
 
 import math
+from collections.abc import Generator, Iterator
+from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from graphbuilder_engine.scratch import Scratch, Stored
+from graphbuilder_engine.base import Piece
+from graphbuilder_engine.buckets import gather, range_of, scatter
+from graphbuilder_engine.cuts import Cuts, block_of, even_cuts
+from graphbuilder_engine.scratch import Scratch, Stored, joined, read_all
 from graphbuilder_engine.storage import Location
+from graphbuilder_ops.spec.partition import Partition
 from graphbuilder_ops.stages.partition.greedy import place_greedily
 from graphbuilder_ops.stages.partition.new_ids import NewIds
+from graphbuilder_ops.stages.partition.refine import apportion
 from graphbuilder_ops.stages.partition.routes import ends
 from graphbuilder_ops.store.graph import Graph
 from graphbuilder_ops.store.tables import read_parquet
-from graphbuilder_ops.tables.arrays import run_starts, sort_order, values, whole, with_column
-from graphbuilder_ops.tables.blocks import ROW, Block
+from graphbuilder_ops.tables.arrays import sort_order, values, whole, with_column
+from graphbuilder_ops.tables.blocks import ENDS, ORDER, ROW, Block, total_rows
 from graphbuilder_ops.tables.hashing import Index, hash_pairs
 from graphbuilder_ops.tables.runner import Runner
+from linalg_ops.formats.vectors import as_lists, as_rows
+from linalg_ops.matrices.exchange import Bundle, Mirrors, collect, mirrored_places
+from linalg_ops.matrices.renumbering import renumber
+
+_LOADER_WORDS = 1 << 21  # of its edges' sources' states; with up to 64 partitions, that is a million edges
+_HUB_SHARE = 4  # a vertex with over this fraction of a loader's edges is shared among all
+_STATES = ("_src_state", "_dst_state")
+_LOOSE_DEGREE_AT = np.uint64(32)
+
+
+class _Ends(NamedTuple):
+    """The distinct ends of some edges, and a row of values for each."""
+
+    mirrors: Mirrors
+    rows: Stored
 
 
 class _Found(NamedTuple):
     """In one placement file."""
 
-    rows: Stored
-    """Of its vertices among the touched ones."""
-    state: Stored
-    """For each, its degree and then a bit for each partition."""
+    states: dict[int, tuple[Stored, Stored]]
+    """By range: the places of its vertices among the touched ones, and their states."""
     other_replicas: int
     other_vertices: int
 
 
 def place_loose(
-    runner: Runner, parent: Graph, new_ids: NewIds, loads: np.ndarray, limit: int, loose: list[Block]
+    runner: Runner,
+    settings: Partition,
+    parent: Graph,
+    new_ids: NewIds,
+    vertices: int,
+    loads: np.ndarray,
+    limit: int,
+    loose: list[Block],
 ) -> tuple[list[Block], float]:
     """The edges with their partitions, and the replication factor of the whole cut.
 
     That counts a replica whose last edge has just gone, so it errs on the high side.
     """
-    scratch, width = runner.new_scratch(), math.ceil(len(loads) / 64) + 1
-    [touched] = runner.map([loose], partial(_touched, scratch))
+    width, loose = math.ceil(len(loads) / 64) + 1, [block for block in loose if block.rows]
+    size = max(min(settings.max_task_edges, settings.max_task_vertices // 2, _LOADER_WORDS // width), 1)
+    cuts = even_cuts(vertices, math.ceil(total_rows(loose) / size))
+    work, count = _Placing(runner.new_scratch(), cuts, width, size // _HUB_SHARE), len(cuts) - 1
+    asked, touched = runner.map_then(loose, work.ask, count, work.touch)
     files = [parent.folder / file.path for file in parent.manifest.placement_files() if file.rows]
-    found = runner.map(files, partial(_find, scratch, new_ids, touched, width))
-    [(blocks, replicas)] = runner.map([loose], partial(_place, runner.scratch, touched, found, width, loads, limit))
-    replicas += sum(it.other_replicas for it in found)
-    return blocks, replicas / max(len(touched) + sum(it.other_vertices for it in found), 1)
-
-
-def _touched(scratch: Scratch, loose: list[Block]) -> Stored:
-    ids = np.sort(np.concatenate([np.zeros(0, np.int32), *(ids for block in loose for ids in ends(block))]))
-    return scratch.put(ids.take(run_starts(ids)))
-
-
-def _find(scratch: Scratch, new_ids: NewIds, touched: Stored, width: int, file: Location) -> _Found:
-    placement = read_parquet(file, ["id", "owner", "mirrors", "in_degree", "out_degree"])
-    first, mirrors = placement["id"][0].as_py(), whole(placement["mirrors"])
-    ids = new_ids.between(first, first + len(placement))
-    degrees = (values(placement["in_degree"]) + values(placement["out_degree"])) * (ids >= 0)
-    span = np.array([ids.min(initial=2**31 - 1, where=ids >= 0), ids.max()], np.int32)
-    start, stop = np.searchsorted(touched.read(), span).tolist()
-    rows = Index(touched.read()[start : stop + 1].astype(np.uint64)).find(ids.astype(np.uint64))
-    untouched, own = (degrees > 0) & (rows < 0), np.flatnonzero((degrees > 0) & (rows >= 0))
-    replicas = int((values(mirrors.value_lengths())[untouched] + 1).sum())
-    mirrors, state = mirrors.take(own), np.zeros((len(own), width), np.uint64)
-    holders = np.concatenate([np.arange(len(own)), values(mirrors.value_parent_indices())])
-    parts = np.concatenate([values(placement["owner"])[own], values(mirrors.flatten())]).astype(np.int64)
-    state[:, 0] = degrees[own]
-    # A vertex has each partition once, so adding sets the bits.
-    np.add.at(state.ravel(), holders * width + 1 + (parts >> 6), np.uint64(1) << (parts & 63).view(np.uint64))
-    return _Found(scratch.put(rows[own] + start), scratch.put(state), replicas, int(untouched.sum()))
-
-
-def _place(
-    scratch: Scratch,
-    touched: Stored,
-    found: list[_Found],
-    width: int,
-    loads: np.ndarray,
-    limit: int,
-    loose: list[Block],
-) -> tuple[list[Block], int]:
-    """Also the replicas of the touched vertices."""
-    tables = [block.read() for block in loose]
-    src, dst, places = (
-        np.concatenate([np.zeros(0, np.int64), *(_column(table, name) for table in tables)])
-        for name in ("src", "dst", ROW)
+    find, offer = partial(work.find, new_ids, touched), partial(work.offer, asked)
+    found, offered = runner.map_then(files, find, count, offer)
+    send = partial(work.send, offered)
+    shares = runner.shuffle(list(enumerate(zip(loose, asked, strict=True))), send, work.receive, count).reduced
+    rooms = _rooms(limit - loads, [total_rows(own) for own in shares])
+    place = partial(work.place, runner.scratch, limit)
+    placed, replicas = runner.map_then(list(zip(shares, rooms, strict=True)), place, count, work.count_replicas)
+    factor = (sum(replicas) + sum(it.other_replicas for it in found)) / max(
+        sum(map(len, touched)) + sum(it.other_vertices for it in found), 1
     )
-    numbers = Index(touched.read().astype(np.uint64)).find(np.concatenate([src, dst]).view(np.uint64))
-    numbers, state = numbers.astype(np.int32, copy=False), np.zeros((len(touched), width), np.uint64)
-    for it in found:
-        state[it.rows.read()] = it.state.read()
-    # Where the ends share no partition, the one with more loose edges gets the new replica, as it may serve those too.
-    state[:, 0] += np.bincount(numbers, minlength=len(state)).astype(np.uint64) << np.uint64(32)
-    order, placed = sort_order(hash_pairs(src, dst, "order"), places), np.empty(len(src), np.int32)
-    sources, targets = numbers[: len(src)][order], numbers[len(src) :][order]
-    place_greedily(sources, targets, state.ravel(), width, loads.copy(), limit, np.array([0, 0]), placed)
-    assigned = np.empty(len(src), np.int16)
-    assigned[order] = placed
-    splits = np.split(assigned, np.cumsum([len(table) for table in tables]))
-    blocks = [
-        Block.store(scratch, with_column(table, "partition", own), block.type)
-        for block, table, own in zip(loose, tables, splits, strict=False)
-    ]
-    return blocks, int(np.bitwise_count(state[:, 1:]).sum())
+    return [block for blocks, _ in placed for block in blocks], factor
 
 
-def _column(table: pa.Table, name: str) -> np.ndarray:
-    return values(table[name]) if name in table.column_names else np.zeros(len(table), np.int64)
+def _rooms(free: np.ndarray, sizes: list[int]) -> Iterator[np.ndarray]:
+    """For each loader, the edges that it may put in each partition. They are enough for all of its own."""
+    left = sum(sizes)
+    for size in sizes:
+        yield (room := apportion(int(free.sum()) * size // left, free))
+        free, left = free - room, left - size
+
+
+@dataclass(frozen=True)
+class _Placing:
+    scratch: Scratch
+    cuts: Cuts
+    """The ranges of today's ids. There are as many loaders."""
+    width: int
+    hub_edges: int
+
+    def ask(self, block: Block) -> _Ends:
+        """With the number of the block's edges at each end."""
+        ids, numbers = self._numbered(*ends(block))
+        return _Ends(Mirrors.of(self.scratch, ids, self.cuts), self.scratch.put(np.bincount(numbers.ravel())))
+
+    def touch(self, asked: list[_Ends], owner: int) -> Stored:
+        """The range's ids that have a loose edge."""
+        return self.scratch.put(self._touched(asked, owner)[0] + self.cuts[owner])
+
+    def find(self, new_ids: NewIds, touched: list[Stored], file: Location) -> _Found:
+        placement = read_parquet(file, ["id", "owner", "mirrors", "in_degree", "out_degree"])
+        first, mirrors = placement["id"][0].as_py(), whole(placement["mirrors"])
+        ids = new_ids.between(first, first + len(placement))
+        degrees = (values(placement["in_degree"]) + values(placement["out_degree"])) * (ids >= 0)
+        untouched, found = degrees > 0, {}
+        span = np.array([ids.min(initial=2**31 - 1, where=ids >= 0), ids.max()], np.int32)
+        lowest, highest = block_of(span, self.cuts).tolist()
+        for owner in range(lowest, highest + 1):
+            start, stop = np.searchsorted(wanted := touched[owner].read(), span).tolist()
+            rows = Index(wanted[start : stop + 1].astype(np.uint64)).find(ids.astype(np.uint64))
+            untouched[own := np.flatnonzero((degrees > 0) & (rows >= 0))] = False
+            state = self._states(degrees[own], values(placement["owner"])[own], mirrors.take(own))
+            places, states = self.scratch.put_all([rows[own] + start, state])
+            found[owner] = places, states
+        return _Found(found, int((values(mirrors.value_lengths())[untouched] + 1).sum()), int(untouched.sum()))
+
+    def offer(self, asked: list[_Ends], found: list[_Found], owner: int) -> Bundle:
+        """The states of the range's vertices, for each block those of its ends."""
+        touched, places, bounds = self._touched(asked, owner)
+        state = np.zeros((len(touched), self.width), np.uint64)
+        known = read_all([array for it in found for array in it.states.get(owner, ())])
+        for rows, own in zip(known[::2], known[1::2], strict=True):
+            state[rows] = own
+        # Where the ends share no partition, the one with more loose edges gets the new replica, as it may serve those.
+        counts = joined([np.zeros(0), *read_all([it.rows[it.mirrors.within(owner)] for it in asked])])
+        state[:, 0] += np.bincount(places, counts, len(state)).astype(np.uint64) << _LOOSE_DEGREE_AT
+        return Bundle(self.scratch.put(state.take(places, axis=0)), bounds)
+
+    def send(self, offered: list[Bundle], item: tuple[int, tuple[Block, _Ends]]) -> Generator[Piece, None, None]:
+        index, (block, asked) = item
+        edges = block.read([name for name in block.columns if name not in (ORDER, "partition")])
+        src, dst = (values(edges[end]) for end in ENDS)
+        states = asked.mirrors.fetch(offered, index).take(self._numbered(src, dst)[1], axis=0)
+        degrees = states[:, :, 0]
+        lower = np.where(degrees[0] > degrees[1], dst, src)
+        is_hub = degrees.min(axis=0) >> _LOOSE_DEGREE_AT > self.hub_edges
+        hashes = hash_pairs(lower, is_hub * (src.astype(np.int64) + dst + _places(edges)), "loader")
+        for name, own in zip(_STATES, states, strict=True):
+            edges = edges.append_column(name, as_lists(own))
+        yield from scatter(edges, range_of(hashes, len(self.cuts) - 1), block.type)
+
+    def receive(self, _loader: int, pieces: Iterator[Piece]) -> list[Block]:
+        return [Block.store(self.scratch, edges, type) for type, edges in gather(pieces).items()]
+
+    def place(self, kept: Scratch, limit: int, loader: tuple[list[Block], np.ndarray]) -> tuple[list[Block], _Ends]:
+        """Also the partitions that each end is in afterwards."""
+        blocks, room = loader
+        tables = [block.read() for block in blocks]
+        src, dst = (joined([values(table[end]) for table in tables]) for end in ENDS)
+        ids, numbers = self._numbered(src, dst)
+        state = np.empty((len(ids), self.width), np.uint64)
+        for name, own in zip(_STATES, numbers, strict=True):
+            state[own] = joined([as_rows(table[name]) for table in tables])
+        order = sort_order(hash_pairs(src, dst, "order"), joined(list(map(_places, tables))))
+        placed, assigned = np.empty(len(src), np.int32), np.empty(len(src), np.int16)
+        sources, targets = numbers.take(order, axis=1)
+        place_greedily(sources, targets, state.ravel(), self.width, limit - room, limit, np.array([0, 0]), placed)
+        assigned[order] = placed
+        splits = np.split(assigned, np.cumsum([len(table) for table in tables]))
+        blocks = [
+            Block.store(kept, with_column(table.drop_columns(list(_STATES)), "partition", own), block.type)
+            for block, table, own in zip(blocks, tables, splits, strict=False)
+        ]
+        return blocks, _Ends(Mirrors.of(self.scratch, ids, self.cuts), self.scratch.put(state[:, 1:]))
+
+    def count_replicas(self, placed: list[tuple[list[Block], _Ends]], owner: int) -> int:
+        """Of the range's touched vertices."""
+        told = [it for _, it in placed]
+        heard = list(collect(owner, [it.mirrors for it in told], [it.rows for it in told]))
+        numbers = [places.copy() for places, _ in heard]
+        count = len(renumber(self.cuts[owner + 1] - self.cuts[owner], np.zeros(0, np.int32), *numbers))
+        bits = np.zeros((count, self.width - 1), np.uint64)
+        for rows, (_, own) in zip(numbers, heard, strict=True):
+            bits[rows] |= own
+        return int(np.bitwise_count(bits).sum())
+
+    def _numbered(self, src: np.ndarray, dst: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The distinct ids, and the places among them of the sources and of the targets."""
+        numbers = np.array([src, dst], np.int32)
+        return renumber(self.cuts[-1], numbers.ravel()), numbers
+
+    def _touched(self, asked: list[_Ends], owner: int) -> tuple[np.ndarray, np.ndarray, list[int]]:
+        """Their places in the range, the numbers among them of each block's ends in turn, and the blocks' bounds."""
+        places, bounds = mirrored_places(owner, [it.mirrors for it in asked])
+        return renumber(self.cuts[owner + 1] - self.cuts[owner], places), places, bounds
+
+    def _states(self, degrees: np.ndarray, owners: np.ndarray, mirrors: pa.Array) -> np.ndarray:
+        state = np.zeros((len(degrees), self.width), np.uint64)
+        holders = np.concatenate([np.arange(len(degrees)), values(mirrors.value_parent_indices())])
+        parts = np.concatenate([owners, values(mirrors.flatten())]).astype(np.int64)
+        state[:, 0] = degrees
+        # A vertex has each partition once, so adding sets the bits.
+        np.add.at(state.ravel(), holders * self.width + 1 + (parts >> 6), np.uint64(1) << (parts & 63).view(np.uint64))
+        return state
+
+
+def _places(edges: pa.Table) -> np.ndarray:
+    """In the input, which tell parallel edges apart."""
+    return values(edges[ROW]) if ROW in edges.column_names else np.zeros(len(edges), np.int64)

@@ -12,6 +12,7 @@ from typer.testing import CliRunner
 from graphbuilder_engine.storage import Location
 from graphbuilder_ops import diff, export, gc, history, load, open_graph, rank, recommend, rollback
 from graphbuilder_ops.cli.commands import app
+from graphbuilder_ops.jobs.building import stage_cache
 from graphbuilder_ops.jobs.erasing import erase as erasing
 from graphbuilder_ops.jobs.erasing.erase import erase
 from graphbuilder_ops.jobs.maintenance.repair import repair
@@ -219,6 +220,24 @@ def test_a_build_that_commits_meanwhile_is_erased_too(tmp_path, monkeypatch):
 
     monkeypatch.setattr(Log, "replace", overtaken)
     assert erase(graph, KEY).vertices == {1: 1, 2: 1}
+    assert holders(graph.root, KEY) == []
+
+
+@pytest.mark.parametrize("stage", ["extract", "transform", "partition"])
+@pytest.mark.parametrize("known", [True, False])
+def test_a_build_that_an_erasure_overtakes_keeps_the_key_out(tmp_path, monkeypatch, stage, known):
+    graph, attempt = people(tmp_path, without=None if known else KEY), stage_cache.attempt
+
+    def overtaken(run, name, work):
+        draft = attempt(run, name, work)
+        if name == stage:
+            monkeypatch.undo()
+            monkeypatch.setattr(erasing._Attempt, "_clear_caches", lambda *_: None)  # as if they were written later
+            erase(graph, KEY, missing_ok=True)
+        return draft
+
+    monkeypatch.setattr(stage_cache, "attempt", overtaken)
+    assert KEY not in by_key(people(tmp_path, 1), "uid")
     assert holders(graph.root, KEY) == []
 
 

@@ -16,6 +16,7 @@ from graphbuilder_ops.jobs.building import pipeline, stage_cache
 from graphbuilder_ops.jobs.maintenance.verify import verify
 from graphbuilder_ops.sources import headers
 from graphbuilder_ops.sources.reading import Reader
+from graphbuilder_ops.stages.partition import sticky
 from graphbuilder_ops.stages.serialize.stage import serialize
 from tests.support import TINY_TASKS, build, edges, fails, vertices, write
 
@@ -312,6 +313,37 @@ def test_edges_keep_their_partitions_as_files_come_and_go(tmp_path, overrides):
     fresh = build(tmp_path, EDGES, overrides=overrides, out=tmp_path / "fresh")
     assert graph.manifest.partition.replication_factor < 1.05 * fresh.manifest.partition.replication_factor
     assert (edges(graph), verify(graph)) == (edges(fresh), [])
+
+
+@pytest.mark.parametrize("parts", [6, 70])
+@pytest.mark.parametrize("goes", [False, True])
+def test_new_edges_beyond_one_task_are_placed_by_several_loaders(tmp_path, monkeypatch, engine, parts, goes):
+    rng, held, place = np.random.default_rng(0), [], sticky.place_loose
+    overrides = {"partition.parts": parts, "partition.max_task_vertices": 400, "incremental.max_drift": 0.5}
+    files = {f"in/{n}.csv": communities(rng, rows) for n, rows in enumerate([20_000, 300])}
+    before = build(tmp_path, EDGES, files, overrides=overrides)
+    shutil.copytree(tmp_path, other := tmp_path / "other")
+    monkeypatch.setattr(sticky, "place_loose", lambda *given: held.append(place(*given)) or held[-1])
+    new = communities(rng, 1500) + "".join(f"new{n // 3},{n}\n" for n in range(600)) + "hub,7\n" * 500
+    for folder in (tmp_path, other) if goes else ():
+        (folder / "in/1.csv").unlink()
+    graph = build(tmp_path, EDGES, {"in/new.csv": new}, overrides=overrides, engine=engine)
+    (blocks, factor), cut = held[0], graph.manifest.partition
+    assert graph.manifest.stages["partition"].notes.cut_anew is None
+    assert share_kept(before, graph) > 0.85
+    assert max(block.rows for block in blocks) < 400 < sum(block.rows for block in blocks) / 4
+    assert cut.balance <= 1.05
+    assert factor == pytest.approx(cut.replication_factor, rel=0.02 * goes + 1e-9)
+    second = build(other, EDGES, {"in/new.csv": new}, overrides=overrides | {"tasks.size": 1 << 16})
+    assert edges(graph, "partition") == edges(second, "partition")
+
+
+def test_old_ids_that_a_worker_cannot_hold_are_matched_in_ranges(tmp_path, monkeypatch):
+    rng = np.random.default_rng(0)
+    before = build(tmp_path, EDGES, {"in/a.csv": communities(rng, 5000)})
+    monkeypatch.setattr("graphbuilder_ops.stages.compress.growth.MOST_CODES_BYTES", 1000)
+    monkeypatch.setattr("graphbuilder_ops.stages.compress.growth._joined", None)
+    assert share_kept(before, build(tmp_path, EDGES, {"in/b.csv": communities(rng, 50)})) > 0.98
 
 
 def test_past_its_limits_the_graph_is_cut_anew(tmp_path):

@@ -4,10 +4,14 @@ import itertools
 import math
 
 import networkx as nx
+import numpy as np
 import pytest
+import scipy.sparse
+from scipy.sparse.csgraph import connected_components
 
 from graphbuilder_engine.embedded import EmbeddedEngine
 from graphbuilder_ops import components, load_spec, paths, rank
+from graphbuilder_ops.analytics.components.depth_first import strong_components
 from graphbuilder_ops.jobs.results.analyse import run_refresh
 from tests.ops.analytics.programs.graphs import LAYOUTS, SPREAD, build_both, by_key, groups, random_edges
 from tests.support import TINY_TASKS, build, build_edges, cli, fails
@@ -124,6 +128,26 @@ def test_paths_that_crawl_over_the_cut_finish_in_one_task(tmp_path):
     graph, oracle = build_both(tmp_path, range(4000), edges, directed=False)
     assert paths(graph, sources="0", memory=200_000).summary["steps"] == 2  # room for the vertices, not the edges
     assert reached(graph) == nx.single_source_dijkstra_path_length(oracle, "0")
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_the_search_for_strong_components_agrees_with_scipy(seed):
+    rng = np.random.default_rng(seed)
+    count = int(rng.integers(1, 300))
+    ends = rng.integers(count, size=(2, int(count * rng.uniform(0, 3))))
+    matrix = scipy.sparse.csr_array((np.ones(ends.shape[1]), tuple(ends)), (count, count))
+    found = strong_components(matrix.indptr.astype(np.int32), matrix.indices.astype(np.int32))
+    expected = connected_components(matrix, connection="strong")[1]
+    assert groups(dict(enumerate(found))) == groups(dict(enumerate(expected)))
+
+
+@pytest.mark.parametrize("is_cluster", [False, True])
+def test_strong_components_of_a_deep_graph_finish_in_one_task(tmp_path, is_cluster):
+    pairs = [*itertools.pairwise(range(4000)), *((a + 2, a) for a in range(0, 3990, 7))]
+    graph, oracle = build_both(tmp_path, range(4000), [(str(a), str(b), 1) for a, b in pairs])
+    engine = type("Engine", (EmbeddedEngine,), {"shares_memory": not is_cluster})()
+    assert "rounds" not in components(graph, engine, strong=True, memory=200_000).summary
+    assert groups(by_key(graph, "components")) == set(map(frozenset, nx.strongly_connected_components(oracle)))
 
 
 def test_threads_share_a_whole_graph_and_give_the_same_ranks(tmp_path, monkeypatch):
