@@ -15,7 +15,7 @@ class Partition(Model):
     method: Method = "auto"
     """How the edges are cut."""
     passes: Annotated[int, Field(ge=1, le=10_000)] | None = None
-    """The effort of `auto` and `best`: how often each edge is placed anew. `auto` takes 4 to 11, and `best` 200."""
+    """The effort of `auto` and `best`: how often each edge is placed anew. `auto` takes 4 to 11, and `best` 256."""
     max_task_edges: Annotated[int, Field(ge=1)] = 20_000_000
     """The most edges that one task holds. It is fixed, so that the cut does not depend on the machine."""
     max_task_vertices: Annotated[int, Field(ge=1)] = 50_000_000

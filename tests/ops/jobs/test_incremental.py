@@ -324,7 +324,8 @@ def test_new_edges_beyond_one_task_are_placed_by_several_loaders(tmp_path, monke
     before = build(tmp_path, EDGES, files, overrides=overrides)
     shutil.copytree(tmp_path, other := tmp_path / "other")
     monkeypatch.setattr(sticky, "place_loose", lambda *given: held.append(place(*given)) or held[-1])
-    new = communities(rng, 1500) + "".join(f"new{n // 3},{n}\n" for n in range(600)) + "hub,7\n" * 500
+    new = communities(rng, 1500) + "".join(f"new{n // 3},{n}\n" for n in range(600))
+    new += "".join(f"hub{n % 2},{n // 2 % 8}\n" for n in range(960))  # both ends have many new edges
     for folder in (tmp_path, other) if goes else ():
         (folder / "in/1.csv").unlink()
     graph = build(tmp_path, EDGES, {"in/new.csv": new}, overrides=overrides, engine=engine)
