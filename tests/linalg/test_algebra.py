@@ -9,6 +9,8 @@ import scipy.sparse
 
 from linalg_ops import BlockMatrix, CoordinateMatrix, CutMatrix, RowMatrix, Workspace
 from linalg_ops.matrices.coordinates import EntryBlock
+from linalg_ops.matrices.implicit import Padded
+from linalg_ops.matrices.renumbering import renumber
 from linalg_ops.matrices.tiles import Entries
 from tests.linalg.support import LAYOUTS, assert_close, scattered
 from tests.servers import eventually
@@ -198,3 +200,22 @@ def test_a_scratch_folder_that_workers_cannot_see_is_named(spread):
 def test_importing_the_package_leaves_scipy_s_parts_for_later():
     check = "import sys, linalg_ops; sys.exit(any(f'scipy.{part}' in sys.modules for part in ('sparse', 'special')))"
     assert subprocess.run([sys.executable, "-c", check], check=False).returncode == 0
+
+
+def test_a_padded_matrix_adds_a_diagonal(space):
+    square, (left, right) = A[:70], np.random.default_rng(0).random((2, 70, 1))
+    base = CutMatrix.of(CoordinateMatrix.from_scipy(space, scipy.sparse.csr_array(square)))
+    padded = -2 * Padded(base, *(RowMatrix.from_numpy(space, side) for side in (left, right)))
+    formed = -2 * (square + np.diagflat(left * right))
+    assert_close(padded.to_rows(), formed)
+    assert_close(padded @ B, formed @ B)
+    assert_close(padded.T @ B, formed.T @ B)
+
+
+@pytest.mark.parametrize("length", [1, 64, 700, 2**31 - 1])
+@pytest.mark.parametrize("dtype", [np.int32, np.int64])
+def test_renumbering_keeps_the_order_of_the_ids(length, dtype):
+    ids = [np.random.default_rng(count).integers(length, size=count).astype(dtype) for count in (300, 0, 50)]
+    distinct = renumber(length, *(places := [own.copy() for own in ids]))
+    assert distinct.tolist() == sorted({*ids[0], *ids[2]})
+    assert [distinct[own].tolist() for own in places] == [own.tolist() for own in ids]

@@ -5,6 +5,7 @@ import pytest
 import scipy.sparse
 
 from linalg_ops import CoordinateMatrix, Workspace
+from linalg_ops.factors import best as best_items
 from linalg_ops.factors.als import PRIOR_ENTRIES, als
 from linalg_ops.factors.lda import lda
 from tests.support import fails
@@ -66,6 +67,17 @@ def test_the_best_items_are_exactly_the_highest_unseen_scores(space, implicit, s
         listed, highest = own[own >= 0], np.sort(expected[user][np.isfinite(expected[user])])[::-1][:top]
         assert len(set(listed)) == len(highest)
         np.testing.assert_allclose([expected[user, listed], scores[user, own >= 0]], [highest] * 2, atol=1e-5)
+
+
+def test_a_task_does_not_read_the_items_that_cannot_get_into_its_lists(monkeypatch):
+    rng, tiers_read, read_all = np.random.default_rng(0), [], best_items.read_all
+    monkeypatch.setattr(best_items, "read_all", lambda tier: tiers_read.append(tier[0]) or read_all(tier))
+    rows, cols = rng.integers(3000, size=20_000), (3000 * rng.random(20_000) ** 3).astype(int)
+    with Workspace(block_bytes=60_000, memory=0) as space:
+        model = als(CoordinateMatrix.from_entries(space, rows, cols, np.ones(20_000), (3000, 3000)), 4, iterations=1)
+        best, blocks = model.popularity().best(3)[0].to_numpy(), len(model.by_user.cuts) - 1
+    assert len(tiers_read) == blocks > 3
+    assert set(best[best >= 0]) <= set(np.argsort(-np.bincount(cols))[:20])
 
 
 @pytest.mark.parametrize("topics", [3, 11])

@@ -233,3 +233,17 @@ def test_one_vertex_fetches_its_row_groups_and_not_each_files_tail(tmp_path, buc
     assert len(graph.neighbours("v1")) == 2
     tails = [int(text.removeprefix("bytes=-")) for text in ranges if text.startswith("bytes=-")]
     assert 0 < max(tails) <= 1 << 14
+
+
+@pytest.mark.parametrize("compression", [None, "gzip"])
+def test_an_upload_that_fails_half_way_leaves_the_object_as_it_was(bucket, compression):
+    file = Location(f"{bucket}/a.csv")
+    file.write(A_TO_B)
+
+    def fail():
+        with file.upload(compression) as stream:
+            stream.write(B_TO_C)
+            raise ZeroDivisionError
+
+    pytest.raises(ZeroDivisionError, fail)
+    assert file.read() == A_TO_B

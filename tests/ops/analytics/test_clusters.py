@@ -5,6 +5,7 @@ import pytest
 
 from graphbuilder_engine.embedded import EmbeddedEngine
 from graphbuilder_ops import components, embed, paths, rank
+from graphbuilder_ops.analytics.adjacency import follows_cut
 from graphbuilder_ops.analytics.embed.links import _sparseness
 from linalg_ops import CoordinateMatrix, Workspace
 from linalg_ops.matrices.coordinates import EntryBlock, as_entries
@@ -33,6 +34,13 @@ def test_tasks_that_run_twice_change_no_result(graph, job, settings):
     job(graph, name=f"{name}-once", **settings, **SPREAD)
     job(graph, engine, **settings, **SPREAD)
     assert by_key(graph, name) == by_key(graph, f"{name}-once")
+
+
+def test_products_follow_the_cut_only_where_a_grid_would_send_more(graph):
+    with Workspace(Speculating()) as cluster, Workspace() as machine:
+        assert follows_cut(graph, cluster, 128)
+        assert not follows_cut(graph, cluster, 2)
+        assert not follows_cut(graph, machine, 128)
 
 
 @pytest.mark.parametrize("method", ["propagated", "spectral"])

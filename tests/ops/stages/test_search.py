@@ -95,6 +95,14 @@ def test_the_cut_follows_from_edges_settings_and_seed(tmp_path, engine, parts, p
     assert not np.array_equal(cut(tmp_path, edges, seed=1, **settings), expected)
 
 
+def test_large_groups_of_parts_are_cut_by_the_whole_engine_to_the_same_end(tmp_path, monkeypatch, engine):
+    settings = {"parts": 70, "passes": 1, "max_task_edges": 5000, "max_task_vertices": 1200}
+    expected = cut(tmp_path, SOCIAL, **settings)
+    monkeypatch.setattr(search, "_GROUPS_IN_A_TASK", 100)
+    monkeypatch.setattr(search, "_cut_in_this_task", None)
+    assert np.array_equal(cut(tmp_path, SOCIAL, 2, engine, **settings), expected)
+
+
 def test_an_edge_and_its_reverse_do_not_depend_on_which_comes_first(tmp_path):
     edges, settings = (
         np.concatenate([SOCIAL, SOCIAL[:, ::-1]]),
