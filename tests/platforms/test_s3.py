@@ -245,5 +245,6 @@ def test_an_upload_that_fails_half_way_leaves_the_object_as_it_was(bucket, compr
             stream.write(B_TO_C)
             raise ZeroDivisionError
 
-    pytest.raises(ZeroDivisionError, fail)
+    with pytest.raises(ZeroDivisionError):
+        fail()
     assert file.read() == A_TO_B
