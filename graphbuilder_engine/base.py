@@ -4,7 +4,7 @@ import os
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
 from contextvars import ContextVar, copy_context
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
@@ -92,6 +92,10 @@ class Engine(ABC):
         Returns what each `emit` returned, in the items' order, and what each `reduce` returned, by bucket.
         """
 
+    def side_by_side(self, items: Sequence[Item], drive: Callable[[Item], Result]) -> list[Result]:
+        """`drive` runs jobs of its own for each item. One machine takes them in turn, as each keeps it busy."""
+        return [drive(item) for item in items]
+
     def scratch_near(self, shared: Location) -> str | None:
         """Where working data should go, given a folder that all tasks see. None stands for a temporary folder."""
         return shared.uri
@@ -131,6 +135,27 @@ def write_ipc(sink: pa.NativeFile, table: pa.Table) -> None:
 
 def read_ipc(data: pa.Buffer) -> pa.Table:
     return pa.ipc.open_stream(data).read_all()
+
+
+def until_failure(
+    items: Sequence[Item],
+    function: Callable[[Item], Result],
+    threads: int,
+    on_progress: Callable[[int, int], None] = lambda done, total: None,
+) -> list[Result]:
+    """In threads, which `stop_if_cancelled` ends after the first error or an interrupt."""
+    stop = threading.Event()
+    inherited = {**copy_context(), stop_signal: stop}  # such as the caller's own S3 credentials
+    pool = ThreadPoolExecutor(threads, initializer=lambda: [key.set(own) for key, own in inherited.items()])
+    try:
+        tasks = [pool.submit(function, item) for item in items]
+        for done, task in enumerate(as_completed(tasks), 1):
+            task.result()
+            on_progress(done, len(tasks))
+        return [task.result() for task in tasks]
+    finally:
+        stop.set()
+        pool.shutdown(cancel_futures=True)
 
 
 def in_threads(items: Iterable[Item], function: Callable[[Item], Result], threads: int = 16) -> list[Result]:

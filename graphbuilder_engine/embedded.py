@@ -6,9 +6,7 @@ import tempfile
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import ExitStack, closing
-from contextvars import copy_context
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,7 +23,7 @@ from graphbuilder_engine.base import (
     Result,
     read_ipc,
     stop_if_cancelled,
-    stop_signal,
+    until_failure,
     usable_cores,
     write_ipc,
 )
@@ -72,18 +70,7 @@ class EmbeddedEngine(Engine):
 
     @writing_behind()
     def map(self, items: Sequence[Item], function: Callable[[Item], Result]) -> list[Result]:
-        stop = threading.Event()
-        inherited = {**copy_context(), stop_signal: stop}  # such as the caller's own S3 credentials
-        pool = ThreadPoolExecutor(self.threads, initializer=lambda: [key.set(own) for key, own in inherited.items()])
-        try:
-            tasks = [pool.submit(function, item) for item in items]
-            for done, task in enumerate(as_completed(tasks), 1):
-                task.result()
-                self.on_progress(done, len(tasks))
-            return [task.result() for task in tasks]
-        finally:
-            stop.set()
-            pool.shutdown(cancel_futures=True)
+        return until_failure(items, function, self.threads, self.on_progress)
 
     def map_python(self, items: Sequence[Item], function: Callable[[Item], Result]) -> list[Result]:
         """One thread has the use of this process, and each other hands its tasks to a process of its own."""

@@ -18,7 +18,7 @@ import cloudpickle
 import pyarrow.parquet as pq
 
 from graphbuilder_engine import spark_tasks
-from graphbuilder_engine.base import Emit, Emitted, Engine, Item, Reduce, Result
+from graphbuilder_engine.base import Emit, Emitted, Engine, Item, Reduce, Result, stop_if_cancelled, until_failure
 from graphbuilder_engine.cuts import even_cuts, spans
 from graphbuilder_engine.errors import GraphBuilderError, TransientError, import_extra
 from graphbuilder_engine.settings import DEFAULTS, EngineSettings
@@ -37,6 +37,7 @@ from graphbuilder_engine.storage import Location, unique_name
 
 _SET_UP_BY = {"PYSPARK_GATEWAY_PORT", "PYSPARK_SUBMIT_ARGS", "SPARK_CONF_DIR", "SPARK_REMOTE"}
 _TASK_ITEMS = 4  # on a cluster, so that a slow or lost executor holds up little
+_JOBS_AT_ONCE = 16
 _LISTED_BYTES = 1 << 20  # of a job's items: above this, each task is sent only its own
 _MEMORY_REMEDY = (
     "\nPython workers may have run out of memory. Set spark.executor.memoryOverhead to 2g for each of an executor's "
@@ -128,6 +129,9 @@ class SparkEngine(Engine):
         results = [pickle.loads(row.data) for row in sorted(rows, key=itemgetter("bucket", "item"))]
         return [result for share in results[:-count] for result in share], results[-count:]
 
+    def side_by_side(self, items: Sequence[Item], drive: Callable[[Item], Result]) -> list[Result]:
+        return until_failure(items, drive, _JOBS_AT_ONCE)
+
     def save_table(self, table: Any, folder: Location) -> None:
         def save(batches: Batches) -> Iterator[Row]:
             if (first := next(batches, None)) is not None:
@@ -209,6 +213,7 @@ class SparkEngine(Engine):
         """Set the session up for one job."""
         from pyspark.sql.pandas.types import from_arrow_schema
 
+        stop_if_cancelled()
         marker = secrets.token_hex(16)  # so that no text in the data can pose as an error
         schema = from_arrow_schema(spark_tasks.ROW)
         settings = settings or {key: self._settings.spark.get(key, value) for key, value in JOB_SETTINGS.items()}

@@ -185,12 +185,14 @@ class Location:
     @contextlib.contextmanager
     def upload(self, compression: str | None = None) -> Iterator[pa.NativeFile]:
         """As `create` on S3, but after an error nothing appears."""
-        with _stream(upload := Upload(self.path), compression) as file:
-            try:
+        upload = Upload(self.path, is_held=True)
+        try:
+            with _stream(upload, compression) as file:
                 yield file
-            except BaseException:
-                upload.abandon()
-                raise
+        except BaseException:
+            upload.release()
+            raise
+        upload.publish()
 
     def write(self, data: bytes | pa.Buffer, durable: bool = False) -> None:
         with self.create() as file:

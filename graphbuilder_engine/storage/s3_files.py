@@ -69,8 +69,9 @@ class Download(io.RawIOBase):
 class Upload(io.RawIOBase):
     """A small file is one request. A big one goes in parts while it is written, and appears when it is closed."""
 
-    def __init__(self, path: str) -> None:
-        self._path, self._user = path, account()
+    def __init__(self, path: str, is_held: bool = False) -> None:
+        """One that is held waits for `publish` or `release`, whoever closes it."""
+        self._path, self._user, self._is_held = path, account(), is_held
         self._unsent, self._size, self._has_failed = bytearray(), 0, False
         self._upload: Multipart | None = None
         self._pool = ThreadPoolExecutor(_PARTS_IN_FLIGHT)
@@ -99,21 +100,20 @@ class Upload(io.RawIOBase):
         self._size, self._has_failed = self._size + size, had_failed
         return size
 
-    def abandon(self) -> None:
-        """Closing it then publishes nothing."""
-        self._has_failed = True
-
     def close(self) -> None:
-        if self.closed:
-            return
-        super().close()
+        if not self.closed:
+            super().close()
+            if not self._is_held:
+                self.publish()
+
+    def publish(self) -> None:
         if self._has_failed:
-            self._release()
+            self.release()
             return
         try:
             behind.send(self._path, len(self._unsent) + len(self._sending) * _PART_BYTES, self._finish)
         except BaseException:
-            self._release()
+            self.release()
             raise
 
     def _finish(self) -> None:
@@ -125,9 +125,9 @@ class Upload(io.RawIOBase):
             else:
                 s3.put(self._path, self._unsent, self._user)
         finally:
-            self._release()
+            self.release()
 
-    def _release(self) -> None:
+    def release(self) -> None:
         self._pool.shutdown(cancel_futures=True)
         self._unsent, unfinished, self._upload = bytearray(), self._upload, None
         if unfinished:

@@ -50,11 +50,11 @@ def as_lists(rows: np.ndarray) -> pa.Array:
     return pa.FixedSizeListArray.from_arrays(pa.array(rows.ravel()), rows.shape[1])
 
 
-def as_rows(lists: pa.ChunkedArray) -> np.ndarray:
-    """The inverse of `as_lists`, which keeps the numbers' type."""
-    return pc.list_flatten(lists).to_numpy().reshape(len(lists), lists.type.list_size)
+def as_rows(lists: pa.ChunkedArray, width: int | None = None) -> np.ndarray:
+    """The inverse of `as_lists`. If their type does not fix their length, all must have `width`."""
+    return pc.list_flatten(lists).to_numpy().reshape(len(lists), lists.type.list_size if width is None else width)
 
 
 def as_array(lists: pa.ChunkedArray, width: int) -> np.ndarray:
     """For lists that all have this length."""
-    return real(pc.list_flatten(lists).to_numpy()).reshape(len(lists), width)
+    return real(as_rows(lists, width))

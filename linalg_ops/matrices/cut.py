@@ -7,12 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from graphbuilder_engine.cuts import Cuts, runs
+from graphbuilder_engine.cuts import Cuts
 from graphbuilder_engine.jit.lanes import aligned_zeros
 from graphbuilder_engine.scratch import Stored
 from graphbuilder_engine.workspace import Workspace
 from linalg_ops.matrices.coordinates import CoordinateMatrix, EntryBlock
 from linalg_ops.matrices.exchange import Mirrors, Published, collect, publish
+from linalg_ops.matrices.grouping import grouped
 from linalg_ops.matrices.kernels import add_rows
 from linalg_ops.matrices.matrix import Operator
 from linalg_ops.matrices.renumbering import renumber
@@ -34,8 +35,8 @@ class _Offer(NamedTuple):
 
 
 class CutMatrix(Operator):
-    """A block for each partition of a CoordinateMatrix. In a product, a block's task gets only the rows of X that its
-    entries meet and returns only the rows that they add to, so the traffic follows the cut's replication factor."""
+    """Blocks that follow the partitions of a CoordinateMatrix. In a product, a block's task gets only the rows of X
+    that its entries meet and returns only those that they add to, so the traffic follows the replication factor."""
 
     sparse = True
 
@@ -68,6 +69,8 @@ class CutMatrix(Operator):
     def store_and_times(
         self, x: RowMatrix, measure: Callable[[int, Array], Any] = lambda index, block: None
     ) -> tuple[RowMatrix, list[Any], RowMatrix]:
+        if x.row_cuts != self.col_cuts:
+            return super().store_and_times(x, measure)
         scratch = self.space.new_scratch()
 
         def store(owner: int) -> tuple[np.ndarray, tuple[Tile, Any]]:
@@ -135,7 +138,6 @@ class CutMatrix(Operator):
 
 
 def _by_partition(matrix: CoordinateMatrix) -> list[list[EntryBlock]]:
-    """Splitting a partition adds mirrors, so its parts stay together as far as a task has room."""
+    """Each mirror costs a row of vectors, so a partition stays whole as far as a task has room."""
     partitions = groupby(matrix.parts, lambda part: object() if part.partition is None else part.partition)
-    most = matrix.space.block_bytes // 4
-    return [run for _, parts in partitions for run in runs(list(parts), lambda part: part.entries, most)]
+    return grouped(matrix.space, [list(parts) for _, parts in partitions], kept_whole=matrix.entries)

@@ -20,11 +20,12 @@ class Implicit(Operator):
     base: Operator
     left: RowMatrix
     right: RowMatrix
+    _keeps_zeros = False
 
     def __post_init__(self) -> None:
         base = self.base
         self.space, self.shape, self.row_cuts, self.col_cuts = base.space, base.shape, base.row_cuts, base.col_cuts
-        self.sparse = base.sparse and not isinstance(self, Shifted)
+        self.sparse = base.sparse and self._keeps_zeros
         self.left, self.right = self.left.recut(self.row_cuts).persist(), self.right.recut(self.col_cuts).persist()
 
     @property
@@ -42,6 +43,8 @@ class Implicit(Operator):
 
 class Scaled(Implicit):
     """diag(left) A diag(right)"""
+
+    _keeps_zeros = True
 
     def times(self, x: RowMatrix) -> RowMatrix:
         *_, product = self.base.store_and_times(x.recut(self.col_cuts).map(np.multiply, self.right))
@@ -68,6 +71,8 @@ class Scaled(Implicit):
 
 class Padded(Implicit):
     """A + diag(left) diag(right), for a square and sparse A"""
+
+    _keeps_zeros = True
 
     def times(self, x: RowMatrix) -> RowMatrix:
         return self.base.times(x).map(np.add, x.map(np.multiply, self.left).map(np.multiply, self.right))

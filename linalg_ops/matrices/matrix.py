@@ -138,7 +138,7 @@ class Operator(Matrix):
     def store_and_times(
         self, x: Any, measure: Callable[[int, Array], Any] = lambda index, block: None
     ) -> tuple[Any, list[Any], Any]:
-        """As `persist_and` of a lazy X in the row blocks `col_cuts`, and then A X. A layout may do both in one job."""
+        """As `persist_and` of a lazy X, and then A X. A layout may do both in one job."""
         stored, measured = x.persist_and(measure)
         return stored, measured, self.times(stored)
 

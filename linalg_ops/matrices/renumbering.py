@@ -4,7 +4,7 @@ import numpy as np
 
 from graphbuilder_engine.jit.kernel import I32, MutI32, MutU64, helper, kernel
 
-_ROWS_PER_ID = 64  # up to here a bitmap of all rows is no larger than the ids
+_ROWS_PER_ID = 64  # up to here a bitmap of all rows is about as large as the ids
 
 
 def renumber(length: int, *ends: np.ndarray) -> np.ndarray:

@@ -91,6 +91,20 @@ def test_the_first_error_stops_the_other_tasks():
     assert len(started) <= 3
 
 
+def test_jobs_side_by_side_end_when_one_fails(engine):
+    def drive(item):
+        if item == 0:
+            raise GraphBuilderError("no luck")
+        for _ in range(100):
+            ran.extend(engine.map([item], abs))
+
+    ran = []
+    assert engine.side_by_side([-1, -2], lambda item: engine.map([item], abs)) == [[1], [2]]
+    with fails("no luck"):
+        engine.side_by_side([0, 1], drive)
+    assert len(ran) < 100
+
+
 def test_a_worker_with_other_code_is_refused(spark_engine, monkeypatch):
     monkeypatch.setattr("graphbuilder_engine.spark_tasks.code_version", lambda: "0.0.0+other")
     with fails("0.0.0+other", "Install the same"):

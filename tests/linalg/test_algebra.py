@@ -219,3 +219,16 @@ def test_renumbering_keeps_the_order_of_the_ids(length, dtype):
     distinct = renumber(length, *(places := [own.copy() for own in ids]))
     assert distinct.tolist() == sorted({*ids[0], *ids[2]})
     assert [distinct[own].tolist() for own in places] == [own.tolist() for own in ids]
+
+
+def test_small_partitions_share_a_block_and_vectors_may_have_any_cuts(space):
+    rows, cols = np.nonzero(A)
+    parts = [
+        EntryBlock(lambda at=at: Entries(rows[at], cols[at], A[rows[at], cols[at]]), len(at), partition)
+        for partition, at in enumerate(np.array_split(np.arange(len(rows)), 500))
+    ]
+    matrix = CutMatrix.of(CoordinateMatrix(space, A.shape, parts))
+    stored, _, product = matrix.store_and_times(RowMatrix.from_numpy(space, B).recut((0, 3, 70)))
+    assert len(matrix.blocks) <= 8
+    assert_close(stored, B)
+    assert_close(product, A @ B)

@@ -2,6 +2,7 @@
 
 import base64
 import errno
+import io
 import os
 import random
 import threading
@@ -241,8 +242,8 @@ def test_an_upload_that_fails_half_way_leaves_the_object_as_it_was(bucket, compr
     file.write(A_TO_B)
 
     def fail():
-        with file.upload(compression) as stream:
-            stream.write(B_TO_C)
+        with file.upload(compression) as stream, io.TextIOWrapper(stream) as text:  # which closes it first
+            text.write("half")
             raise ZeroDivisionError
 
     with pytest.raises(ZeroDivisionError):

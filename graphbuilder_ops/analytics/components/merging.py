@@ -18,7 +18,7 @@ from graphbuilder_engine.forests import flatten, unite
 from graphbuilder_engine.scratch import Scratch, Stored, joined
 from graphbuilder_ops.analytics.components.sizes import Sizes, condensed, summarised
 from graphbuilder_ops.analytics.programs.inputs import Input
-from graphbuilder_ops.analytics.programs.layout import grouped, owner_cuts
+from graphbuilder_ops.analytics.programs.layout import owner_cuts
 from graphbuilder_ops.tables.arrays import values, with_column
 from graphbuilder_ops.tables.blocks import FINGERPRINT, Block, total_rows
 from graphbuilder_ops.tables.components import components
@@ -27,6 +27,7 @@ from graphbuilder_ops.tables.hashing import group_pairs
 from graphbuilder_ops.tables.joins import Lookup, Match, aggregate, join, replaced
 from graphbuilder_ops.tables.runner import Output, Runner
 from linalg_ops.matrices.exchange import Mirrors, collect
+from linalg_ops.matrices.grouping import grouped
 from linalg_ops.matrices.renumbering import renumber
 
 _VERTEX_BYTES, _ROW_BYTES, _WORKING_ROW_BYTES = 48, 32, 160

@@ -3,12 +3,12 @@
 import tempfile
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from graphbuilder_engine.base import in_threads, stop_if_cancelled
-from graphbuilder_engine.cuts import Cuts, even_cuts, runs, wide_count
+from graphbuilder_engine.cuts import Cuts, even_cuts
 from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_engine.scratch import Scratch, Stored, read_all
 from graphbuilder_ops.analytics.job import AnalysisJob
@@ -19,16 +19,13 @@ from graphbuilder_ops.tables.edges import EdgeFile, edge_files, is_weighted, rea
 from linalg_ops import Workspace
 from linalg_ops.matrices.coordinates import EntryBlock
 from linalg_ops.matrices.exchange import Mirrors
+from linalg_ops.matrices.grouping import count_entries, grouped
 from linalg_ops.matrices.renumbering import renumber
 from linalg_ops.matrices.tiles import Entries
 
-_LEAST_OWNERS, _LEAST_BLOCKS = 4, 8
+_LEAST_OWNERS = 4
 _MOST_THREADS, _THREAD_EDGES = 8, 500_000
-_UNEVEN = 1.2  # how much larger than the mean a partition may be, and still be one block
-_LEAST_SPLIT_EDGES = 1 << 20
 _MOST_BLOCK_EDGES = 1 << 30  # offsets are 32-bit
-
-Part = TypeVar("Part", EntryBlock, EdgeFile)
 
 
 class Csr(NamedTuple):
@@ -87,7 +84,7 @@ def lay_out(
     if addition:
         count, partitions = count + addition.vertices, [*partitions, addition.parts]
     parts = [part for own in partitions for part in own]
-    edges, vertex_bytes = _entries(parts), _vertex_bytes(program)
+    edges, vertex_bytes = count_entries(parts), _vertex_bytes(program)
     needed = edges * (32 if weighted else 16) + count * vertex_bytes + 1
     # Newest values cross a whole graph in one step, which is worth more than a second core.
     fits = edges <= _MOST_BLOCK_EDGES and space.fits_one_task(0 if program.newest else 16 * edges, needed)
@@ -106,7 +103,7 @@ def lay_out(
 
 def can_be_whole(job: AnalysisJob, settings: RefreshJob, program: Program) -> bool:
     """Whether one task has room for the vertices, if it keeps the edges on its disk."""
-    edges, count = sum(map(_entries, _files(job, settings, program))), job.graph.manifest.statistics.vertices
+    edges, count = sum(map(count_entries, _files(job, settings, program))), job.graph.manifest.statistics.vertices
     return edges <= _MOST_BLOCK_EDGES and job.space.fits_one_task(0, count * _vertex_bytes(program) + 1)
 
 
@@ -116,17 +113,6 @@ def _files(job: AnalysisJob, settings: RefreshJob, program: Program) -> list[lis
 
 def _vertex_bytes(program: Program) -> int:
     return program.vertex_type.itemsize + 3 * program.zeros(1).nbytes
-
-
-def grouped(space: Workspace, partitions: Sequence[Sequence[Part]]) -> list[list[Part]]:
-    """The parts for each block. Small partitions share a block, and a big one has several."""
-    edges = sum(map(_entries, partitions))
-    # Splitting a partition adds mirrors, which only a cluster's further cores make up for.
-    wanted = space.engine.slots if space.engine.shares_memory else wide_count(16 * edges, space.block_bytes)
-    share = int(_UNEVEN * edges / max(_LEAST_BLOCKS, wanted))
-    limit = min(space.block_bytes // 4, max(share, _LEAST_SPLIT_EDGES))
-    pieces = [piece for own in partitions for piece in runs(own, lambda part: part.entries, limit)]
-    return [[part for piece in run for part in piece] for run in runs(pieces, _entries, min(limit, share))]
 
 
 def owner_cuts(space: Workspace, vertices: int, vertex_bytes: int) -> Cuts:
@@ -150,10 +136,6 @@ class _Wanted(NamedTuple):
 def _mapped_array(length: int, dtype: Any) -> np.ndarray:
     with tempfile.TemporaryFile(prefix="graphbuilder-") as file:
         return np.asarray(np.memmap(file, dtype, "w+", shape=length + 1))[:length]
-
-
-def _entries(parts: Sequence[Part]) -> int:
-    return sum(part.entries for part in parts)
 
 
 def _block(scratch: Scratch, wanted: _Wanted, cuts: Cuts, parts: list[EntryBlock]) -> EdgeBlock:
@@ -208,7 +190,7 @@ def _read_ends(file: EdgeFile) -> Entries:
 
 def _read(parts: list[EntryBlock], wanted: _Wanted) -> tuple[list[np.ndarray], np.ndarray]:
     """The sources and the targets, and the weights, which are empty if all are 1."""
-    most = _entries(parts)
+    most = count_entries(parts)
     ends, weights, count = [wanted.allocate(most, np.int32) for _ in range(2)], np.empty(0), 0
     for first in range(0, len(parts), wanted.readers):
         stop_if_cancelled()

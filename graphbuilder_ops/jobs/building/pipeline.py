@@ -59,9 +59,11 @@ class Pipeline:
         """Finish a stage before `serialize`, and any earlier one that is missing."""
 
         def attempt() -> None:
-            self._begin()
-            if not self._existing(self.log.head(), _looks_whole):
+            self._heed_erasures()
+            while not self._existing(self.log.head(), _looks_whole):
                 self._draft(stage)
+                if not self._heed_erasures():
+                    break
 
         self._restarting(attempt)
 
@@ -73,12 +75,16 @@ class Pipeline:
         stage_cache.tidy(self.run, self._made_from)
         return committed
 
-    def _begin(self) -> None:
-        """An attempt goes by the erasures at its start. A later one takes its log entry, so it then starts again."""
-        before, self.run = self.run, replace(self.run)
-        if self._erasures not in (None, self.run.erasures):
+    def _heed_erasures(self) -> bool:
+        """List the erasures, which the stages' keys follow, and say whether that is news.
+
+        Stages that an erasure has overtaken may hold its key, so they are removed.
+        """
+        before, self.run = self.run, replace(self.run)  # a copy lists them anew
+        known, self._erasures = self._erasures, self.run.erasures
+        if known not in (None, self._erasures):
             stage_cache.remove_stages(before, STAGES)
-        self._erasures = self.run.erasures
+        return known != self._erasures
 
     def _restarting(self, action: Callable[[], Result]) -> Result:
         """Retry if a cached file is damaged, or a concurrent build deleted it. Its stage then runs again."""
@@ -193,7 +199,7 @@ class Pipeline:
         return next((graph for graph in graphs if self._gives(graph) and is_whole(graph)), None)
 
     def _attempt(self, head: Entry | None, folder: Location) -> Manifest | Graph:
-        self._begin()
+        self._heed_erasures()  # a later one takes this attempt's log entry, and so starts another
         self._made_from = None
         if existing := self._existing(head, self._is_whole):
             require_gates_again(self.run.spec.gates, existing.manifest)

@@ -18,7 +18,7 @@ from graphbuilder_engine.cuts import spans
 from graphbuilder_engine.jit.kernel import I32, I64, U8, U64, MutF32, MutI32, MutI64, MutU8, MutU64, helper, kernel
 from graphbuilder_engine.jit.words import prefetch
 from graphbuilder_engine.scratch import Scratch, Stored, joined
-from graphbuilder_ops.stages.partition.routes import ends, with_partitions
+from graphbuilder_ops.stages.partition.routes import ends, input_places, with_partitions
 from graphbuilder_ops.stages.partition.stripes import (
     Dealt,
     Outbox,
@@ -131,7 +131,7 @@ class Listing:
         _orient(src, dst, self.bits, joined(answers), starts, np.empty(block.rows, np.uint8), lower, keys)
         stripes, columns = stripes_of(lower, self.bits), dict[str, np.ndarray](key=keys)
         if any(ROW in other.columns for other in self.blocks):
-            columns[ROW] = values(block.read([ROW])[ROW]) if ROW in block.columns else np.zeros(block.rows, np.int64)
+            columns[ROW] = input_places(block)
         for share in scatter(columns, stripes, str(index)):
             sizes[share.bucket + 1] = len(share.table)
             yield share

@@ -16,13 +16,18 @@ from graphbuilder_ops.tables.arrays import values, with_column
 from graphbuilder_ops.tables.blocks import ROW, Block
 from graphbuilder_ops.tables.runner import Runner
 
-Route = Callable[[Block], tuple[pa.Table, np.ndarray]]
-"""A row for each of a block's edges, and its bucket."""
+Route = Callable[[int, Block], tuple[pa.Table, np.ndarray]]
+"""From a block and its number, a row for each of its edges, and that row's bucket."""
 _Runs = list[tuple[int, int]]  # a bucket's edges, as (block, how many of that block's)
 
 
 def ends(block: Block) -> list[np.ndarray]:
     return [values(column) for column in block.read(["src", "dst"]).columns]
+
+
+def input_places(block: Block) -> np.ndarray:
+    """They tell parallel edges apart. Edges that nothing else tells apart have none, and get 0."""
+    return values(block.read([ROW])[ROW]) if ROW in block.columns else np.zeros(block.rows, np.int64)
 
 
 def with_partitions(scratch: Scratch, block: Block, assigned: np.ndarray) -> Block:
@@ -66,10 +71,9 @@ def _send(
     scratch: Scratch, blocks: Sequence[Block], split: Route, count: int, index: int
 ) -> Generator[Piece, None, Block]:
     block = blocks[index]
-    table, buckets = split(block)
+    table, buckets = split(index, block)
     if any(ROW in other.columns for other in blocks):
-        rows = block.read([ROW])[ROW] if ROW in block.columns else np.zeros(block.rows, np.int64)
-        table = with_column(table, ROW, rows)
+        table = with_column(table, ROW, input_places(block))
     yield from scatter(table, buckets, str(index))
     return Block.store(scratch, pa.table({"bucket": buckets.astype(np.min_scalar_type(count), copy=False)}), "")
 

@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from graphbuilder_engine.base import in_threads
 from graphbuilder_engine.buckets import scatter
 from graphbuilder_engine.choose import open_engine
 from graphbuilder_engine.scratch import Scratch
@@ -28,7 +27,7 @@ from graphbuilder_ops.tables.runner import Runner
 
 _BALANCE, _GROUP_BALANCE = 105, 102  # percent
 _MOST_AT_ONCE = 64  # parts; time and memory grow with their number, so more are cut in two steps
-_GROUPS_IN_A_TASK, _GROUPS_AT_ONCE = 4, 16  # a group that is this much smaller than a task is cut in one
+_GROUPS_IN_A_TASK = 4  # a group that is this much smaller than a task is cut in one
 _MOST_EXACT = 16  # parts whose counts a hasty search sends whole
 _BEST_PASSES = 256
 _MOST_AUTO_PASSES, _FREE_VISITS = 11, 1 << 23  # a small graph gets more, as they take no time
@@ -83,9 +82,8 @@ def search_cut(runner: Runner, blocks: Sequence[Block], plan: SearchPlan) -> lis
     ]
     if total_rows(blocks) <= count * plan.max_task_edges // _GROUPS_IN_A_TASK:
         cut = runner.map(groups, partial(_cut_in_this_task, runner.scratch))
-    else:  # a cluster takes their jobs side by side, while one group keeps a machine busy
-        at_once = 1 if runner.engine.shares_memory else _GROUPS_AT_ONCE
-        cut = in_threads(groups, lambda group: search_cut(runner, group.blocks, group.plan), at_once)
+    else:
+        cut = runner.engine.side_by_side(groups, lambda group: search_cut(runner, group.blocks, group.plan))
     answers = {group.first_part: iter(own) for group, own in zip(groups, cut, strict=True)}
     by_block = [[(first := int(starts[group]), next(answers[first])) for group in own] for own in shares]
     return runner.map(list(zip(grouped, by_block, strict=True)), partial(_with_answers, runner.scratch))

@@ -67,7 +67,7 @@ def _by_loaders(context: Runner, settings: Partition, seed: int, blocks: list[Bl
     return trip.send_back(context, [partial(partitions, answer) for answer in trip.results])
 
 
-def _to_loaders(count: int, seed: int, block: Block) -> tuple[pa.Table, np.ndarray]:
+def _to_loaders(count: int, seed: int, _index: int, block: Block) -> tuple[pa.Table, np.ndarray]:
     src, dst = ends(block)
     loaders = range_of(hash_pairs(src, dst, ("loader", seed)), count) if count > 1 else np.zeros(len(src), np.int32)
     return pa.table({"src": src, "dst": dst}), loaders

@@ -1,12 +1,12 @@
 """Placing new edges greedily, beside the replicas that the parent snapshot has.
 
 A vertex's state is its degree, and then a bit for each partition. The task for a range of ids puts together the states
-of those that the edges touch. Each edge then takes both ends' states to the loader of its end of lower degree, so the
-edges of a new vertex stay together. Loaders work side by side, each within its share of every partition's room.
+of those that the edges touch. Each edge then takes both ends' states to the loader of its end with fewer new edges.
+Loaders work side by side, each within its share of every partition's room.
 """
 
 import math
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -14,8 +14,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from graphbuilder_engine.base import Piece
-from graphbuilder_engine.buckets import gather, range_of, scatter
+from graphbuilder_engine.buckets import range_of
 from graphbuilder_engine.cuts import Cuts, block_of, even_cuts
 from graphbuilder_engine.scratch import Scratch, Stored, joined, read_all
 from graphbuilder_engine.storage import Location
@@ -23,11 +22,11 @@ from graphbuilder_ops.spec.partition import Partition
 from graphbuilder_ops.stages.partition.greedy import place_greedily
 from graphbuilder_ops.stages.partition.new_ids import NewIds
 from graphbuilder_ops.stages.partition.refine import apportion
-from graphbuilder_ops.stages.partition.routes import ends
+from graphbuilder_ops.stages.partition.routes import ends, input_places, shuffle_edges
 from graphbuilder_ops.store.graph import Graph
 from graphbuilder_ops.store.tables import read_parquet
-from graphbuilder_ops.tables.arrays import sort_order, values, whole, with_column
-from graphbuilder_ops.tables.blocks import ENDS, ORDER, ROW, Block, total_rows
+from graphbuilder_ops.tables.arrays import sort_order, values, whole
+from graphbuilder_ops.tables.blocks import ENDS, ROW, Block, total_rows
 from graphbuilder_ops.tables.hashing import Index, hash_pairs
 from graphbuilder_ops.tables.runner import Runner
 from linalg_ops.formats.vectors import as_lists, as_rows
@@ -35,6 +34,7 @@ from linalg_ops.matrices.exchange import Bundle, Mirrors, collect, mirrored_plac
 from linalg_ops.matrices.renumbering import renumber
 
 _LOADER_WORDS = 1 << 21  # of its edges' sources' states; with up to 64 partitions, that is a million edges
+_LEAST_LOADED = 1 << 17  # edges, so that thousands of partitions do not make for tiny loaders
 _HUB_SHARE = 4  # a vertex with over this fraction of a loader's edges is shared among all
 _STATES = ("_src_state", "_dst_state")
 _LOOSE_DEGREE_AT = np.uint64(32)
@@ -71,22 +71,21 @@ def place_loose(
     That counts a replica whose last edge has just gone, so it errs on the high side.
     """
     width, loose = math.ceil(len(loads) / 64) + 1, [block for block in loose if block.rows]
-    size = max(min(settings.max_task_edges, settings.max_task_vertices // 2, _LOADER_WORDS // width), 1)
+    wanted = max(_LOADER_WORDS // width, _LEAST_LOADED)
+    size = max(min(settings.max_task_edges, settings.max_task_vertices // 2, wanted), 1)
     cuts = even_cuts(vertices, math.ceil(total_rows(loose) / size))
     work, count = _Placing(runner.new_scratch(), cuts, width, size // _HUB_SHARE), len(cuts) - 1
     asked, touched = runner.map_then(loose, work.ask, count, work.touch)
     files = [parent.folder / file.path for file in parent.manifest.placement_files() if file.rows]
     find, offer = partial(work.find, new_ids, touched), partial(work.offer, asked)
     found, offered = runner.map_then(files, find, count, offer)
-    send = partial(work.send, offered)
-    shares = runner.shuffle(list(enumerate(zip(loose, asked, strict=True))), send, work.receive, count).reduced
-    rooms = _rooms(limit - loads, [total_rows(own) for own in shares])
-    place = partial(work.place, runner.scratch, limit)
-    placed, replicas = runner.map_then(list(zip(shares, rooms, strict=True)), place, count, work.count_replicas)
+    trip = shuffle_edges(runner, loose, partial(work.route, asked, offered), work.receive, count)
+    loaders = list(zip(trip.results, _rooms(limit - loads, [own.rows for own in trip.results]), strict=True))
+    placed, replicas = runner.map_then(loaders, partial(work.place, limit), count, work.count_replicas)
     factor = (sum(replicas) + sum(it.other_replicas for it in found)) / max(
         sum(map(len, touched)) + sum(it.other_vertices for it in found), 1
     )
-    return [block for blocks, _ in placed for block in blocks], factor
+    return trip.send_back(runner, [assigned.read for assigned, _ in placed]), factor
 
 
 def _rooms(free: np.ndarray, sizes: list[int]) -> Iterator[np.ndarray]:
@@ -143,44 +142,35 @@ class _Placing:
         state[:, 0] += np.bincount(places, counts, len(state)).astype(np.uint64) << _LOOSE_DEGREE_AT
         return Bundle(self.scratch.put(state.take(places, axis=0)), bounds)
 
-    def send(self, offered: list[Bundle], item: tuple[int, tuple[Block, _Ends]]) -> Generator[Piece, None, None]:
-        index, (block, asked) = item
-        edges = block.read([name for name in block.columns if name not in (ORDER, "partition")])
-        src, dst = (values(edges[end]) for end in ENDS)
-        states = asked.mirrors.fetch(offered, index).take(self._numbered(src, dst)[1], axis=0)
+    def route(self, asked: list[_Ends], offered: list[Bundle], index: int, block: Block) -> tuple[pa.Table, np.ndarray]:
+        src, dst = ends(block)
+        states = asked[index].mirrors.fetch(offered, index).take(self._numbered(src, dst)[1], axis=0)
         degrees = states[:, :, 0]
         lower = np.where(degrees[0] > degrees[1], dst, src)
         is_hub = degrees.min(axis=0) >> _LOOSE_DEGREE_AT > self.hub_edges
-        hashes = hash_pairs(lower, is_hub * (src.astype(np.int64) + dst + _places(edges)), "loader")
-        for name, own in zip(_STATES, states, strict=True):
-            edges = edges.append_column(name, as_lists(own))
-        yield from scatter(edges, range_of(hashes, len(self.cuts) - 1), block.type)
+        hashes = hash_pairs(lower, is_hub * (src.astype(np.int64) + dst + input_places(block)), "loader")
+        return pa.table([src, dst, *map(as_lists, states)], [*ENDS, *_STATES]), range_of(hashes, len(self.cuts) - 1)
 
-    def receive(self, _loader: int, pieces: Iterator[Piece]) -> list[Block]:
-        return [Block.store(self.scratch, edges, type) for type, edges in gather(pieces).items()]
+    def receive(self, _loader: int, tables: Iterator[pa.Table]) -> Block:
+        return Block.store(self.scratch, pa.concat_tables(tables), "")
 
-    def place(self, kept: Scratch, limit: int, loader: tuple[list[Block], np.ndarray]) -> tuple[list[Block], _Ends]:
-        """Also the partitions that each end is in afterwards."""
-        blocks, room = loader
-        tables = [block.read() for block in blocks]
-        src, dst = (joined([values(table[end]) for table in tables]) for end in ENDS)
+    def place(self, limit: int, loader: tuple[Block, np.ndarray]) -> tuple[Stored, _Ends]:
+        """The edges' partitions, and those that each end is in afterwards."""
+        edges, room = loader[0].read(), loader[1]
+        src, dst, *places = (values(edges[name]) for name in (*ENDS, ROW) if name in edges.column_names)
         ids, numbers = self._numbered(src, dst)
         state = np.empty((len(ids), self.width), np.uint64)
         for name, own in zip(_STATES, numbers, strict=True):
-            state[own] = joined([as_rows(table[name]) for table in tables])
-        order = sort_order(hash_pairs(src, dst, "order"), joined(list(map(_places, tables))))
+            state[own] = as_rows(edges[name])
+        order = sort_order(hash_pairs(src, dst, "order"), *places)
         placed, assigned = np.empty(len(src), np.int32), np.empty(len(src), np.int16)
         sources, targets = numbers.take(order, axis=1)
         place_greedily(sources, targets, state.ravel(), self.width, limit - room, limit, np.array([0, 0]), placed)
         assigned[order] = placed
-        splits = np.split(assigned, np.cumsum([len(table) for table in tables]))
-        blocks = [
-            Block.store(kept, with_column(table.drop_columns(list(_STATES)), "partition", own), block.type)
-            for block, table, own in zip(blocks, tables, splits, strict=False)
-        ]
-        return blocks, _Ends(Mirrors.of(self.scratch, ids, self.cuts), self.scratch.put(state[:, 1:]))
+        held = _Ends(Mirrors.of(self.scratch, ids, self.cuts), self.scratch.put(state[:, 1:]))
+        return self.scratch.put(assigned), held
 
-    def count_replicas(self, placed: list[tuple[list[Block], _Ends]], owner: int) -> int:
+    def count_replicas(self, placed: list[tuple[Stored, _Ends]], owner: int) -> int:
         """Of the range's touched vertices."""
         told = [it for _, it in placed]
         heard = list(collect(owner, [it.mirrors for it in told], [it.rows for it in told]))
@@ -209,8 +199,3 @@ class _Placing:
         # A vertex has each partition once, so adding sets the bits.
         np.add.at(state.ravel(), holders * self.width + 1 + (parts >> 6), np.uint64(1) << (parts & 63).view(np.uint64))
         return state
-
-
-def _places(edges: pa.Table) -> np.ndarray:
-    """In the input, which tell parallel edges apart."""
-    return values(edges[ROW]) if ROW in edges.column_names else np.zeros(len(edges), np.int64)

@@ -13,11 +13,14 @@ from graphbuilder_engine.storage import Location
 from graphbuilder_ops import diff, export, gc, history, load, open_graph, rank, recommend, rollback
 from graphbuilder_ops.cli.commands import app
 from graphbuilder_ops.jobs.building import stage_cache
+from graphbuilder_ops.jobs.building.build import run_stage
+from graphbuilder_ops.jobs.building.run import Run
 from graphbuilder_ops.jobs.erasing import erase as erasing
 from graphbuilder_ops.jobs.erasing.erase import erase
 from graphbuilder_ops.jobs.maintenance.repair import repair
 from graphbuilder_ops.jobs.maintenance.verify import verify
 from graphbuilder_ops.jobs.results.analyse import analyse
+from graphbuilder_ops.spec.load import load_spec
 from graphbuilder_ops.store.log import Log
 from tests.ops.exports.test_neptune_delta import Neptune
 from tests.ops.loads.test_ladybug import opened
@@ -238,6 +241,23 @@ def test_a_build_that_an_erasure_overtakes_keeps_the_key_out(tmp_path, monkeypat
 
     monkeypatch.setattr(stage_cache, "attempt", overtaken)
     assert KEY not in by_key(people(tmp_path, 1), "uid")
+    assert holders(graph.root, KEY) == []
+
+
+def test_a_stage_that_runs_as_a_task_and_is_overtaken_keeps_no_copy_of_the_key(tmp_path, monkeypatch):
+    graph, attempt = people(tmp_path), stage_cache.attempt
+
+    def overtaken(run, name, work):
+        monkeypatch.undo()
+        draft = attempt(run, name, work)
+        monkeypatch.setattr(erasing._Attempt, "_clear_caches", lambda *_: None)
+        erase(graph, KEY)
+        return draft
+
+    write(tmp_path, {"follows.csv": (tmp_path / "follows.csv").read_text()})  # so that it is read again
+    monkeypatch.setattr(stage_cache, "attempt", overtaken)
+    run_stage(Run.freeze(load_spec(tmp_path / "spec.yaml"), graph.uri).save(), "extract")
+    assert stage_cache.attempt is attempt
     assert holders(graph.root, KEY) == []
 
 

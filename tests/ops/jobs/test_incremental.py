@@ -16,7 +16,7 @@ from graphbuilder_ops.jobs.building import pipeline, stage_cache
 from graphbuilder_ops.jobs.maintenance.verify import verify
 from graphbuilder_ops.sources import headers
 from graphbuilder_ops.sources.reading import Reader
-from graphbuilder_ops.stages.partition import sticky
+from graphbuilder_ops.stages.partition import sticky, sticky_placing
 from graphbuilder_ops.stages.serialize.stage import serialize
 from tests.support import TINY_TASKS, build, edges, fails, vertices, write
 
@@ -324,15 +324,17 @@ def test_new_edges_beyond_one_task_are_placed_by_several_loaders(tmp_path, monke
     before = build(tmp_path, EDGES, files, overrides=overrides)
     shutil.copytree(tmp_path, other := tmp_path / "other")
     monkeypatch.setattr(sticky, "place_loose", lambda *given: held.append(place(*given)) or held[-1])
+    loaded, rooms = [], sticky_placing._rooms
+    monkeypatch.setattr(sticky_placing, "_rooms", lambda free, sizes: loaded.extend(sizes) or rooms(free, sizes))
     new = communities(rng, 1500) + "".join(f"new{n // 3},{n}\n" for n in range(600))
     new += "".join(f"hub{n % 2},{n // 2 % 8}\n" for n in range(960))  # both ends have many new edges
     for folder in (tmp_path, other) if goes else ():
         (folder / "in/1.csv").unlink()
     graph = build(tmp_path, EDGES, {"in/new.csv": new}, overrides=overrides, engine=engine)
-    (blocks, factor), cut = held[0], graph.manifest.partition
+    (_, factor), cut = held[0], graph.manifest.partition
     assert graph.manifest.stages["partition"].notes.cut_anew is None
     assert share_kept(before, graph) > 0.85
-    assert max(block.rows for block in blocks) < 400 < sum(block.rows for block in blocks) / 4
+    assert max(loaded) < 400 < sum(loaded) / 4
     assert cut.balance <= 1.05
     assert factor == pytest.approx(cut.replication_factor, rel=0.02 * goes + 1e-9)
     second = build(other, EDGES, {"in/new.csv": new}, overrides=overrides | {"tasks.size": 1 << 16})
