@@ -255,6 +255,7 @@ def test_a_stage_that_runs_as_a_task_and_is_overtaken_keeps_no_copy_of_the_key(t
         return draft
 
     write(tmp_path, {"follows.csv": (tmp_path / "follows.csv").read_text()})  # so that it is read again
+    (graph.root / "_work").delete()
     monkeypatch.setattr(stage_cache, "attempt", overtaken)
     run_stage(Run.freeze(load_spec(tmp_path / "spec.yaml"), graph.uri).save(), "extract")
     assert stage_cache.attempt is attempt
