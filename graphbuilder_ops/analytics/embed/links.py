@@ -51,10 +51,15 @@ class LinkMatrix:
     def vertex_cuts(self) -> Cuts:
         return tuple(cut // self.roles for cut in self.matrix.row_cuts)
 
+    def times(self, x: RowMatrix) -> RowMatrix:
+        """One pass. The product is lazy, and each block is a new array that the caller may change."""
+        self.passes += 1
+        return self.matrix.times(x)
+
     def store_and_times(
         self, x: RowMatrix, measure: Callable[[int, np.ndarray], Any] = lambda index, block: None
     ) -> tuple[RowMatrix, list[Any], RowMatrix]:
-        """One pass. The product is lazy, and each block is a new array that the caller may change."""
+        """As `persist_and` of a lazy X, and then `times`."""
         self.passes += 1
         return self.matrix.store_and_times(x, measure)
 

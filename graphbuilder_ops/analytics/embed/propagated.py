@@ -29,12 +29,18 @@ def width(settings: Embed) -> int:
 
 def solve(links: LinkMatrix, settings: Embed, start: RowMatrix | None) -> tuple[RowMatrix, RowMatrix]:
     """The vectors, of any length, and what a later run starts from."""
+    rows, state = _sources(links, settings, start)
+    return _principal(links, propagate(links, rows).map(unit_rows), settings.dim // links.roles), state
+
+
+def _sources(links: LinkMatrix, settings: Embed, start: RowMatrix | None) -> tuple[RowMatrix, RowMatrix]:
+    """The rows to propagate, and the state. They are stored, so that the factor's room is free meanwhile."""
     factor, state, agreement = factorize(links, width(settings), settings.rounds, start)
     damping = _without_opposites(links, agreement)
     rows = (factor if damping is None else factor.map(lambda block: block @ damping)).map(unit_rows)
     if power := float(np.interp(links.sparseness, [0, 1], _HUB_POWER)):
         rows = rows.map(_scaled, links.degree_power(power))
-    return _principal(links, propagate(links, rows).map(unit_rows), settings.dim // links.roles), state
+    return rows.persist(), state
 
 
 def factorize(
@@ -99,7 +105,8 @@ def _without_opposites(links: LinkMatrix, agreement: np.ndarray) -> np.ndarray |
 
 def propagate(links: LinkMatrix, x: RowMatrix) -> RowMatrix:
     """Lazily, about P (I - a P)^-1 X for the random walk P: personalized PageRank, by Chebyshev iteration."""
-    (x, _, product), inverse = links.store_and_times(x), links.degree_power(-1)
+    x, inverse = x.persist(), links.degree_power(-1)
+    product = links.times(x)
     onward, hops = (float(np.interp(links.sparseness, [0, 1], pair)) for pair in (_ONWARD, _HOPS))
 
     def hop(
