@@ -16,7 +16,7 @@ import pytest
 
 import graphbuilder_ops
 from graphbuilder_engine.choose import open_engine
-from graphbuilder_engine.storage import Location, s3, s3_access, s3_files, unique_name
+from graphbuilder_engine.storage import Location, ahead, s3, s3_access, s3_files, unique_name
 from graphbuilder_ops.sources.listing import list_inputs
 from graphbuilder_ops.spec.load import load_spec
 from tests.faults.proxy import faulty_s3
@@ -225,6 +225,22 @@ def test_tasks_go_on_during_their_uploads_but_no_job_ends_before_them(bucket, th
         assert [file.read() for file in engine.map(["open"] * 3, task)] == [b"rows"] * 3
         with pytest.raises(PermissionError, match="closed"):
             engine.map(["open", "closed"], task)
+
+
+@pytest.mark.parametrize(("wanted", "in_advance"), [(range(20), range(2, 20)), (range(0, 20, 3), [])])
+def test_files_are_fetched_in_advance_only_while_they_are_read_in_order(wanted, in_advance):
+    fetched = []
+
+    def get(path):
+        fetched.append((int(path), threading.current_thread() is not reader))
+        return path.encode()
+
+    reader = threading.current_thread()
+    with ahead.reading_ahead():
+        for number in wanted:
+            following = ((str(later), 1) for later in range(number + 1, 20))
+            assert ahead.read(str(number), "series", following, get) == str(number).encode()
+    assert sorted(fetched) == [(number, number in in_advance) for number in wanted]
 
 
 def test_one_vertex_fetches_its_row_groups_and_not_each_files_tail(tmp_path, bucket, through):
