@@ -9,6 +9,7 @@ from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
 from graphbuilder_ops.spec.base import Option, call_settings
+from graphbuilder_ops.spec.tasks import BYTES
 
 Command = Callable[..., None]
 
@@ -32,7 +33,9 @@ def _option(name: str, field: FieldInfo, show_default: bool) -> inspect.Paramete
     (kind, choices), flag = _plain_type(field.annotation), name.replace("_", "-")
     default = None if field.is_required() else field.get_default(call_default_factory=True)
     hints = [field.description, f"One of: {', '.join(map(str, choices))}." * bool(choices)]
-    if spelling.count:
+    if BYTES in field.metadata:
+        kind = str
+    elif spelling.count:
         kind = tuple[get_args(kind) * spelling.count]  # type: ignore[misc]
     elif get_origin(kind) is list:
         hints.append("Repeat it for several.")

@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, Seriali
 from graphbuilder_engine.errors import GraphBuilderError
 from graphbuilder_ops.registry import ANALYSES
 from graphbuilder_ops.spec.base import Mistake, Model, Names, Option, Text
+from graphbuilder_ops.spec.tasks import BYTES
 
 UNWEIGHTED = "none"
 
@@ -32,8 +33,8 @@ class RefreshJob(Model):
     """The edges' weight, a numeric property of theirs, or `none` to count each edge as 1."""
     scratch: Annotated[Text | None, Option(metavar="FOLDER")] = None
     """A folder or s3:// prefix for working data, which all workers see. By default it is beside the graph."""
-    memory: Annotated[int, Field(ge=0), Option(metavar="BYTES")] = 1 << 30
-    """Bytes of working data that one process may keep. With 0, all of it is distributed."""
+    memory: Annotated[int, Field(ge=0), BYTES, Option(metavar="BYTES")] = 1 << 30
+    """Bytes of working data that one process may keep: a number, or like 2g. With 0, all of it is distributed."""
 
     reads_all: ClassVar[bool] = False
     """Whether it reads every other result, and so runs last."""

@@ -37,7 +37,7 @@ def _bytes(value: Any) -> Any:
     return int(size) if isinstance(value, str) and (size := quantity(value)) is not None else value
 
 
-_BYTES = BeforeValidator(_bytes, json_schema_input_type=int | str)
+BYTES = BeforeValidator(_bytes, json_schema_input_type=int | str)
 
 
 def _check_spark(settings: dict[str, str]) -> dict[str, str]:
@@ -50,14 +50,14 @@ def _check_spark(settings: dict[str, str]) -> dict[str, str]:
 
 
 class Tasks(Model):
-    size: Annotated[int, Field(ge=64), _BYTES] = 64 << 20
-    """About how many bytes one task takes on: a number, or like 64m."""
+    size: Annotated[int, Field(ge=64), BYTES] = 64 << 20
+    """About how many bytes a task works on at a time, which is one block: a number, or like 64m."""
     threads: Annotated[int, Field(ge=1, le=4096)] | None = None
     """How many tasks run at once, embedded or on a Spark that GraphBuilder starts. One for each core by default."""
-    shuffle_memory: Annotated[int, Field(ge=0), _BYTES] = DEFAULTS.shuffle_memory
+    shuffle_memory: Annotated[int, Field(ge=0), BYTES] = DEFAULTS.shuffle_memory
     """The bytes of a shuffle that the embedded engine holds before it spills to disk."""
     per_core: Annotated[int, Field(ge=1)] | None = None
-    """The most Spark tasks in a job, for each core. By default 1; a cluster adds more past four blocks a task."""
+    """The most Spark tasks in a stage, for each core. By default 1, or on a cluster enough for four blocks a task."""
     spark: Annotated[dict[str, str], AfterValidator(_check_spark)] = Field(default_factory=dict)
     """Spark's settings for memory, compression and batches."""
     profile: Text | None = None

@@ -49,7 +49,7 @@ class Svd(Analysis):
         return (
             f"matrix     {rows:,} x {cols:,}{sides}\n"
             f"method     {found['method']}, {found['passes']} passes{warm}\n"
-            f"residuals  at most {max(found['residuals']):.1e}\n"
+            f"residuals  at most {max(found['residuals']):.1e} in absolute terms\n"
             + textwrap.fill(shown, 98, initial_indent="values     ", subsequent_indent=" " * 11)
         )
 

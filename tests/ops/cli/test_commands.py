@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import graphbuilder_ops
-from tests.support import cli, edges, vertices, write
+from tests.support import build_edges, cli, edges, vertices, write
 
 
 def test_the_demo_builds_and_what_it_suggests_works(tmp_path):
@@ -154,3 +154,11 @@ def test_a_build_says_that_a_file_has_gone_and_an_export_that_its_result_is_olde
     assert "gone       1 of the last snapshot's input files" in cli(*command)
     exported = cli("export", graph, "--to", "parquet", "--results", "rank", "--out", tmp_path / "out")
     assert "The result rank is from snapshot 1" in exported
+
+
+def test_memory_takes_a_size_as_the_tasks_section_does(tmp_path):
+    graph = build_edges(tmp_path, "e.csv", "src,dst\na,b\nb,c\nc,d\nd,a\n")
+    for name, memory in {"roomy": "1g", "none": "0"}.items():
+        cli("rank", graph.root, "--name", name, "--memory", memory)
+    assert [graph.require_result(name).summary["blocks"] > 1 for name in ("roomy", "none")] == [False, True]
+    assert "memory" in cli("rank", graph.root, "--memory", "lots", status=1)
