@@ -28,7 +28,7 @@ def killed_in(phase, rng, folder, bucket, _endpoint):
 
 def full_disk(rng, folder, _bucket, _endpoint):
     scene, phase = Scene(rng, folder, folder), rng.choice([*STAGES, "commit"])
-    moment = rng.randint(1, 4 if phase == "commit" else scene.moments[phase])  # a commit writes nothing later
+    moment = rng.randint(1, 6 if phase == "commit" else scene.moments[phase])  # a commit writes nothing later
     with scene.watched():
         status, printed = Build(scene.new.spec, scene.root, Fault(phase, moment, room=rng.randrange(300))).wait()
         assert (status, open_graph(scene.root).id) == (1, 1), printed

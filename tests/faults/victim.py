@@ -32,7 +32,7 @@ def moments(on_moment=lambda phase, moment: None):
     seen, lock = Counter(), threading.Lock()
 
     def note(uri):
-        if re.search(r"/log/|/manifest\.json$", uri):
+        if re.search(r"/log/|/\.?manifest(-copy)?\.json$", uri):
             phase = "commit"
         elif seen["commit"]:
             phase = "tidy"

@@ -145,6 +145,7 @@ def test_what_a_killed_build_left_goes_after_the_grace_period(tmp_path, monkeypa
     root = tmp_path / "graph"
     with monkeypatch.context() as patch, model.killed_at(0, Log, ["publish"]):
         patch.setattr(Location, "delete", lambda _: None)
+        patch.setattr("graphbuilder_ops.store.leases.delete_files", lambda _: None)
         builds(tmp_path, "abc")
     [orphan] = (root / "snapshots").iterdir()
     age(root, 23)
