@@ -9,9 +9,10 @@ import re
 import shutil
 import subprocess
 import sys
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from unittest import mock
+from urllib.error import HTTPError
 from urllib.request import urlopen
 
 from tests.servers import PYTHON_TOOLS, eventually, running
@@ -92,7 +93,11 @@ class Stack(ExitStack):
             return json.load(answer)
 
     def wait_for_workers(self):
-        eventually(lambda: self.cluster()["aliveworkers"] == 2)
+        def both_alive():
+            with suppress(HTTPError):  # The master opens its port before it has a status page.
+                return self.cluster()["aliveworkers"] == 2
+
+        eventually(both_alive)
 
     @contextmanager
     def spark_session(self):
