@@ -88,6 +88,7 @@ def encode_parquet(table: pa.Table, packed: Iterable[str] = (), group_rows: int 
         write_statistics=packed[:1],
         write_batch_size=1 << 14,
         write_page_checksum=True,  # for readers that take only a part of the file
+        data_page_version="1.0",  # Spark 3.5 ignores the checksums of version 2 pages
     )
     return sink.getvalue()
 
